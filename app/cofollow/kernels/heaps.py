@@ -1,0 +1,91 @@
+"""One bounded list of best entries for each row, kept as a heap with the worst on top."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cofollow.kernels.jit import Array, helper, kernel
+
+LAST_PLACE = 2**31 - 1
+ENTRY_BYTES = 16
+
+
+class Heaps(NamedTuple):
+    """A higher score is better. Between equal scores, a higher key is."""
+
+    scores: Array
+    keys: Array
+    sizes: Array
+
+    @classmethod
+    def empty(cls, rows: int, length: int) -> "Heaps":
+        shape = (rows, max(length, 1))
+        return cls(np.empty(shape), np.empty(shape, np.int64), np.zeros(rows, np.int64))
+
+    def ranked(self, start: int, stop: int) -> tuple[Array, Array, Array, Array]:
+        """Use up the heaps of some rows: each entry's row, rank from 1, score and key."""
+        part = Heaps(*(values[start:stop] for values in self))
+        _sort(part)
+        filled = np.arange(self.scores.shape[1]) < part.sizes[:, None]
+        rows, places = np.nonzero(filled)
+        return rows + start, places + 1, part.scores[filled], part.keys[filled]
+
+
+@helper
+def offer(heaps: Heaps, row: int, score: float, key: int) -> bool:
+    """Add an entry if there is room or it beats the worst."""
+    size = heaps.sizes[row]
+    if size == heaps.scores.shape[1]:
+        if _worse(score, key, heaps.scores[row, 0], heaps.keys[row, 0]):
+            return False
+        _sink(heaps, row, size, score, key)
+        return True
+    at = size
+    while at:
+        parent = (at - 1) >> 1
+        if not _worse(score, key, heaps.scores[row, parent], heaps.keys[row, parent]):
+            break
+        heaps.scores[row, at] = heaps.scores[row, parent]
+        heaps.keys[row, at] = heaps.keys[row, parent]
+        at = parent
+    heaps.scores[row, at], heaps.keys[row, at] = score, key
+    heaps.sizes[row] = size + 1
+    return True
+
+
+@helper
+def floor_of(heaps: Heaps, row: int, floor: float) -> float:
+    """The score below which an entry cannot get in."""
+    full = heaps.sizes[row] == heaps.scores.shape[1]
+    return max(floor, heaps.scores[row, 0]) if full else floor
+
+
+@helper
+def _worse(score: float, key: int, other_score: float, other_key: int) -> bool:
+    return (score < other_score) | ((score == other_score) & (key < other_key))
+
+
+@helper
+def _sink(heaps: Heaps, row: int, size: int, score: float, key: int) -> None:
+    scores, keys = heaps.scores[row], heaps.keys[row]
+    at, child = 0, 1
+    while child < size:
+        if child + 1 < size:
+            child += _worse(scores[child + 1], keys[child + 1], scores[child], keys[child])
+        if not _worse(scores[child], keys[child], score, key):
+            break
+        scores[at], keys[at] = scores[child], keys[child]
+        at, child = child, 2 * child + 1
+    scores[at], keys[at] = score, key
+
+
+@kernel
+def _sort(heaps: Heaps) -> None:
+    for row in range(len(heaps.sizes)):
+        for last in range(heaps.sizes[row] - 1, 0, -1):
+            score, key = heaps.scores[row, last], heaps.keys[row, last]
+            heaps.scores[row, last], heaps.keys[row, last] = (
+                heaps.scores[row, 0],
+                heaps.keys[row, 0],
+            )
+            _sink(heaps, row, last, score, key)

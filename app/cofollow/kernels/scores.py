@@ -1,0 +1,117 @@
+"""Scores of account b as seen from account a, from c common followers among n users.
+
+Every score rises with c and never rises with b. The pruning in `top` rests on that.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cofollow.kernels.jit import Array, helper, kernel
+from cofollow.options import SCORES
+
+COUNT, SUPPORT, JACCARD, COSINE, OVERLAP, CONFIDENCE, LIFT, NPMI, LLR, RP3 = range(len(SCORES))
+
+
+class Scorer(NamedTuple):
+    code: int
+    users: int
+    alpha: float
+    beta: float
+    weight_unit: float
+
+    @classmethod
+    def named(cls, name: str, users: int, alpha: float = 0, beta: float = 0) -> "Scorer":
+        # The finest unit in which a weight of 1 from every user fits 64 bits.
+        unit = 2.0 ** (users.bit_length() - 62)
+        return cls(SCORES.index(name), users, float(alpha), float(beta), unit)
+
+    def of(self, count: Array, a: Array, b: Array, weight: Array | None = None) -> Array:
+        scores = np.empty(len(count))
+        columns = (count, count if weight is None else weight, a, b)
+        count, weight, a, b = (np.require(column, np.int64, "CW") for column in columns)
+        _score_all(self, count, weight, a, b, scores)
+        return scores
+
+    def user_weights(self, follows: Array) -> Array:
+        weights = powers(follows, -self.alpha) / self.weight_unit
+        return np.asarray(np.rint(weights), np.int64)
+
+    def falls_with_followers(self) -> bool:
+        """Whether, at one count, more followers always give a strictly lower score."""
+        return self.code in (JACCARD, COSINE, LIFT) or (self.code == RP3 and self.beta >= 0.01)
+
+    def largest(self) -> float:
+        if self.code == RP3:
+            return float(max(1.0, self.users ** (1 - self.alpha - self.beta)))
+        return 2.0 * self.users if self.code in (COUNT, LIFT, LLR) else 1.0
+
+
+def powers(bases: Array, exponent: float) -> Array:
+    """NumPy's own power can differ from the kernels' in the last bit."""
+    result = np.empty(len(bases))
+    _raise_all(np.require(bases, np.int64, "CW"), exponent, result)
+    return result
+
+
+@helper
+def score(scorer: Scorer, c: int, a: int, b: int, weight: int, damping: float) -> float:
+    """Each ratio is one division of exact products, so equal fractions give equal scores."""
+    code, n = scorer.code, scorer.users
+    if code == COSINE:
+        return math.sqrt(c * c / (a * b))
+    if code == RP3:
+        return weight * scorer.weight_unit / damping
+    if code == JACCARD:
+        return c / (a + b - c)
+    if code == COUNT:
+        return float(c)
+    if code == SUPPORT:
+        return c / n
+    if code == OVERLAP:
+        return c / min(a, b)
+    if code == CONFIDENCE:
+        return c / a
+    if code == LIFT:
+        return c * n / (a * b)
+    if code == NPMI:
+        return 1.0 if c == n else math.log(c * n / (a * b)) / math.log(n / c)
+    return _signed_g2(c, min(a, b), max(a, b), n)
+
+
+@helper
+def _signed_g2(c: int, a: int, b: int, n: int) -> float:
+    # Pruning asks about counts that cannot occur. These answers keep the order.
+    if c > a:
+        return math.inf
+    if a + b - c > n:
+        return -math.inf
+    excess = c * n - a * b
+    half = (
+        _g2_cell(c, excess, a * b)
+        + _g2_cell(a - c, -excess, a * (n - b))
+        + _g2_cell(b - c, -excess, b * (n - a))
+        + _g2_cell(n - a - b + c, excess, (n - a) * (n - b))
+    )
+    return 2 * abs(half) if excess >= 0 else -2 * abs(half)
+
+
+@helper
+def _g2_cell(observed: int, excess: int, margins: int) -> float:
+    return observed * math.log1p(excess / margins) if observed else 0.0
+
+
+@kernel
+def _score_all(scorer: Scorer, count: Array, weight: Array, a: Array, b: Array, out: Array) -> None:
+    for at in range(len(out)):
+        damping = 1.0
+        if scorer.code == RP3:
+            damping = math.pow(float(a[at]), scorer.alpha) * math.pow(float(b[at]), scorer.beta)
+        out[at] = score(scorer, count[at], a[at], b[at], weight[at], damping)
+
+
+@kernel
+def _raise_all(bases: Array, exponent: float, out: Array) -> None:
+    for at in range(len(out)):
+        out[at] = math.pow(float(bases[at]), exponent)
