@@ -1,0 +1,1 @@
+"""The plans that count pairs, and the planner that picks one."""

@@ -1,0 +1,1 @@
+"""Write, publish, report and read back a result."""

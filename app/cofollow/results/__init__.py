@@ -1,0 +1,1 @@
+"""From counts to the tables that each command returns."""

@@ -1,0 +1,109 @@
+"""Turn the options and the chosen threshold into a request for the plans."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyspark import Broadcast
+
+from cofollow.counting.request import Request
+from cofollow.kernels.scores import Scorer
+from cofollow.options import Options
+from cofollow.reading import ids
+from cofollow.reading.follows import Follows
+from cofollow.reading.lookups import Names, read_ids, read_names
+from cofollow.results.highlights import Highlights
+from cofollow.results.setting import Setting
+from cofollow.spark.job import Job
+from cofollow.spark.tally import Tally
+from cofollow.threshold.accounts import AccountTable
+from cofollow.threshold.choice import Threshold
+from cofollow.threshold.followers import Followers
+from cofollow.units import plural, quoted
+
+
+@dataclass(frozen=True)
+class Lookups:
+    names: Broadcast[Names] | None = None
+    rows: Broadcast[pa.Array] | None = None
+    users: Broadcast[pa.Array] | None = None
+
+    def row_count(self) -> int | None:
+        return None if self.rows is None else len(self.rows.value)
+
+
+def read_lookups(job: Job, options: Options) -> Lookups:
+    names = (
+        None if options.names is None else job.broadcast(read_names(job, options.names, options))
+    )
+    rows, users = (
+        None if given is None else job.broadcast(read_ids(job, given, options))
+        for given in (options.like or options.only_accounts, options.only_users)
+    )
+    return Lookups(names, rows, users)
+
+
+def settle(
+    job: Job,
+    follows: Follows,
+    followers: Followers,
+    options: Options,
+    threshold: Threshold,
+    table: Broadcast[AccountTable],
+    lookups: Lookups,
+    watch: bool,
+) -> Setting:
+    load = threshold.chosen.load
+    score = "rp3" if load.weighted else (*options.score, "count")[0]
+    request = Request(
+        table,
+        load.accounts,
+        Scorer.named(score, followers.users, options.alpha, options.beta),
+        options.min_count,
+        -math.inf if options.min_score is None else options.min_score,
+        load.top,
+        lookups.rows,
+        options.exclude_followed,
+    )
+    highlights = Highlights(table, followers.users, Tally(job.context) if watch else None)
+    setting = Setting(
+        job,
+        options,
+        follows,
+        followers,
+        threshold,
+        request,
+        lookups.names,
+        lookups.users,
+        highlights,
+    )
+    setting.warnings.extend(_warnings(setting))
+    return setting
+
+
+def _warnings(setting: Setting) -> list[str]:
+    chosen, table, only = (
+        setting.threshold.chosen,
+        setting.request.table.value,
+        setting.request.only,
+    )
+    warnings = []
+    if not chosen.row["accounts"]:
+        warnings.append(
+            f"No account has {chosen.threshold:,} followers. "
+            f"The highest follower count is {setting.followers.histogram.highest:,}."
+        )
+    if only is not None and not setting.options.like:
+        absent = ids.take(
+            only.value, np.flatnonzero(table.ranks(only.value, chosen.row["accounts"]) < 0)
+        )
+        if len(absent):
+            warnings.append(
+                f"--only-accounts has {plural(len(absent), 'account')} unknown or below the "
+                f"threshold: {', '.join(map(quoted, absent[:5].to_pylist()))}."
+            )
+    if setting.names and len(table.ids):
+        if (ids.locate(setting.names.value.ids, table.ids) < 0).all():
+            warnings.append("--names matches no account. Is the ID in its first column?")
+    return warnings

@@ -1,0 +1,1 @@
+"""What the job needs from Spark: shuffles, counters, settings and shipping."""

@@ -1,0 +1,43 @@
+"""Move Arrow batches between DataFrames and RDDs, as a few large rows."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyspark import RDD
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+
+def batches_of(frame: DataFrame) -> RDD[pa.RecordBatch]:
+    def to_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield pa.record_batch({"data": pa.array([_serialized(batch)], pa.binary())})
+
+    return frame.mapInArrow(to_rows, "data binary").rdd.map(lambda row: _batch(row[0]))
+
+
+def frame_of(spark: SparkSession, batches: RDD[pa.RecordBatch], schema: pa.Schema) -> DataFrame:
+    def from_rows(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for row in rows:
+            yield from (_batch(data.as_buffer()) for data in row.column(0))
+
+    return binary_frame(spark, batches.map(_serialized)).mapInArrow(
+        from_rows, from_arrow_schema(schema)
+    )
+
+
+def binary_frame(spark: SparkSession, blobs: RDD[bytes]) -> DataFrame:
+    rows: RDD[Any] = blobs.map(lambda blob: (blob,))
+    return spark.createDataFrame(rows, "data binary", verifySchema=False)
+
+
+def _serialized(batch: pa.RecordBatch) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    return bytes(sink.getvalue())
+
+
+def _batch(data: Any) -> pa.RecordBatch:
+    return pa.ipc.open_stream(data).read_next_batch()

@@ -1,0 +1,1 @@
+"""Count followers, choose the threshold and broadcast the accounts that reach it."""
