@@ -22,7 +22,7 @@ SEARCHABLE_NEIGHBORS = 10
 class Seen:
     """Accounts are places in the account table."""
 
-    pairs: int = 0
+    occurrences: int = 0
     lone_pairs: int = 0  # those that rest on one user
     strongest: dict[tuple[int, int], tuple[float, int]] = field(default_factory=dict)
     neighbors: list[tuple[int, int, float, int]] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Highlights:
     def total(self) -> Seen:
         whole = Seen()
         for part in self.tally.values() if self.tally else ():
-            whole.pairs += part.pairs
+            whole.occurrences += part.occurrences
             whole.lone_pairs += part.lone_pairs
             whole.strongest |= part.strongest
             whole.neighbors += part.neighbors
@@ -60,7 +60,7 @@ class Highlights:
         for block in blocks:
             is_list = isinstance(block, Neighbors)
             a, b = (block.account, block.neighbor) if is_list else (block.row, block.column)
-            seen.pairs += len(a)
+            seen.occurrences += int(block.counts.sum())
             seen.lone_pairs += int(np.count_nonzero(block.counts == 1))
             slots = np.full(len(table.ids), LAST_PLACE, np.int32) if is_list else table.rank_of
             best.keys[-1] = -1  # entries of earlier blocks stay only to set the bar

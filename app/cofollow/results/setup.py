@@ -20,7 +20,7 @@ from cofollow.spark.tally import Tally
 from cofollow.threshold.accounts import AccountTable
 from cofollow.threshold.choice import Threshold
 from cofollow.threshold.followers import Followers
-from cofollow.units import plural, quoted
+from cofollow.units import format_size, plural, quoted
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,12 @@ def settle(
         highlights,
     )
     setting.warnings.extend(_warnings(setting))
+    if options.command != "stats":
+        chosen = threshold.chosen
+        job.announce(
+            f"--min-followers {chosen.threshold}: {plural(load.occurrences, 'pair occurrence')} on the "
+            f"{chosen.plan.layout.plan} plan, in at most {format_size(chosen.disk_bytes)} of scratch."
+        )
     return setting
 
 

@@ -1,9 +1,10 @@
 """The session that a run uses, with its memory, its cores and the scratch disk spent so far."""
 
+import logging
 import os
 import pickle
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pyspark import RDD, Broadcast
@@ -27,9 +28,14 @@ def on_disk(payload: float, blocks: int = 0) -> int:
 
 
 class Job:
-    def __init__(self, spark: SparkSession, max_disk: int | None = None) -> None:
+    def __init__(
+        self,
+        spark: SparkSession,
+        max_disk: int | None = None,
+        announce: Callable[[str], None] = logging.getLogger("cofollow").info,
+    ) -> None:
         self.spark, self.context = spark, context_of(spark)
-        self.max_disk = max_disk
+        self.max_disk, self.announce = max_disk, announce
         self.memory = internals.worker_memory(self.context)
         self.cores: int = self.context.defaultParallelism
         master: str = self.context.master

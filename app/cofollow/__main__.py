@@ -1,0 +1,5 @@
+import sys
+
+from cofollow.cli.launcher import main
+
+sys.exit(main())

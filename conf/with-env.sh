@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# conf/with-env.sh run|dev|bench PROGRAM ...
+# Runs a program in .venv, after installing conf/locks/NAME.txt there if that is still to do.
+# COFOLLOW_VENV names an environment of your own, which is then used as it is.
+set -euo pipefail
+root="$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")"
+venv="${COFOLLOW_VENV:-$root/.venv}"
+lock="$root/conf/locks/$1.txt"
+installed="$venv/installed-$1.txt"
+shift
+
+fail() {
+  echo "cofollow: $1" >&2
+  exit 2
+}
+
+find_python() {
+  for name in python3 python3.14 python3.13 python3.12 python3.11 python; do
+    if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$name"
+      return
+    fi
+  done
+  fail "Install Python 3.11 or later."
+}
+
+install() {
+  cmp -s "$lock" "$installed" && return # another run did it while this one waited
+  echo "Installing the locked packages into $venv. This happens once." >&2
+  if [[ ! -x "$venv/bin/uv" ]]; then
+    python="$(find_python)"
+    "$python" -m venv "$venv" >&2 || fail "Python could not make $venv. On Debian, install python3-venv."
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$(grep -o '^uv==[0-9.]*' "$lock")" >&2 ||
+      fail "pip could not install uv; its message is above."
+  fi
+  # uv is several times faster. pip knows the site's own index and certificates.
+  "$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv/bin/python" -r "$lock" >&2 ||
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$lock" >&2 ||
+    fail "The packages could not be installed; the message is above."
+  cp "$lock" "$installed"
+}
+
+if [[ -z "${COFOLLOW_VENV:-}" ]] && ! cmp -s "$lock" "$installed"; then
+  if command -v flock >/dev/null; then
+    (flock 9 && install) 9<"$lock"
+  else
+    install
+  fi
+fi
+
+export PATH="$venv/bin:$PATH" PYTHONPATH="$root/app${PYTHONPATH:+:$PYTHONPATH}"
+exec "$@"

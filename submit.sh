@@ -1,0 +1,5 @@
+#!/usr/bin/env bash
+# ./submit.sh [spark-submit options] COMMAND ...      (./submit.sh --help lists the commands)
+set -euo pipefail
+root="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")"
+exec "$root/conf/with-env.sh" run python -m cofollow "$@"
