@@ -11,7 +11,6 @@ from pyspark.sql import DataFrame, SparkSession
 from cofollow import pipeline
 from cofollow.errors import CofollowError
 from cofollow.options import COMMAND_OPTIONS, READING_OPTIONS, Options, make_options
-from cofollow.summary import cost_table, plan_lines, reading_lines, statistics_table
 from cofollow.reading import ids
 from cofollow.reading.follows import Follows, load_follows, without_unwanted
 from cofollow.reading.shard import Shard
@@ -22,6 +21,7 @@ from cofollow.results.setting import ResultTable, Setting, as_type
 from cofollow.spark.frames import frame_of
 from cofollow.spark.job import Job
 from cofollow.spark.measure import begin_phase, context_of
+from cofollow.summary import cost_table, plan_lines, reading_lines, statistics_table
 
 _AFTER_READING = ("separate_ids", "drop_self_follows", "max_follows")
 

@@ -9,13 +9,14 @@ import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 import psutil
 
 from cofollow.cli.arguments import Invocation, parse_job
 from cofollow.cli.messages import ERROR, FAULT, LAUNCHER_PID, SCRATCH_FOLDERS, explain_fault, say
 from cofollow.errors import CofollowError
-from cofollow.spark.daemon import prefer_installed_pyspark
+from cofollow.spark.daemon import prefer_installed_pyspark, start_numba
 from cofollow.units import printable
 
 
@@ -43,9 +44,11 @@ def _run(invocation: Invocation) -> None:
 
     import_module("pyspark.sql.classic.dataframe")
     # The JVM takes seconds to start its context, and our imports can use the wait.
-    importer = threading.Thread(target=import_module, args=["cofollow.cli.commands"])
+    importer = threading.Thread(target=_import_ahead)
     importer.start()
     spark = SparkSession.builder.getOrCreate()
+    # Likewise Spark SQL, which only the writer needs, can load while the workers start.
+    threading.Thread(target=_start_sql, args=[spark], daemon=True).start()
     importer.join()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -53,6 +56,16 @@ def _run(invocation: Invocation) -> None:
     finally:
         with suppress(Exception):  # a dead JVM must not hide what killed it
             spark.stop()
+
+
+def _import_ahead() -> None:
+    import_module("cofollow.cli.commands")
+    start_numba()
+
+
+def _start_sql(spark: Any) -> None:
+    with suppress(Exception):  # the run may have ended already
+        spark.range(0).selectExpr("cast(id as string)").inputFiles()
 
 
 def _die_with_launcher() -> None:

@@ -5,7 +5,7 @@ smallest. So among cells with one count, a later column is never worse. That all
 
 - Columns too popular to reach the list even with every follower in common are not counted.
 - Cells with a count of 1, most of a row, are read off the ends of the users' lists.
-- Once a cell fails, so do all earlier columns with the same count.
+- Once a cell fails, so do all earlier columns with no higher count.
 """
 
 from typing import NamedTuple
@@ -13,11 +13,24 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.kernels.heaps import LAST_PLACE, Heaps, floor_of, offer
-from cofollow.kernels.jit import Array, helper, kernel
+from cofollow.kernels.jit import Array, helper, kernel, signed
 from cofollow.kernels.lists import Lists
+from cofollow.kernels.row_counting import (
+    RowCounter,
+    count_and_list,
+    count_plainly,
+    largest,
+    list_repeated,
+    new_counter,
+    steps_of,
+)
 from cofollow.kernels.scores import RP3, Scorer, powers, score
 
-NARROW_ROW = 200  # rows with no more users than this count in single bytes
+# Narrow counters stay in the cache. Each kind serves the rows with up to so many users.
+COUNTERS = ((np.uint8, 255), (np.uint16, 65_535), (np.uint32, 2**31))
+# With this many steps for each byte of counters, scanning a row beats listing its cells.
+DENSE_SHARE = 0.05
+_STRETCH = 128
 _TRACKED_COUNTS = 256
 
 
@@ -40,127 +53,117 @@ class Cut(NamedTuple):
     min_score: float
 
 
-class _Tables(NamedTuple):
+class _Judge(NamedTuple):
+    scorer: Scorer
+    min_count: int
+    strict: bool
+    row_followers: Array
     row_damping: Array
-    column_damping: Array
-    shared_ends: Array  # where each user's accounts with a single follower begin
-    sums: Array
-    repeated: Array
+    followers: Array
+    damping: Array
+    places: Array
     barred: Array
     failed: Array  # for each count, the last column that failed with it
-    strict: bool
 
 
 def offer_neighbors(rows: Rows, columns: Columns, scorer: Scorer, cut: Cut, best: Heaps) -> None:
     """Offer each row its neighbours among the columns. A key is count << 32 | inverted place."""
-    width = len(columns.followers)
     weighted = scorer.code == RP3
-    shared_ends = np.empty(columns.follows.size(), np.int64)
-    _find_ends(columns.follows, int(np.count_nonzero(columns.followers > 1)), shared_ends)
-    tables = _Tables(
-        powers(rows.followers, scorer.alpha) if weighted else np.empty(0),
-        powers(columns.followers, scorer.beta) if weighted else np.empty(0),
-        shared_ends,
-        np.zeros(width if weighted else 0, np.int64),
-        np.empty(width + 1, np.uint32),
-        np.zeros(width, np.bool_),
-        np.empty(_TRACKED_COUNTS, np.int64),
+    judge = _Judge(
+        scorer,
+        cut.min_count,
         scorer.falls_with_followers(),
+        rows.followers,
+        powers(rows.followers, scorer.alpha) if weighted else np.empty(0),
+        columns.followers,
+        powers(columns.followers, scorer.beta) if weighted else np.empty(0),
+        columns.places,
+        np.zeros(len(columns.followers), np.bool_),
+        np.empty(_TRACKED_COUNTS, np.int64),
     )
-    lengths = rows.users.lengths()
-    for dtype, fits in ((np.uint32, lengths > NARROW_ROW), (np.uint8, lengths <= NARROW_ROW)):
-        chosen = np.flatnonzero(fits & (lengths >= cut.min_count))
+    lengths, fewest = rows.users.lengths(), cut.min_count
+    for dtype, most in COUNTERS:
+        chosen = np.flatnonzero((lengths >= fewest) & (lengths <= most))
         if len(chosen):
-            counters, ceiling = np.zeros(width, dtype), int(np.iinfo(dtype).max)
-            _offer_rows(chosen, rows, columns, scorer, cut, tables, counters, ceiling, best)
+            counter = new_counter(columns.follows, columns.weights, columns.followers, dtype)
+            dense_steps = float(DENSE_SHARE * counter.counts.itemsize)
+            _offer_rows(chosen, rows, counter, judge, float(cut.min_score), most, dense_steps, best)
+        fewest = max(fewest, most + 1)
 
 
 @kernel
 def _offer_rows(
     chosen: Array,
     rows: Rows,
-    columns: Columns,
-    scorer: Scorer,
-    cut: Cut,
-    tables: _Tables,
-    counters: Array,
+    counter: RowCounter,
+    judge: _Judge,
+    min_score: float,
     ceiling: int,
+    dense_steps: float,
     best: Heaps,
 ) -> None:
     # A counter at or below `zero` is empty, so raising `zero` clears them all for free.
-    zero = 0
-    dirty_from = len(counters)
+    zero, dirty_from = 0, counter.shared
     for row in chosen:
-        users = rows.users.starts[row + 1] - rows.users.starts[row]
-        if zero + users > ceiling:
-            for column in range(dirty_from, len(counters)):
-                counters[np.uint64(column)] = 0
-            zero, dirty_from = 0, len(counters)
-        floor = floor_of(best, row, cut.min_score)
-        if cut.min_count == 1 and rows.own_user[row] < 0:
-            floor = max(floor, _assured_score(row, rows, columns, scorer, tables, best))
-        _bar(row, rows, columns, tables, True)
+        users = rows.users.items[rows.users.starts[row] : rows.users.starts[row + 1]]
+        floor = floor_of(best, row, min_score)
+        if judge.min_count == 1 and rows.own_user[row] < 0:
+            floor = max(floor, _assured_score(row, users, counter, judge, best))
+        _bar(row, rows, counter.follows, judge, True)
         highest = first = 0
-        if users > 1:
-            first = _first_in_reach(row, rows, columns, scorer, tables, floor)
+        if len(users) > 1:
+            first = _first_in_reach(row, users, counter, judge, floor)
+            dense = steps_of(users, counter) >= dense_steps * counter.shared
+            if dense or zero + len(users) > ceiling:
+                counter.counts[dirty_from : counter.shared] = 0
+                zero, dirty_from = 0, counter.shared
             dirty_from = min(dirty_from, first)
-            found = _count(row, rows, columns, tables, first, counters, zero)
-            highest = _offer_repeated(
-                row, rows, columns, scorer, cut, tables, found, counters, zero, floor, best
-            )
-        if cut.min_count == 1:
-            _offer_single(row, rows, columns, scorer, tables, first, counters, zero, floor, best)
-        _bar(row, rows, columns, tables, False)
+            _forget_failures(len(users), judge)
+            if dense:
+                count_plainly(users, counter, first)
+                highest = _offer_stretches(row, counter, judge, first, floor, best)
+            else:
+                found = count_and_list(users, counter, first, zero)
+                highest = _offer_listed(row, counter, judge, found, zero, floor, best)
+        if judge.min_count == 1:
+            _offer_single(row, users, counter, judge, first, zero, floor, best)
+        _bar(row, rows, counter.follows, judge, False)
         zero += highest
 
 
 @helper
-def _score(
-    row: int,
-    column: int,
-    count: int,
-    weight: int,
-    rows: Rows,
-    columns: Columns,
-    scorer: Scorer,
-    tables: _Tables,
-) -> float:
-    weighted = scorer.code == RP3
-    damping = tables.row_damping[row] * tables.column_damping[column] if weighted else 1.0
-    a, b = np.int64(rows.followers[row]), np.int64(columns.followers[column])
-    return score(scorer, count, a, b, weight, damping)  # type: ignore[arg-type]
+def _score(row: int, column: int, count: int, weight: int, judge: _Judge) -> float:
+    damping = judge.row_damping[row] * judge.damping[column] if len(judge.damping) else 1.0
+    a, b = signed(judge.row_followers[row]), signed(judge.followers[column])
+    return score(judge.scorer, count, a, b, weight, damping)
 
 
 @helper
 def _assured_score(
-    row: int, rows: Rows, columns: Columns, scorer: Scorer, tables: _Tables, best: Heaps
+    row: int, users: Array, counter: RowCounter, judge: _Judge, best: Heaps
 ) -> float:
     """A score that a full list is sure to reach, as one user's last follows would fill it."""
-    assured = -np.inf
-    start = rows.users.starts[row]
-    for place in range(start, min(rows.users.starts[row + 1], start + 4)):
-        user = rows.users.items[place]
-        at = columns.follows.starts[user + 1] - best.scores.shape[1] - 1
-        if at >= columns.follows.starts[user]:
-            weight = columns.weights[user] if len(columns.weights) else 0
-            column = np.int64(columns.follows.items[at])
-            assured = max(assured, _score(row, column, 1, weight, rows, columns, scorer, tables))
+    assured, follows = -np.inf, counter.follows
+    for user in users[:4]:
+        at = follows.starts[user + 1] - best.scores.shape[1] - 1
+        if at >= follows.starts[user]:
+            weight = counter.weights[user] if len(counter.weights) else 0
+            assured = max(assured, _score(row, signed(follows.items[at]), 1, weight, judge))
     return assured
 
 
 @helper
 def _first_in_reach(
-    row: int, rows: Rows, columns: Columns, scorer: Scorer, tables: _Tables, floor: float
+    row: int, users: Array, counter: RowCounter, judge: _Judge, floor: float
 ) -> int:
-    start, stop = rows.users.starts[row], rows.users.starts[row + 1]
     weight = 0
-    if len(columns.weights):
-        for place in range(start, stop):
-            weight += columns.weights[rows.users.items[place]]
-    low, high = 0, len(columns.followers)
+    if len(counter.weights):
+        for user in users:
+            weight += counter.weights[user]
+    low, high = 0, counter.shared
     while low < high:
-        middle = (low + high) >> 1
-        if _score(row, middle, stop - start, weight, rows, columns, scorer, tables) < floor:
+        middle = (low + high) >> 1 if low else 0  # often nothing can be ruled out
+        if _score(row, middle, len(users), weight, judge) < floor:
             low = middle + 1
         else:
             high = middle
@@ -168,124 +171,97 @@ def _first_in_reach(
 
 
 @helper
-def _count(
-    row: int, rows: Rows, columns: Columns, tables: _Tables, first: int, counters: Array, zero: int
-) -> int:
-    """Count the row's cells from column `first`, and list those that reach 2."""
-    items, repeated, sums = columns.follows.items, tables.repeated, tables.sums
-    found = 0
-    for place in range(rows.users.starts[row], rows.users.starts[row + 1]):
-        user = rows.users.items[place]
-        start, stop = columns.follows.starts[user], tables.shared_ends[user]
-        if first:
-            start = _search(items, start, stop, first)
-        if len(sums):
-            weight = columns.weights[user]
-            for at in range(start, stop):
-                column = items[np.uint64(at)]
-                sums[column] = sums[column] * (counters[column] > zero) + weight
-        for at in range(start, stop):
-            column = items[np.uint64(at)]
-            before = max(np.int64(counters[column]), zero)
-            counters[column] = before + 1
-            repeated[np.uint64(found)] = column
-            found += before == zero + 1
-    return found
+def _forget_failures(users: int, judge: _Judge) -> None:
+    untracked = _TRACKED_COUNTS - 1
+    judge.failed[: users + 1] = -1
+    judge.failed[: min(judge.min_count, untracked)] = LAST_PLACE
 
 
 @helper
-def _offer_repeated(
-    row: int,
-    rows: Rows,
-    columns: Columns,
-    scorer: Scorer,
-    cut: Cut,
-    tables: _Tables,
-    found: int,
-    counters: Array,
-    zero: int,
-    floor: float,
-    best: Heaps,
+def _offer_stretches(
+    row: int, counter: RowCounter, judge: _Judge, first: int, floor: float, best: Heaps
 ) -> int:
-    """Offer the cells with a count above 1, and return the highest count."""
-    weighted = scorer.code == RP3
-    users = rows.users.starts[row + 1] - rows.users.starts[row]
-    untracked = _TRACKED_COUNTS - 1
-    for count in range(min(users, untracked) + 1):
-        tables.failed[count] = LAST_PLACE if count < min(cut.min_count, untracked) else -1
+    """Skip each stretch of columns that would fail even with its highest count in its best column."""
     highest = 1
-    for at in range(found):
-        column = np.int64(tables.repeated[np.uint64(at)])
-        count = counters[np.uint64(column)] - zero
+    stretches = (counter.shared - first + _STRETCH - 1) // _STRETCH
+    for turn in range(stretches):
+        # The most popular columns first, to raise the floor, and then from the rare end.
+        start = first + (stretches - turn if turn else 0) * _STRETCH
+        stop = min(start + _STRETCH, counter.shared)
+        count = largest(counter.counts[start:stop])
         highest = max(highest, count)
-        if column <= tables.failed[np.uint64(min(count, untracked))] or count < cut.min_count:
+        if count < 2 or stop - 1 <= judge.failed[min(count, _TRACKED_COUNTS - 1)]:
             continue
-        weight = tables.sums[column] if weighted else 0
-        value = _score(row, column, count, weight, rows, columns, scorer, tables)
+        weight = largest(counter.sums[start:stop])
+        if _score(row, stop - 1, count, weight, judge) >= floor:
+            _offer_listed(row, counter, judge, list_repeated(counter, start, stop), 0, floor, best)
+            floor = floor_of(best, row, floor)
+        elif count < _TRACKED_COUNTS - 1 and not weight:
+            judge.failed[count] = stop - 1
+    return highest
+
+
+@helper
+def _offer_listed(
+    row: int, counter: RowCounter, judge: _Judge, found: int, zero: int, floor: float, best: Heaps
+) -> int:
+    """Offer the listed cells, whose counts are above 1, and return the highest count."""
+    weighted, untracked = len(counter.sums) > 0, _TRACKED_COUNTS - 1
+    highest = 1
+    for at in range(found - 1, -1, -1):  # rare columns first, as they score higher
+        listed = counter.listed[np.uint64(at)]
+        column, count = signed(listed), counter.counts[listed] - zero
+        highest = max(highest, count)
+        if column <= judge.failed[np.uint64(min(count, untracked))] or count < judge.min_count:
+            continue
+        value = _score(row, column, count, counter.sums[column] if weighted else 0, judge)
         if value >= floor:
-            if tables.barred[column]:
+            if judge.barred[column]:
                 continue
-            if offer(best, row, value, count << 32 | LAST_PLACE - columns.places[column]):
+            if offer(best, row, value, count << 32 | LAST_PLACE - judge.places[column]):
                 floor = floor_of(best, row, floor)
                 continue
-        if (value < floor or tables.strict) and count < untracked and not weighted:
-            tables.failed[count] = column
+        if (value < floor or judge.strict) and count < untracked and not weighted:
+            judge.failed[count] = column
     return highest
 
 
 @helper
 def _offer_single(
     row: int,
-    rows: Rows,
-    columns: Columns,
-    scorer: Scorer,
-    tables: _Tables,
+    users: Array,
+    counter: RowCounter,
+    judge: _Judge,
     first: int,
-    counters: Array,
     zero: int,
     floor: float,
     best: Heaps,
 ) -> None:
     """Walk each user's follows backwards until a count of 1 no longer gets in."""
-    floor = floor_of(best, row, floor)
-    for place in range(rows.users.starts[row], rows.users.starts[row + 1]):
-        user = rows.users.items[place]
-        weight = columns.weights[user] if len(columns.weights) else 0
-        for at in range(columns.follows.starts[user + 1] - 1, columns.follows.starts[user] - 1, -1):
-            column = np.int64(columns.follows.items[at])
-            value = _score(row, column, 1, weight, rows, columns, scorer, tables)
+    floor, follows = floor_of(best, row, floor), counter.follows
+    weighted = len(counter.weights) > 0
+    if not weighted and _score(row, len(judge.followers) - 1, 1, 0, judge) < floor:
+        return
+    for user in users:
+        weight = counter.weights[user] if weighted else 0
+        for at in range(follows.starts[user + 1] - 1, follows.starts[user] - 1, -1):
+            column = signed(follows.items[at])
+            value = _score(row, column, 1, weight, judge)
             if value < floor or column < first:
                 break
-            if counters[column] > zero + 1 or tables.barred[column]:
+            if counter.counts[column] > zero + 1 or judge.barred[column]:
                 continue
-            if offer(best, row, value, 1 << 32 | LAST_PLACE - columns.places[column]):
+            if offer(best, row, value, 1 << 32 | LAST_PLACE - judge.places[column]):
                 floor = floor_of(best, row, floor)
-            elif tables.strict:
+            elif judge.strict:
                 break
 
 
 @helper
-def _bar(row: int, rows: Rows, columns: Columns, tables: _Tables, barred: bool) -> None:
+def _bar(row: int, rows: Rows, follows: Lists, judge: _Judge, barred: bool) -> None:
     if rows.own_column[row] >= 0:
-        tables.barred[rows.own_column[row]] = barred
+        judge.barred[rows.own_column[row]] = barred
     user = rows.own_user[row]
     if user >= 0:
-        for at in range(columns.follows.starts[user], columns.follows.starts[user + 1]):
-            tables.barred[columns.follows.items[at]] = barred
-
-
-@helper
-def _search(items: Array, low: int, high: int, column: int) -> int:
-    while low < high:
-        middle = (low + high) >> 1
-        if items[np.uint64(middle)] < column:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-@kernel
-def _find_ends(follows: Lists, column: int, ends: Array) -> None:
-    for user in range(len(ends)):
-        ends[user] = _search(follows.items, follows.starts[user], follows.starts[user + 1], column)
+        for column in follows.items[follows.starts[user] : follows.starts[user + 1]]:
+            judge.barred[column] = barred

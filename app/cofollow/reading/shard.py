@@ -116,16 +116,16 @@ def _from_rows(key: ShardKey, batches: list[Rows]) -> Shard:
 
 def _from_follows(key: ShardKey, users: pa.Array, places: Array, parts: list[pa.Array]) -> Shard:
     """One sort both groups the follows by account and finds their repeats."""
-    accounts = ids.concat(parts)
-    parts.clear()
     distinct, lowest = None, 0
-    if accounts.type == ids.INTEGER:
-        keys = ids.to_numpy(accounts)
+    integers = all(part.type == ids.INTEGER for part in parts)
+    if integers:
+        keys = np.concatenate([ids.to_numpy(part) for part in parts])
         lowest = int(keys.min())
-    if accounts.type == ids.TEXT or (int(keys.max()) - lowest + 1) * len(users) >= 2**63:
-        (distinct, keys), lowest = ids.encode(accounts), 0
-    keys = np.subtract(keys, lowest, dtype=np.int64)
-    del accounts
+    if not integers or (int(keys.max()) - lowest + 1) * len(users) >= 2**63:
+        distinct, codes = ids.encode(ids.concat(parts))
+        keys, lowest = codes.astype(np.int64), 0
+    parts.clear()
+    keys -= lowest
     keys *= len(users)
     keys += places
     keys.sort()

@@ -1,28 +1,32 @@
-"""PySpark's worker daemon for local mode, with a shorter import path.
+"""PySpark's worker daemon for local mode, made to start workers and end tasks sooner."""
 
-Spark puts its zips and a jar first. Zips hold no compiled modules, and every task rereads them.
-"""
-
+import gc
+import os
 import sys
+from importlib import import_module
 
 
 def prefer_installed_pyspark() -> None:
-    if any(path.endswith("site-packages") for path in sys.path if _has_pyspark(path)):
-        sys.path[:] = [path for path in sys.path if not _is_sparks(path)]
+    """Spark puts its zips and a jar first. They hold no compiled modules, and tasks reread them."""
+    if os.environ.get("SPARK_HOME") in [os.path.join(path, "pyspark") for path in sys.path]:
+        sys.path[:] = [p for p in sys.path if not p.endswith((".jar", "pyspark.zip", "-src.zip"))]
 
 
-def _has_pyspark(path: str) -> bool:
-    import os
+def start_numba() -> None:
+    """The first kernel that a process loads costs far more than the rest."""
+    import numpy as np
 
-    return os.path.join(path, "pyspark") == os.environ.get("SPARK_HOME")
+    from cofollow.kernels.packing import pack_sorted
 
-
-def _is_sparks(path: str) -> bool:
-    return path.endswith((".jar", "pyspark.zip", "-src.zip"))
+    pack_sorted(np.zeros(1, np.int64))
 
 
 if __name__ == "__main__":
     prefer_installed_pyspark()
-    from pyspark.daemon import manager
-
-    manager()
+    gc.disable()
+    # Once for all workers. Arrow starts threads, so it must wait until after the fork.
+    start_numba()
+    import_module("pyspark.worker")
+    gc.freeze()  # PySpark collects garbage after every task
+    gc.enable()
+    import_module("pyspark.daemon").manager()

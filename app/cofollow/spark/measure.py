@@ -13,9 +13,9 @@ from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from cofollow.errors import CofollowError
-from cofollow.summary import phase_table
 from cofollow.spark import internals
 from cofollow.spark.tally import Tally
+from cofollow.summary import phase_table
 
 _OPEN_RUNS: ContextVar[tuple["Run", ...]] = ContextVar("cofollow_runs", default=())
 

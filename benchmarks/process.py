@@ -1,0 +1,87 @@
+"""Run one command under caps, and measure its whole process tree from outside."""
+
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+MEMORY_CAP = 14e9
+SCRATCH_CAP = 20e9
+_SAMPLE_SECONDS = 0.5
+
+
+@dataclass
+class Usage:
+    wall: float = 0
+    cpu: float = 0
+    memory: int = 0  # peak of the summed proportional set sizes
+    scratch: int = 0  # the largest size of each scratch file, summed
+    stopped: str = ""
+    log: str = ""
+
+
+def run_measured(command: list[str], timeout: float, cores: int) -> Usage:
+    usage, cpu, files, seen = Usage(), {}, {}, set()
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
+        allowed = sorted(os.sched_getaffinity(0))[:cores]
+        started = time.perf_counter()
+        process = psutil.Popen(
+            command,
+            env={**os.environ, "SPARK_LOCAL_DIRS": scratch},
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+        )
+        try:
+            while not usage.stopped and not _ended(process):
+                usage.memory = max(usage.memory, _sample(process, seen, cpu))
+                note_files(Path(scratch), files)
+                caps = {
+                    "time": time.perf_counter() - started > timeout,
+                    "memory": usage.memory > MEMORY_CAP,
+                    "disk": sum(files.values()) > SCRATCH_CAP,
+                }
+                usage.stopped = next((name for name, passed in caps.items() if passed), "")
+            usage.wall = time.perf_counter() - started
+        finally:
+            for member in seen:
+                with suppress(psutil.Error):
+                    member.kill()
+            psutil.wait_procs(list(seen), timeout=10)
+        log.seek(0)
+        usage.cpu, usage.scratch, usage.log = sum(cpu.values()), sum(files.values()), log.read()
+    if process.returncode and not usage.stopped:
+        raise RuntimeError(f"{command} failed:\n{usage.log[-3000:]}")
+    return usage
+
+
+def note_files(folder: Path, sizes: dict[int, int]) -> None:
+    """By inode, since Spark renames a file when it is complete."""
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                status = os.stat(os.path.join(parent, name))
+                sizes[status.st_ino] = max(sizes.get(status.st_ino, 0), status.st_size)
+
+
+def _ended(process: psutil.Popen) -> bool:
+    with suppress(psutil.TimeoutExpired):
+        process.wait(_SAMPLE_SECONDS)
+        return True
+    return False
+
+
+def _sample(root: psutil.Process, seen: set[psutil.Process], cpu: dict[int, float]) -> int:
+    memory = 0
+    with suppress(psutil.Error):
+        seen.update([root, *root.children(recursive=True)])
+    for member in seen:
+        with suppress(psutil.Error):
+            cpu[member.pid] = sum(member.cpu_times()[:2])
+            memory += member.memory_full_info().pss
+    return memory

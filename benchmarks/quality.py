@@ -1,0 +1,149 @@
+"""Judge our recommendations beside matrix factorisation, and audiences beside plain activity.
+
+    conf/with-env.sh bench python benchmarks/quality.py FOLDER [implicit] [mllib] [audience]
+
+FOLDER holds train.txt.gz, validation.txt.gz and test.txt.gz, with lines of "user item item ...".
+"""
+
+import gzip
+import sys
+import time
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from pyspark.sql import SparkSession
+from scipy import sparse
+
+import cofollow
+
+TOP = 20
+Lists = dict[int, list[int]]
+
+
+def read(path: Path) -> Lists:
+    with gzip.open(path, "rt") as lines:
+        return {row[0]: row[1:] for row in (list(map(int, line.split())) for line in lines)}
+
+
+def quality(lists: Lists, test: Lists) -> tuple[float, float]:
+    gains = 1 / np.log2(np.arange(2, TOP + 2))
+    recalls, ndcgs = [], []
+    for user, wanted in ((user, set(items)) for user, items in test.items() if items):
+        hits = [rank for rank, item in enumerate(lists.get(user, ())) if item in wanted]
+        recalls.append(len(hits) / len(wanted))
+        ndcgs.append(gains[hits].sum() / gains[: len(wanted)].sum())
+    return float(np.mean(recalls)), float(np.mean(ndcgs))
+
+
+def report(name: str, lists: Lists, test: Lists, seconds: float) -> None:
+    recall, ndcg = quality(lists, test)
+    print(f"{name}: recall {recall:.4f}, NDCG {ndcg:.4f}, {seconds:.0f} s", flush=True)
+
+
+def as_matrix(train: Lists) -> sparse.csr_matrix:
+    users = [user for user, items in train.items() for _ in items]
+    items = [item for items in train.values() for item in items]
+    return sparse.csr_matrix((np.ones(len(users), np.float32), (users, items)))
+
+
+def best_unseen(users: np.ndarray, items: np.ndarray, seen: sparse.csr_matrix) -> Lists:
+    lists = {}
+    for start in range(0, len(users), 1000):
+        scores = users[start : start + 1000] @ items.T
+        scores[seen[start : start + 1000].nonzero()] = -np.inf
+        for user, row in enumerate(scores, start):
+            best = np.argpartition(-row, TOP)[:TOP]
+            lists[user] = best[np.argsort(-row[best])].tolist()
+    return lists
+
+
+def implicit_als(seen: sparse.csr_matrix, factors: int, alpha: float, penalty: float) -> Lists:
+    from implicit.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):  # as implicit advises
+        model = AlternatingLeastSquares(factors, penalty, alpha, iterations=15, random_state=1)
+        model.fit(seen, show_progress=False)
+    return best_unseen(model.user_factors, model.item_factors, seen)
+
+
+def tune_implicit(seen: sparse.csr_matrix, validation: Lists, test: Lists) -> None:
+    """Search a grid at 64 factors, and then try the best of it with more."""
+    tried = {}
+
+    def attempt(*settings: float) -> None:
+        started = time.perf_counter()
+        lists = implicit_als(seen, *settings)
+        tried[settings] = quality(lists, validation)[0], lists, time.perf_counter() - started
+        print(
+            f"  factors, alpha, penalty {settings}: validation {tried[settings][0]:.4f}", flush=True
+        )
+
+    for alpha, penalty in product((10, 30, 100), (1, 30, 100)):
+        attempt(64, alpha, penalty)
+    _, alpha, penalty = max(tried, key=lambda settings: tried[settings][0])
+    for factors in (128, 256):
+        attempt(factors, alpha, penalty)
+    best = max(tried, key=lambda settings: tried[settings][0])
+    report(f"implicit ALS {best}", tried[best][1], test, tried[best][2])
+
+
+def mllib_als(spark: SparkSession, seen: sparse.csr_matrix) -> Lists:
+    import pandas as pd
+    from pyspark.ml.recommendation import ALS
+
+    user, item = seen.nonzero()
+    ratings = spark.createDataFrame(pd.DataFrame({"user": user, "item": item, "rating": 1.0}))
+    blocks = {"numUserBlocks": 2, "numItemBlocks": 2}
+    als = ALS(rank=64, maxIter=10, regParam=0.1, implicitPrefs=True, alpha=30, seed=1, **blocks)
+    model, factors = als.fit(ratings), []
+    for frame, size in zip((model.userFactors, model.itemFactors), seen.shape, strict=True):
+        rows, dense = frame.toPandas(), np.zeros((size, 64), np.float32)
+        dense[rows["id"]] = np.stack(rows["features"])
+        factors.append(dense)
+    return best_unseen(*factors, seen)
+
+
+def judge_audiences(follows: object, train: Lists, test: Lists, size: int = 200) -> None:
+    """For ten accounts, the share of held-out followers among the first `size` users."""
+    popular = np.argsort(-np.asarray(as_matrix(train).sum(axis=0)).ravel(), kind="stable")
+    by_activity = sorted(train, key=lambda user: -len(train[user]))
+    found = {"audience": 0, "most active": 0}
+    total = 0
+    for item in popular[:500:50].tolist():
+        held_out = {user for user, items in test.items() if item in items}
+        ours = [row.user for row in cofollow.audience(follows, item, top=size).collect()]
+        active = [user for user in by_activity if item not in train[user]][:size]
+        found["audience"] += len(held_out & set(ours))
+        found["most active"] += len(held_out & set(active))
+        total += len(held_out)
+    print({name: f"{count} of {total}" for name, count in found.items()}, flush=True)
+
+
+def main() -> None:
+    folder, parts = Path(sys.argv[1]), sys.argv[2:] or ["implicit", "mllib", "audience"]
+    train, validation, test = (
+        read(folder / f"{n}.txt.gz") for n in ("train", "validation", "test")
+    )
+    spark = (
+        SparkSession.builder.master("local[2]").config(map=cofollow.spark_defaults()).getOrCreate()
+    )
+    started = time.perf_counter()
+    follows = cofollow.read_follows(
+        spark, folder / "train.txt.gz", layout="lists", separate_ids=True
+    )
+    rows = cofollow.recommend(follows, top=TOP).toPandas().sort_values("rank")
+    lists = rows.groupby("user")["account"].agg(list).to_dict()
+    report("cofollow", lists, test, time.perf_counter() - started)
+    if "audience" in parts:
+        judge_audiences(follows, train, test)
+    if "mllib" in parts:
+        started = time.perf_counter()
+        report("MLlib ALS", mllib_als(spark, as_matrix(train)), test, time.perf_counter() - started)
+    if "implicit" in parts:
+        tune_implicit(as_matrix(train), validation, test)
+
+
+if __name__ == "__main__":
+    main()

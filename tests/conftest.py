@@ -1,0 +1,103 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+import cofollow
+from cofollow.cli.arguments import parse_job
+from cofollow.cli.commands import run_command
+from support import ROOT
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+os.environ["PYSPARK_PYTHON"] = sys.executable
+os.environ["PYTHONPATH"] = str(ROOT / "app")
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+os.environ["COFOLLOW_VENV"] = sys.prefix
+
+_FOR_TESTS = {
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.shuffle.partitions": "3",
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.python.unix.domain.socket.enabled": "true",
+    "spark.python.daemon.module": "cofollow.spark.daemon",
+    "spark.log.level": "OFF",
+    "spark.hadoop.fs.viewfs.mounttable.remote.linkFallback": "file:///",
+}
+
+
+def _start(extra):
+    chosen = {**cofollow.spark_defaults(), **_FOR_TESTS, **extra}
+    return SparkSession.builder.master("local[2]").config(map=chosen).getOrCreate()
+
+
+def _stop():
+    if SparkContext._active_spark_context:
+        SparkSession.builder.getOrCreate().stop()
+
+
+@pytest.fixture
+def spark():
+    """One session serves every test, unless a test of settings has replaced it."""
+    return SparkSession.getActiveSession() or _start({})
+
+
+@pytest.fixture
+def spark_with():
+    def restart(extra):
+        _start({})  # or the JVM would start with these settings, and keep them
+        _stop()
+        return _start(extra)
+
+    yield restart
+    _stop()
+
+
+@pytest.fixture
+def frame(spark):
+    def make(edges, schema="user string, account string"):
+        return spark.createDataFrame(spark.sparkContext.parallelize(edges, 3), schema)
+
+    return make
+
+
+@pytest.fixture
+def follows(spark, tmp_path):
+    """Read edges from a file, which is quicker than from a DataFrame."""
+
+    def read(edges, **options):
+        path = tmp_path / "edges.csv"
+        path.write_text(
+            "user,account\n" + "".join(f"{user},{account}\n" for user, account in edges)
+        )
+        return cofollow.read_follows(spark, path, **options)
+
+    return read
+
+
+@pytest.fixture
+def command(spark):
+    """Run a command as the driver would, in the shared session. Returns its run.json."""
+
+    def run(*words):
+        invocation = parse_job(list(map(str, words)))
+        run_command(spark, invocation)
+        if invocation.output:
+            folder = Path(invocation.output.removeprefix("viewfs://remote"))
+            return json.loads((folder / "run.json").read_text())
+
+    return run
+
+
+@pytest.fixture
+def worker_memory(monkeypatch):
+    """Force blocks smaller than any real setting gives."""
+    return lambda size: monkeypatch.setattr(
+        "cofollow.spark.internals.worker_memory", lambda _: size
+    )

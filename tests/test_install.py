@@ -1,0 +1,48 @@
+"""A wheel and a git URL each install a command that works outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cofollow
+from support import EXAMPLE, EXAMPLE_PAIRS, ROOT
+
+UV = Path(sys.prefix, "bin", "uv")
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_install_into_a_clean_environment_runs_the_example(origin, tmp_path):
+    environment = {
+        key: value for key, value in os.environ.items() if not key.startswith(("PY", "SPARK_HOME"))
+    }
+
+    def run(*words, cwd=tmp_path):
+        subprocess.run(words, cwd=cwd, env=environment, check=True, timeout=500)
+
+    copy = tmp_path / "checkout"
+    for folder in ("app", "conf"):
+        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / file, copy)
+    if origin == "wheel":
+        run(UV, "build", "--quiet", "--wheel", "--out-dir", tmp_path, copy)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "A copy"]):
+            run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", *words, cwd=copy)
+        package = f"git+{copy.as_uri()}"
+    run(UV, "venv", "--quiet", "--python", sys.executable, "an env")
+    locked = ("--constraint", "checkout/conf/locks/run.txt")
+    run(UV, "pip", "install", "--quiet", "--python", "an env/bin/python", *locked, package)
+    shutil.rmtree(copy)
+    no_archive = ("--driver-java-options", "-XX:TieredStopAtLevel=1")
+    run(tmp_path / "an env" / "bin" / "cofollow", *no_archive, "pairs", EXAMPLE, "out")
+    facts = json.loads((tmp_path / "out" / "run.json").read_text())
+    assert facts["rows"] == EXAMPLE_PAIRS
+    key = "spark.shuffle.sort.bypassMergeThreshold"
+    assert facts["settings"][key] == cofollow.spark_defaults()[key]

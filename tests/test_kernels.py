@@ -1,0 +1,104 @@
+import math
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cofollow.kernels import top
+from cofollow.kernels.heaps import LAST_PLACE, Heaps
+from cofollow.kernels.lists import Lists
+from cofollow.kernels.packing import pack_sorted, packed_bytes, unpack_sorted
+from cofollow.kernels.scores import Scorer
+from cofollow.kernels.strongest import offer_by_llr
+from cofollow.options import SCORES
+from oracle import Oracle
+from support import close_to, random_edges
+
+
+def score(name, c, a, b, n):
+    return Scorer.named(name, n).of(np.array([c]), np.array([a]), np.array([b]))[0]
+
+
+@given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(0, 300)))
+def test_packing_round_trips_within_its_predicted_size(values):
+    packed = pack_sorted(np.array(sorted(values), np.int64))
+    assert unpack_sorted(packed).tolist() == sorted(values)
+    assert len(packed) <= 48 + packed_bytes(len(values), np.ptp(np.array(values or [0], object)))
+
+
+@pytest.mark.parametrize(
+    ("table", "published"),
+    [
+        ((1, 0, 0, 1), 2.772589),
+        ((10, 0, 0, 10), 27.72589),
+        ((5, 1995, 0, 100000), 39.33052),
+        ((1000, 1995, 1000, 100000), 4730.737),
+        ((1000, 1000, 1000, 100000), 5734.343),
+        ((6, 7567, 1924, 2426487), 0),
+    ],
+)
+def test_llr_matches_the_values_in_apache_mahouts_tests(table, published):
+    both, only_a, only_b, _ = table
+    llr = score("llr", both, both + only_a, both + only_b, sum(table))
+    assert llr == pytest.approx(published, rel=1e-6, abs=1e-5)
+
+
+def test_scores_do_not_overflow():
+    scores = [score(name, 50_000, 50_000, 50_000, 100_000) for name in ("cosine", "lift", "llr")]
+    assert scores == [1, 2, pytest.approx(138629.436112)]
+
+
+def best_by_kernel(oracle, name, length, cut, exclude_followed):
+    ranked = sorted(oracle.kept, key=lambda a: (len(oracle.followers[a]), a), reverse=True)
+    users = sorted(oracle.follows)
+    followers = np.array([len(oracle.followers[a]) for a in ranked], np.int32)
+    by_account = Lists.of(followers, [users.index(u) for a in ranked for u in oracle.followers[a]])
+    scorer = Scorer.named(name, len(users), oracle.alpha, oracle.beta)
+    degrees = np.array([len(oracle.follows[user]) for user in users] * (name == "rp3"), np.int64)
+    own = [users.index(a) if exclude_followed and a in users else -1 for a in ranked]
+    best = Heaps.empty(len(ranked), length)
+    top.offer_neighbors(
+        top.Rows(by_account, followers, np.arange(len(ranked)), np.array(own)),
+        top.Columns(
+            by_account.inverted(len(users)),
+            scorer.user_weights(degrees),
+            followers,
+            np.array(ranked, np.int32),
+        ),
+        scorer,
+        cut,
+        best,
+    )
+    return sorted(
+        (ranked[row], rank, LAST_PLACE - (key & LAST_PLACE), value, key >> 32)
+        for row, rank, value, key in zip(*best.ranked(0, len(ranked)), strict=True)
+    )
+
+
+@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize("narrowest", [0, 2], ids=["narrow counters", "wide counters"])
+@pytest.mark.parametrize("dense_share", [0, 1e9], ids=["scanned rows", "listed cells"])
+def test_every_path_of_the_top_kernel_equals_brute_force(name, narrowest, dense_share, monkeypatch):
+    monkeypatch.setattr(top, "COUNTERS", top.COUNTERS[narrowest:])
+    monkeypatch.setattr(top, "DENSE_SHARE", dense_share)
+    for seed in range(16):
+        chance = random.Random(seed)
+        shape = chance.choice([(6, 60, 90), (40, 90, 300), (30, 12, 250), (1200, 9, 4000)])
+        min_count, length = chance.choice([1, 1, 1, 2, 3]), chance.choice([1, 2, 5, 99])
+        oracle = Oracle(random_edges(seed, *shape), chance.choice([1, 1, 3]), min_count)
+        cuts = {"min_score": chance.choice([-math.inf, 0.2001]), "exclude_followed": seed % 3 == 0}
+        cut = top.Cut(min_count, cuts["min_score"])
+        found = best_by_kernel(oracle, name, length, cut, cuts["exclude_followed"])
+        assert found == close_to(oracle.similar(name, length, **cuts))
+
+
+def test_skipping_weak_pairs_loses_none_of_the_strongest():
+    oracle = Oracle(random_edges(1, 300, 60, 1500))
+    pairs = np.array(oracle.pairs())
+    followers = np.array([len(oracle.followers[a]) for a in range(60)], np.int32)
+    best = Heaps.empty(1, 10)
+    offer_by_llr(len(oracle.follows), pairs.T[:3], followers, np.full(60, 1, np.int32), best)
+    llrs = sorted((oracle.score("llr", a, b) for a, b, *_ in pairs), reverse=True)
+    assert best.ranked(0, 1)[2].tolist() == pytest.approx(llrs[:10])

@@ -1,0 +1,17 @@
+import shutil
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from support import ROOT
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("notebooks/*.ipynb")))
+def test_the_notebook_runs_and_draws_a_picture(name, tmp_path):
+    for folder in ("notebooks", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    notebook = nbformat.read(tmp_path / "notebooks" / name, as_version=4)
+    NotebookClient(notebook, timeout=300).execute(cwd=tmp_path / "notebooks")
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert any("image/png" in output.get("data", ()) for output in outputs)

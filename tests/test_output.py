@@ -1,0 +1,99 @@
+import csv
+import gzip
+
+import pytest
+
+from cofollow import CofollowError
+from cofollow.output import publish
+from oracle import F_EDGES, Oracle
+from support import contents, random_edges, stored, write_edges
+
+
+@pytest.fixture
+def source(tmp_path):
+    return write_edges(tmp_path / "follows.csv", F_EDGES)
+
+
+def test_a_result_has_its_tables_facts_and_report(spark, command, source, tmp_path, capsys):
+    output = tmp_path / "out"
+    run = command("pairs", source, output, "--min-followers", 2)
+    assert stored(output / "pairs") == Oracle(F_EDGES, 2).pairs()
+    assert spark.read.parquet(str(output / "pairs")).count() == 3
+    assert stored(output / "accounts") == [("a", 4), ("b", 3), ("c", 3)]
+    expected = {"format_version": 1, "plan": "tiles", "min_followers": 2, "users": 6, "accounts": 5}
+    expected |= {"follows": 12, "qualifying_accounts": 3, "pair_occurrences": 6, "rows": 3}
+    assert {key: run[key] for key in expected} == expected
+    assert [phase["name"] for phase in run["phases"]] == ["read", "followers", "threshold", "pairs"]
+    assert 0 < sum(phase["shuffle_bytes"] for phase in run["phases"]) < run["predicted_disk_bytes"]
+    assert [pair["account_a"] + pair["account_b"] for pair in run["strongest_pairs"]] == [
+        "ab",
+        "ac",
+        "bc",
+    ]
+    assert "--min-followers 2 (as given)" in capsys.readouterr().out
+
+
+def test_stats_stores_every_account(command, source, tmp_path):
+    command("stats", source, tmp_path / "out", "--min-followers", 4)
+    assert len(stored(tmp_path / "out" / "accounts")) == 5
+
+
+def test_csv_is_one_file_in_which_formulas_stay_text(command, tmp_path):
+    accounts = ["=1+1", "@home", "-5", "-x", "'=a", "plain"]
+    source = write_edges(tmp_path / "f.csv", [("u", account) for account in accounts])
+    command(
+        "similar", source, tmp_path / "out", "--format", "csv", "--plan", "classic", "--no-header"
+    )
+    (file,) = (tmp_path / "out" / "similar").glob("part-*.csv")
+    found = list(csv.DictReader(file.read_text().splitlines()))
+    assert len(found) == 30
+    assert {row["account"] for row in found} == {"'=1+1", "'@home", "-5", "'-x", "''=a", "plain"}
+
+
+def test_mahout_lines(command, source, tmp_path):
+    command(
+        "similar", source, tmp_path / "out", "--format", "mahout", "--score", "count", "--top", 2
+    )
+    lines = (tmp_path / "out" / "similar" / "part-00000.tsv").read_text().splitlines()
+    assert sorted(lines) == ["a\tb:3 c:2", "b\ta:3 c:1", "c\ta:2 b:1", "d\tc:1", "e"]
+
+
+def test_an_id_that_mahouts_format_cannot_hold(command, tmp_path):
+    source = write_edges(tmp_path / "f.csv", [("u", "a:b"), ("u", "c")])
+    with pytest.raises(CofollowError, match='cannot hold the ID "a:b"'):
+        command("similar", source, tmp_path / "out", "--format", "mahout")
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_fail_if_empty_keeps_yesterdays_result(command, source, tmp_path):
+    output = tmp_path / "out"
+    command("pairs", source, output)
+    before = contents(output)
+    with pytest.raises(CofollowError, match="--fail-if-empty"):
+        command("pairs", source, output, "--min-count", 9, "--overwrite", "--fail-if-empty")
+    assert contents(output) == before
+    command("pairs", source, output, "--min-count", 9, "--overwrite")
+    assert stored(output / "pairs") == []
+
+
+def test_recommend_carries_names_and_counts_the_users_left_out(command, source, tmp_path):
+    (tmp_path / "names.gz").write_bytes(gzip.compress(b"id,name\nd,Dee\nu1,One\n"))
+    run = command("recommend", source, tmp_path / "out", "--names", tmp_path / "names.gz")
+    first = stored(tmp_path / "out" / "recommendations")[0]
+    assert (*first[:3], *first[4:]) == ("u1", 1, "d", "c", "One", "Dee", None)
+    assert run["users_without_recommendations"] == 1
+
+
+def test_evaluate_stores_its_figures(command, tmp_path):
+    source = write_edges(tmp_path / "f.csv", random_edges(1, follows=300))
+    run = command("evaluate", source, tmp_path / "out", "--score", "rp3,cosine")
+    assert [row["model"] for row in run["metrics"]] == ["rp3", "cosine", "most followed"]
+    assert f"{run['metrics'][0]['ndcg']:.4f}" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_swap_cut_short_between_its_two_renames_is_undone(tmp_path):
+    previous = tmp_path / ".out.cofollow" / "previous"
+    previous.mkdir(parents=True)
+    (previous / "run.json").write_text("yesterday")
+    publish.tidy(tmp_path / "out")
+    assert contents(tmp_path) == {"out/run.json": b"yesterday"}

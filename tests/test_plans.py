@@ -1,0 +1,95 @@
+"""Every plan, and both forms of blocks, against brute force."""
+
+import random
+
+import pytest
+
+import cofollow
+from cofollow.counting import planner
+from oracle import Oracle
+from support import close_to, random_edges, rows, write_edges
+
+FORMS = {
+    "classic": ("classic", 1 << 29),
+    "one tile": ("tiles", 1 << 29),
+    "many tiles": ("tiles", 12_000),
+    "one block": ("blocks", 1 << 29),
+    "split blocks": ("blocks", 2_600),
+}
+
+
+@pytest.fixture
+def scattered(spark, tmp_path):
+    """Edges dealt over three files, so that users and repeats span them."""
+
+    def read(edges):
+        for part in range(3):
+            write_edges(tmp_path / f"{part}.csv", edges[part::3])
+        return cofollow.read_follows(spark, tmp_path)
+
+    return read
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_all_plans_give_the_brute_force_result(seed, scattered, worker_memory, monkeypatch):
+    chance = random.Random(seed)
+    edges = random_edges(seed, spell=[int, "é{}".format, lambda n: (n - 9) * 2**58][seed])
+    cuts = {"min_followers": [1, 4, 2][seed], "min_count": [1, 2, 1][seed]}
+    oracle, score = Oracle(edges, **cuts), ["cosine", "rp3", "count"][seed]
+    lists = {"top": 3, "exclude_followed": seed != 0}
+    only = chance.sample(oracle.kept, 5) if seed == 2 else None
+    worker_memory(2_600)
+    follows = scattered(edges)
+    layouts, results, choose = [], [], planner.Plan.refuse_unless_it_fits
+    monkeypatch.setattr(
+        planner.Plan, "refuse_unless_it_fits", lambda *a: (layouts.append(a[0].layout), choose(*a))
+    )
+    for form, (plan, memory) in FORMS.items():
+        worker_memory(memory)
+        options = {**cuts, "plan": plan, "score": score, "only_accounts": only}
+        similar = rows(cofollow.similar(follows, **options, **lists))
+        assert (layouts[-1].groups > 1) == (form in ("many tiles", "split blocks")) or only
+        results.append((rows(cofollow.pairs(follows, **options)), similar))
+    assert all(result == results[0] for result in results)
+    pairs = [pair for pair in oracle.pairs() if not only or {*pair[:2]} & {*only}]
+    if score != "count":
+        ways = 2 if score == "rp3" else 1
+        pairs = [
+            (a, b, *rest, *[oracle.score(score, a, b), oracle.score(score, b, a)][:ways])
+            for a, b, *rest in pairs
+        ]
+    assert results[0][0] == close_to(pairs)
+    expected = [row for row in oracle.similar(score, **lists) if not only or row[0] in only]
+    assert results[0][1] == close_to(expected)
+
+
+def test_a_few_users_split_over_tasks_are_counted_once(spark, tmp_path, worker_memory):
+    edges = sorted(random_edges(5, users=60, follows=400))
+    worker_memory(4_000)
+    with cofollow.measure(spark) as run:
+        follows = cofollow.read_follows(spark, write_edges(tmp_path / "sorted.csv", edges))
+    worker_memory(1 << 29)
+    assert run.phases[0].tasks > 4
+    assert rows(cofollow.pairs(follows)) == Oracle(edges).pairs()
+
+
+def test_reading_options_come_before_every_total(scattered):
+    edges = random_edges(7)
+    others = Oracle([(user, account) for user, account in edges if user != account]).follows
+    kept = [(user, a) for user, accounts in others.items() if len(accounts) <= 5 for a in accounts]
+    found = cofollow.similar(scattered(edges), score="lift", drop_self_follows=True, max_follows=5)
+    assert rows(found) == close_to(Oracle(kept).similar("lift", 10))
+
+
+def test_a_forced_plan_that_cannot_fit_is_refused_with_its_figures(follows, worker_memory):
+    loaded = follows([("u", account) for account in range(2000)])
+    worker_memory(1 << 20)
+    with pytest.raises(cofollow.CofollowError, match="2,000 accounts make 1,999,000 cells"):
+        cofollow.pairs(loaded, plan="tiles")
+
+
+def test_too_many_accounts_to_broadcast_are_refused_with_the_way_out(follows, worker_memory):
+    loaded = follows([("u", account) for account in range(200)] + [("v", 1)])
+    worker_memory(4_000)
+    with pytest.raises(cofollow.CofollowError, match="--min-followers 2, or --conf spark.python"):
+        cofollow.similar(loaded)

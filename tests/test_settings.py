@@ -1,0 +1,89 @@
+"""Each documented setting moves the counter that docs/shuffle.md says, and never the result."""
+
+import pytest
+
+import cofollow
+from cofollow.counting import planner
+from cofollow.defaults import dead_key_warnings
+from cofollow.spark.internals import shuffle_handles
+from oracle import Oracle
+from support import random_edges, rows, write_edges
+
+EDGES = random_edges(1, users=200, accounts=300, follows=5000)
+PAIRS = Oracle(EDGES).pairs()
+BY_COUNT = {"spark.shuffle.spill.numElementsForceSpillThreshold": "1"}
+
+
+def pair_phase(spark, tmp_path, plan="classic"):
+    follows = cofollow.read_follows(spark, write_edges(tmp_path / "edges.csv", EDGES))
+    with cofollow.measure(spark) as run:
+        assert rows(cofollow.pairs(follows, plan=plan)) == PAIRS
+    return run.phases[-1]
+
+
+@pytest.mark.parametrize("plan", ["tiles", "blocks", "classic"])
+def test_the_pair_shuffle_uses_the_sorting_writer(spark, tmp_path, monkeypatch, plan):
+    counts, count_pairs = [], planner._COUNTERS[plan]
+    monkeypatch.setitem(
+        planner._COUNTERS, plan, lambda *a: counts.append(count_pairs(*a)) or counts[0]
+    )
+    phase = pair_phase(spark, tmp_path, plan)
+    assert set(shuffle_handles(counts[0])) == {"SerializedShuffleHandle"}
+    assert phase.spill_bytes == 0 < phase.shuffle_bytes
+    records = (phase.records_mapped, phase.records_combined, phase.records_reduced)
+    occurrences = sum(pair[2] for pair in PAIRS)
+    assert records == ((occurrences, len(PAIRS), len(PAIRS)) if plan == "classic" else (1, 1, 1))
+
+
+def test_worker_memory_spills_classic_and_cuts_tiles_smaller(spark_with, tmp_path):
+    spark = spark_with({"spark.python.worker.memory": "1m"})
+    assert pair_phase(spark, tmp_path).spill_bytes > 0
+    tiles = pair_phase(spark, tmp_path, "tiles")
+    assert tiles.spill_bytes == 0
+    assert tiles.records_mapped > 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "spills"),
+    [
+        (BY_COUNT, True),
+        ({**BY_COUNT, "spark.shuffle.sort.bypassMergeThreshold": "200"}, False),
+        ({"spark.shuffle.spill.maxSizeInBytesForSpillThreshold": "1k"}, True),
+        ({"spark.memory.fraction": "0.0001", "spark.buffer.pageSize": "64k"}, True),
+    ],
+    ids=["record limit", "bypass writer", "byte limit", "memory fraction"],
+)
+def test_jvm_settings_move_the_sorters_spill(spark_with, tmp_path, settings, spills):
+    spark = spark_with(settings)
+    if "maxSizeInBytes" in str(settings) and spark.version < "4.1":
+        pytest.skip("the setting came with Spark 4.1")
+    assert (pair_phase(spark, tmp_path).spill_bytes > 0) == spills
+
+
+def test_compression_moves_the_shuffle_bytes(spark, spark_with, tmp_path):
+    lz4 = pair_phase(spark, tmp_path).shuffle_bytes
+    plain, zstd = (
+        pair_phase(spark_with(settings), tmp_path).shuffle_bytes
+        for settings in (
+            {"spark.shuffle.compress": "false"},
+            {"spark.io.compression.codec": "zstd"},
+        )
+    )
+    assert zstd < lz4 < plain
+
+
+def test_a_dead_key_is_named_with_its_live_one():
+    assert dead_key_warnings({"spark.shuffle.memoryFraction": "0.4", "spark.app.name": "x"}) == [
+        "spark.shuffle.memoryFraction does nothing in this Spark. "
+        "The live setting is spark.memory.fraction."
+    ]
+
+
+@pytest.mark.parametrize("ansi", ["true", "false"])
+def test_the_library_leaves_the_users_session_as_it_was(spark, frame, ansi):
+    spark.conf.set("spark.sql.ansi.enabled", ansi)
+    before = spark.conf.getAll, spark.sparkContext.getJobTags()
+    with cofollow.measure(spark):
+        assert rows(cofollow.pairs(frame(EDGES, "user int, account int"))) == PAIRS
+    assert (spark.conf.getAll, spark.sparkContext.getJobTags()) == before
+    spark.conf.unset("spark.sql.ansi.enabled")

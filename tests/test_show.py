@@ -1,0 +1,39 @@
+import pytest
+
+from cofollow import CofollowError
+from cofollow.output.show import show
+from oracle import F_EDGES
+from support import submit, write_edges
+
+
+def words(text):
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def test_show_on_pairs(command, tmp_path, monkeypatch):
+    (tmp_path / "names.csv").write_text("a,Alpha\nb,c\n")
+    source, output = write_edges(tmp_path / "f.csv", F_EDGES), str(tmp_path / "out")
+    cuts = ("--min-followers", 2, "--min-count", 2)
+    command("pairs", source, output, *cuts, "--names", tmp_path / "names.csv")
+    assert "Alpha (a) c (b) 3 3.819" in words(show(output, [], [], 10))
+    assert words(show(output, ["Alpha"], [], 10))[2:] == ["c (b) 3 3 3.819", "c 3 2 0"]
+    assert '"c" is an ID, shown here, and also the name of b' in show(output, ["c"], [], 10)
+    explained = words(show(output, ["b", "a"], [], 10))
+    assert explained[2:6] == ["both 3", "only c (b) 0", "only Alpha (a) 1", "neither 2"]
+    assert "confidence 1 0.75" in explained
+    assert "cut it: --min-count 2." in show(output, ["b", "c"], [], 10)
+    assert "fewer followers than --min-followers 2" in show(output, ["c", "d"], [], 10)
+    with pytest.raises(CofollowError, match="needs a similar run"):
+        show(output, [], ["a"], 10)
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))  # it must need no Java
+    assert "has 4 followers" in submit("show", output, "a").stdout
+
+
+def test_show_on_similar_and_for_a_new_user(command, tmp_path):
+    numbered = [(user, "abcde".index(account) + 7) for user, account in F_EDGES]
+    output = str(tmp_path / "out")
+    command("similar", write_edges(tmp_path / "f.csv", numbered), output, "--score", "jaccard")
+    assert words(show(output, ["9"], [], 2))[2:4] == ["1 7 0.4 2", "2 10 0.3333 1"]
+    assert words(show(output, [], ["7", "9"], 10))[1:] == ["1 8 0.95 7", "2 10 0.3333 9"]
+    with pytest.raises(CofollowError, match="no one follows it"):
+        show(output, ["007"], [], 10)

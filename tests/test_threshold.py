@@ -1,0 +1,69 @@
+import math
+import statistics
+
+import pytest
+
+import cofollow
+from cofollow.spark.job import Job
+from oracle import Oracle
+from support import random_edges
+
+EDGES = random_edges(1, users=300, accounts=400, follows=6000)
+FOLLOWERS = sorted(len(users) for users in Oracle(EDGES).followers.values())
+
+
+def occurrences(threshold):
+    oracle = Oracle(EDGES, threshold)
+    return sum(math.comb(len(own & set(oracle.kept)), 2) for own in oracle.follows.values())
+
+
+def test_statistics_and_the_cost_table_are_the_true_ones(follows):
+    found = cofollow.stats(follows(EDGES))
+    assert (found.users, found.accounts, found.follows) == (300, len(FOLLOWERS), len(set(EDGES)))
+    assert found.followers["mean"] == pytest.approx(statistics.mean(FOLLOWERS))
+    assert found.followers["deviation"] == pytest.approx(statistics.pstdev(FOLLOWERS))
+    assert (found.followers["p50"], found.followers["max"]) == (
+        statistics.median_low(FOLLOWERS),
+        FOLLOWERS[-1],
+    )
+    assert [(row["accounts"], row["pair_occurrences"]) for row in found.cost_table] == [
+        (sum(count >= rung for count in FOLLOWERS), occurrences(rung))
+        for rung in (1, 2, 3, 5, 10, 20, 30, 50, 100, 200)
+    ]
+    assert sorted(row.followers for row in found.accounts_frame.collect()) == FOLLOWERS
+    assert "pair occurrences" in found._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("options", "threshold"),
+    [
+        ({"top_accounts": 7}, FOLLOWERS[-7]),
+        ({"top_accounts": 10_000}, FOLLOWERS[0]),
+        ({"percentile": 0}, FOLLOWERS[0]),
+        ({"percentile": 90}, FOLLOWERS[math.ceil(len(FOLLOWERS) * 9 / 10) - 1]),
+        ({"percentile": 100}, FOLLOWERS[-1]),
+        ({"max_occurrences": occurrences(20)}, 20),
+        ({"max_occurrences": occurrences(20) - 1}, 30),
+    ],
+)
+def test_each_way_to_choose_the_threshold(follows, options, threshold):
+    assert cofollow.stats(follows(EDGES), **options).min_followers == threshold
+
+
+def test_the_library_says_when_the_default_budget_raises_the_threshold(follows):
+    loaded = follows([("u", account) for account in range(30_000)] + [("v", 1), ("v", 2)])
+    with pytest.warns(UserWarning, match="Chose min_followers=2"):
+        assert cofollow.pairs(loaded).count() == 1
+
+
+def test_a_run_that_would_fill_the_disk_is_refused_with_a_threshold_that_fits(follows, monkeypatch):
+    monkeypatch.setattr(Job, "free_scratch", lambda job: 1_500)
+    with pytest.raises(cofollow.CofollowError, match="Pass --min-followers 20, which would fit"):
+        cofollow.pairs(follows(EDGES))
+
+
+def test_a_budget_that_the_follower_count_would_break_is_refused_first(spark, follows):
+    loaded = follows(EDGES)
+    with cofollow.measure(spark) as run, pytest.raises(cofollow.CofollowError, match="Raise it"):
+        cofollow.pairs(loaded, max_disk="1kB")
+    assert run.shuffle_bytes == 0
