@@ -11,7 +11,7 @@ from local_rivals import TOP, load
 
 
 def digest(output: Path) -> tuple[float, ...]:
-    """For pairs, an exact checksum. For lists, the sum of scores, as rivals break ties otherwise."""
+    """For pairs, an exact checksum. For lists, the sum of scores, which ties leave alone."""
     if (output / "similar").exists():
         scores = ds.dataset(output / "similar").to_table(["score"])["score"]
         return len(scores), pc.sum(scores.cast("double")).as_py()

@@ -42,7 +42,11 @@ def contents(folder):
 
 
 def close_to(expected):
-    return [pytest.approx(row, rel=1e-9, abs=1e-9) for row in sorted(expected)]
+    """Floats to nine places, and everything else exactly."""
+    return [
+        tuple(pytest.approx(x, rel=1e-9, abs=1e-9) if isinstance(x, float) else x for x in row)
+        for row in sorted(expected)
+    ]
 
 
 def random_edges(seed, users=25, accounts=18, follows=170, spell=int):

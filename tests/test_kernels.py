@@ -25,7 +25,7 @@ def score(name, c, a, b, n):
 def test_packing_round_trips_within_its_predicted_size(values):
     packed = pack_sorted(np.array(sorted(values), np.int64))
     assert unpack_sorted(packed).tolist() == sorted(values)
-    assert len(packed) <= 48 + packed_bytes(len(values), np.ptp(np.array(values or [0], object)))
+    assert len(packed) <= 48 + packed_bytes(len(values), max(values or [0]) - min(values or [0]))
 
 
 @pytest.mark.parametrize(

@@ -58,11 +58,11 @@ def read(tmp_path):
         ("1\t10 20\n2\t10\n", {"layout": "lists"}),
         ("1 10 20 10\n2 10\n3\n", {"layout": "lists"}),
         (
-            '{"user": 1, "account": 10}\n\n{"Account": 20, "user": 1}\n{"user": "2", "account": 10}',
+            '{"user":1,"account":10}\n\n{"Account":20,"user":1}\n{"user":"2","account":10}',
             {},
         ),
         (
-            '{"user": 1, "items": [10, 20]}\n{"user": 2, "items": [10]}\n{"user": 3, "items": []}\n',
+            '{"user":1,"items":[10,20]}\n{"user":2,"items":[10]}\n{"user":3,"items":[]}\n',
             {},
         ),
     ],

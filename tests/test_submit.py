@@ -147,12 +147,12 @@ def test_running_out_of_memory_names_the_setting(earlier):
         "spark.shuffle.spill.diskWriteBufferSize=900m",
     ]
     result = submit(*huge_buffer, "pairs", EXAMPLE, earlier, "--overwrite")
-    assert result.returncode == 1
+    assert (result.returncode, "Reading" in result.stderr) == (1, True)
     assert "Raise --driver-memory" in result.stderr.splitlines()[-1]
 
 
 def test_max_disk_holds_as_seen_from_outside(tmp_path):
-    source = write_edges(tmp_path / "f.csv", random_edges(1, 2000, 40_000, 300_000))
+    source = write_edges(tmp_path / "f.csv", sorted(random_edges(1, 2000, 40_000, 300_000)))
     scratch, sizes = tmp_path / "scratch", {}
     words = ["similar", source, tmp_path / "out", "--max-disk", "400kB"]
     run = Running("--conf", f"spark.local.dir={scratch}", *words)

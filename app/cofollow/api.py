@@ -144,7 +144,7 @@ def _load(job: Job, origin: DataFrame | str, options: Options) -> Follows:
         return without_unwanted(job, vars(origin)["_cofollow"], options)
     else:
         follows = load_follows(job, frame_source(origin, options), options)
-        marks = next(
+        marks: dict[str, Any] = next(
             (f.metadata["cofollow"] for f in origin.schema if "cofollow" in f.metadata), {}
         )
         if marks.get("baskets") or marks.get("separate_ids"):

@@ -69,7 +69,7 @@ def _start_sql(spark: Any) -> None:
 
 
 def _die_with_launcher() -> None:
-    """Nothing else would stop the JVM after a SIGKILL to the launcher, or us after one to the JVM."""
+    """Nothing else stops the JVM after a SIGKILL to the launcher, or us after one to the JVM."""
     jvm = psutil.Process(os.getppid())
     with suppress(psutil.Error):
         launcher = psutil.Process(int(os.environ[LAUNCHER_PID]))

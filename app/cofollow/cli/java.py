@@ -18,7 +18,11 @@ _INSTALL = (
     f"Install Java {_OLDEST_JAVA} or 21 (openjdk-17-jre-headless on Debian), or set JAVA_HOME."
 )
 # The JVM only moves bytes for this job, so the optimising compiler costs more than it gains.
-_QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC -Xmn192m -XX:-UsePerfData"
+# A small young generation keeps the process small. Survivor spaces count against Spark's minimum.
+_QUICK_START = (
+    "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC -XX:-UsePerfData "
+    "-Xmn192m -XX:MinSurvivorRatio=16 -XX:InitialSurvivorRatio=16"
+)
 
 
 def find_java() -> Path:

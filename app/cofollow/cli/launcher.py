@@ -115,7 +115,7 @@ def _tidy_if_free(output: Path) -> None:
 def _supervise(
     command: list[str], environment: dict[str, str], show_log: bool, on_exit: Callable[..., object]
 ) -> int:
-    """Pass on the driver's lines, and keep the end of Spark's log in case it must explain a fault."""
+    """Pass on the driver's lines, and keep the end of Spark's log to explain a fault."""
     spark = subprocess.Popen(
         command,
         env=environment,

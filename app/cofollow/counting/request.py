@@ -88,5 +88,6 @@ class Request:
         order = order[scores[order] >= self.min_score]
         rows = cells.row[order]
         rank = np.arange(1, len(order) + 1) - np.searchsorted(rows, rows)
-        order, rank = order[rank <= self.top], rank[rank <= self.top]
+        kept = rank <= (self.top or 0)
+        order, rank = order[kept], rank[kept]
         return Neighbors(account[order], rank, neighbor[order], scores[order], cells.counts[order])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, kernel
+from cofollow.kernels.jit import Array, kernel, typed
 from cofollow.kernels.lists import Lists
 
 
@@ -29,7 +29,7 @@ def count_cells(
     `followers` lists each row's users and `follows` each user's columns, sorted.
     `weights` has one entry a user, or none.
     """
-    widths = np.require(widths, np.int64, "CW")
+    widths = typed(widths, np.int64)
     widest = int(widths.max(initial=0))
     counts, sums = np.zeros(widest, np.uint32), np.zeros(widest, np.int64)
     touched = np.empty(widest + 1, np.uint32)

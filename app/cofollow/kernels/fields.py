@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, helper, kernel
+from cofollow.kernels.jit import Array, helper, kernel, typed
 
 # What each byte is to the splitter. A gap is a separator that may come in runs.
 PLAIN, QUOTE, BLANK, GAP, SEPARATOR, NEWLINE = range(6)
@@ -37,25 +37,21 @@ def split_fields(text: Array, kinds: Array, multiline: bool, final: bool) -> Fie
 def read_integers(text: Array, starts: Array, ends: Array) -> tuple[Array, Array]:
     """Each span's value, and whether it is a 64-bit integer in its plain spelling."""
     values, plain = np.empty(len(starts), np.int64), np.empty(len(starts), np.bool_)
-    _read_integers(text, _spans(starts), _spans(ends), values, plain)
+    _read_integers(text, typed(starts, np.int64), typed(ends, np.int64), values, plain)
     return values, plain
 
 
 def hash_spans(text: Array, starts: Array, ends: Array) -> Array:
     hashes = np.empty(len(starts), np.int64)
-    _hash(text, _spans(starts), _spans(ends), hashes)
+    _hash(text, typed(starts, np.int64), typed(ends, np.int64), hashes)
     return hashes
 
 
 def copy_spans(text: Array, starts: Array, ends: Array, in_quotes: Array) -> tuple[Array, Array]:
     """Offsets and bytes of the spans laid end to end, with doubled quotes undone."""
     offsets, data = np.zeros(len(starts) + 1, np.int64), np.empty((ends - starts).sum(), np.uint8)
-    _copy(text, _spans(starts), _spans(ends), in_quotes, offsets, data)
+    _copy(text, typed(starts, np.int64), typed(ends, np.int64), in_quotes, offsets, data)
     return offsets, data
-
-
-def _spans(bounds: Array) -> Array:
-    return np.require(bounds, np.int64, "CW")
 
 
 @kernel

@@ -64,6 +64,11 @@ def kernel(function: Function) -> Function:
         numba.config.CACHE_LOCATOR_CLASSES = callers_locators
 
 
+def typed(values: Array, dtype: Any) -> Array:
+    """Contiguous and writable, as numba would compile a kernel again for any other array."""
+    return np.require(values, dtype, ["C", "W"])
+
+
 def helper(function: Function) -> Function:
     """A part of a kernel, compiled into its callers."""
     return _compile(function, forceinline=True, no_cpython_wrapper=True)

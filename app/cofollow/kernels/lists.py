@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, kernel
+from cofollow.kernels.jit import Array, kernel, typed
 
 
 class Lists(NamedTuple):
@@ -17,7 +17,7 @@ class Lists(NamedTuple):
     def of(cls, lengths: Array, items: Array) -> "Lists":
         starts = np.zeros(len(lengths) + 1, np.int64)
         np.cumsum(lengths, out=starts[1:])
-        return cls(starts, np.require(items, np.uint32, "CW"))
+        return cls(starts, typed(items, np.uint32))
 
     def size(self) -> int:
         return len(self.starts) - 1
@@ -37,7 +37,7 @@ class Lists(NamedTuple):
 
     def take(self, chosen: Array) -> "Lists":
         """The chosen lists in their given order; -1 gives an empty list."""
-        chosen = np.require(chosen, np.int64, "CW")
+        chosen = typed(chosen, np.int64)
         lengths = np.append(self.lengths(), 0)[chosen]
         taken = Lists.of(lengths, np.empty(lengths.sum(), np.uint32))
         _take(self, chosen, taken)
@@ -49,7 +49,7 @@ class Lists(NamedTuple):
 
     def inverted_as(self, list_names: Array, item_names: Array, size: int) -> "Lists":
         """Invert while renumbering both sides. What is named -1 is left out."""
-        list_names, item_names = (np.require(x, np.int32, "CW") for x in (list_names, item_names))
+        list_names, item_names = (typed(x, np.int32) for x in (list_names, item_names))
         lengths = np.zeros(size, np.int64)
         _count_items(self, list_names, item_names, lengths)
         inverse = Lists.of(lengths, np.empty(lengths.sum(), np.uint32))

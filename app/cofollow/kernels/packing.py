@@ -8,14 +8,14 @@ import struct
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, kernel
+from cofollow.kernels.jit import Array, kernel, typed
 
 _HEADER = struct.Struct("<qqq")
 _ONE = np.uint64(1)
 
 
 def pack_sorted(values: Array) -> bytes:
-    values = np.require(values, np.int64, "CW")
+    values = typed(values, np.int64)
     count = len(values)
     first = int(values[0]) if count else 0
     span = int(values[-1]) - first if count else 0

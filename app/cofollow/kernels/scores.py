@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, helper, kernel
+from cofollow.kernels.jit import Array, helper, kernel, typed
 from cofollow.options import SCORES
 
 COUNT, SUPPORT, JACCARD, COSINE, OVERLAP, CONFIDENCE, LIFT, NPMI, LLR, RP3 = range(len(SCORES))
@@ -30,7 +30,7 @@ class Scorer(NamedTuple):
     def of(self, count: Array, a: Array, b: Array, weight: Array | None = None) -> Array:
         scores = np.empty(len(count))
         columns = (count, count if weight is None else weight, a, b)
-        count, weight, a, b = (np.require(column, np.int64, "CW") for column in columns)
+        count, weight, a, b = (typed(column, np.int64) for column in columns)
         _score_all(self, count, weight, a, b, scores)
         return scores
 
@@ -51,7 +51,7 @@ class Scorer(NamedTuple):
 def powers(bases: Array, exponent: float) -> Array:
     """NumPy's own power can differ from the kernels' in the last bit."""
     result = np.empty(len(bases))
-    _raise_all(np.require(bases, np.int64, "CW"), exponent, result)
+    _raise_all(typed(bases, np.int64), exponent, result)
     return result
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cofollow.kernels.heaps import Heaps, floor_of, offer
-from cofollow.kernels.jit import Array, kernel
+from cofollow.kernels.jit import Array, kernel, signed, typed
 from cofollow.kernels.scores import Scorer, score
 
 
@@ -14,7 +14,7 @@ def offer_by_llr(
 
     An account's key is count << 32 | other account. A slot past the heaps takes nothing.
     """
-    a, b, count = (np.require(values, np.int64, "CW") for values in pairs)
+    a, b, count = (typed(values, np.int64) for values in pairs)
     _offer_all(Scorer.named("llr", users), a, b, count, followers, slots, best)
 
 
@@ -28,12 +28,12 @@ def _offer_all(
         floor = floor_of(best, last, -np.inf)
         if min(slot_a, slot_b) < last:
             floor = min(floor, floor_of(best, slot_a, -np.inf), floor_of(best, slot_b, -np.inf))
-        c, of_a, of_b = count[at], np.int64(followers[a[at]]), np.int64(followers[b[at]])
+        c, of_a, of_b = count[at], signed(followers[a[at]]), signed(followers[b[at]])
         # G² is at most twice Pearson's chi-square, which needs no logarithm.
         excess = float(max(c * n - of_a * of_b, 0))
         if 2.0 * n * excess * excess < floor * float(of_a * of_b) * float((n - of_a) * (n - of_b)):
             continue
-        llr = score(scorer, c, of_a, of_b, 0, 1.0)  # type: ignore[arg-type]
+        llr = score(scorer, c, of_a, of_b, 0, 1.0)
         offer(best, last, llr, at)
         if slot_a < last:
             offer(best, slot_a, llr, c << 32 | b[at])

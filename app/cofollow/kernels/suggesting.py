@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.kernels.heaps import LAST_PLACE, Heaps, floor_of, offer
-from cofollow.kernels.jit import Array, helper, kernel
+from cofollow.kernels.jit import Array, helper, kernel, signed
 from cofollow.kernels.lists import Lists
 
 _UNTOUCHED = np.iinfo(np.int64).min
@@ -58,7 +58,7 @@ def _offer_users(
                 touched[np.uint64(found)] = column
                 found += 1 - known
         for place in range(follows.starts[user], follows.starts[user + 1]):
-            _leave_out(np.int64(follows.items[place]), candidates, sums)
+            _leave_out(signed(follows.items[place]), candidates, sums)
         if own_place[user] >= 0:
             _leave_out(own_place[user], candidates, sums)
         floor = floor_of(best, user, -np.inf)
@@ -90,7 +90,7 @@ def _explain(
         if account % candidates.groups == candidates.group:
             slots[account // candidates.groups], largest[slot] = slot + 1, _UNTOUCHED
     for place in range(follows.starts[user], follows.starts[user + 1]):
-        followed = np.int64(follows.items[place])
+        followed = signed(follows.items[place])
         for at in range(candidates.begins[followed], candidates.ends[followed]):
             if slots[candidates.columns[np.uint64(at)]]:
                 slot = slots[candidates.columns[at]] - 1

@@ -181,7 +181,7 @@ def _forget_failures(users: int, judge: _Judge) -> None:
 def _offer_stretches(
     row: int, counter: RowCounter, judge: _Judge, first: int, floor: float, best: Heaps
 ) -> int:
-    """Skip each stretch of columns that would fail even with its highest count in its best column."""
+    """Skip each stretch of columns that fails even with its highest count in its best column."""
     highest = 1
     stretches = (counter.shared - first + _STRETCH - 1) // _STRETCH
     for turn in range(stretches):

@@ -14,7 +14,7 @@ LEFT, RIGHT, TOP, BOTTOM = 56, 404, 22, 216
 
 
 def log_chart(series: dict[str, list[tuple[int, int]]], threshold: int, unit: str = "") -> Any:
-    """Lines on two logarithmic axes, with the threshold marked. None if there is nothing to draw."""
+    """Lines on two logarithmic axes, with the threshold marked. None without points."""
     series = {name: [point for point in points if point[1] > 0] for name, points in series.items()}
     points = [point for own in series.values() for point in own]
     if not points:

@@ -28,7 +28,7 @@ def strongest_pairs(setting: Setting, seen: Seen) -> list[dict[str, Any]]:
 def search_index(setting: Setting, seen: Seen) -> dict[str, Any]:
     """Labels, and for the most followed accounts their best neighbours, as places in the labels."""
     table = setting.request.table.value
-    found = defaultdict(list)
+    found: dict[int, list[Any]] = defaultdict(list)
     for account, *entry in sorted(seen.neighbors, key=lambda row: (-row[2], -row[3], row[1])):
         found[account].append(entry)
     lists = {account: entries[:SEARCHABLE_NEIGHBORS] for account, entries in found.items()}

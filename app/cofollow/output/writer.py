@@ -20,7 +20,7 @@ from cofollow.spark.frames import binary_frame
 from cofollow.spark.job import Job
 from cofollow.spark.tally import Tally
 from cofollow.storage.hadoop import spark_name
-from cofollow.storage.local import AnyPath
+from cofollow.storage.local import AnyPath, children
 
 FIRST_ROWS = 50
 _ONE_FILE_BYTES = 64 << 20
@@ -89,7 +89,7 @@ def _noted(batch: pa.RecordBatch, written: Written, kind: str) -> pa.RecordBatch
 def _name_files(folder: AnyPath, schema: pa.Schema, kind: str) -> None:
     """Spark names its files .txt, with checksums beside them. Small text becomes one file."""
     parts = []
-    for file in sorted(folder.iterdir(), key=lambda file: (len(file.name), file.name)):
+    for file in children(folder):
         if file.name.startswith("part-") and file.stat().st_size:
             parts.append(file)
         elif file.name != "_SUCCESS":

@@ -121,6 +121,8 @@ def _delimiter(lines: list[str], options: Options, name: str) -> str:
         firsts = Counter(re.findall(r"(?m)^[^\t,;|\n]*([\t,;|])", "\n".join(bare)))
         if signs[0] == "\t" and share["\t"] > 0.5:
             return "\t"
+        if signs == ["\t"] and all(" " in line or "\t" in line for line in bare):
+            return " "  # which takes tabs too
         spaced = sum(bool(re.match(r"-?\d+ +[^\s,;|]", line)) for line in bare)
         if spaced > 0.9 * len(bare) and share[" "] >= max(share.values()):
             return " "

@@ -82,6 +82,7 @@ def frame_source(
     if any(frame.columns.count(column) > 1 for column in shape.names()):
         raise CofollowError(f"{name} has two columns of one name. Select the two that you mean.")
     chosen = frame.select(*("`" + column.replace("`", "``") + "`" for column in shape.names()))
+    chosen = chosen.toDF(*("user", "account")[-len(chosen.columns) :])  # Spark trips on dots
     id_type = options.id_type
 
     def parse(batches: Iterable[pa.RecordBatch], found: Findings) -> Iterator[Rows]:

@@ -75,7 +75,7 @@ def byte_range(raw: IO[bytes], start: int, stop: int) -> Iterator[bytes]:
     """The lines that start in a range of an uncompressed file."""
     raw.seek(max(start - 1, 0))
     at, started = raw.tell(), start == 0
-    while block := raw.read(CHUNK_BYTES):
+    while start < stop and (block := raw.read(CHUNK_BYTES)):
         last = _LINE_END.search(block, max(stop - 1 - at, 0))
         first = None if started else _LINE_END.search(block)
         if started or first:

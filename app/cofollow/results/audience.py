@@ -48,10 +48,10 @@ def refuse_unknown_likes(setting: Setting) -> None:
     ranks = request.table.value.ranks(pa.array(like, ids.TEXT), request.accounts)
     least = max(setting.threshold.chosen.threshold, request.min_count)
     for account in (account for account, rank in zip(like, ranks, strict=True) if rank < 0):
-        cause = f"has fewer than {least:,} followers, or none. Check the ID, or lower the threshold"
-        raise CofollowError(
-            f"--like {quoted(account)} {cause if least > 1 else 'is not an ID that anyone follows'}."
-        )
+        cause = "is not an ID that anyone follows"
+        if least > 1:
+            cause = f"has fewer than {least:,} followers. Check the ID, or lower the threshold"
+        raise CofollowError(f"--like {quoted(account)} {cause}.")
 
 
 def _pull(setting: Setting, counts: RDD[Cells], unit: float) -> tuple[Array, Array]:

@@ -81,9 +81,10 @@ def settle(
     setting.warnings.extend(_warnings(setting))
     if options.command != "stats":
         chosen = threshold.chosen
+        work, disk = plural(load.occurrences, "pair occurrence"), format_size(chosen.disk_bytes)
         job.announce(
-            f"--min-followers {chosen.threshold}: {plural(load.occurrences, 'pair occurrence')} on the "
-            f"{chosen.plan.layout.plan} plan, in at most {format_size(chosen.disk_bytes)} of scratch."
+            f"--min-followers {chosen.threshold}: {work} on the {chosen.plan.layout.plan} plan, "
+            f"in at most {disk} of scratch."
         )
     return setting
 
@@ -109,7 +110,6 @@ def _warnings(setting: Setting) -> list[str]:
                 f"--only-accounts has {plural(len(absent), 'account')} unknown or below the "
                 f"threshold: {', '.join(map(quoted, absent[:5].to_pylist()))}."
             )
-    if setting.names and len(table.ids):
-        if (ids.locate(setting.names.value.ids, table.ids) < 0).all():
-            warnings.append("--names matches no account. Is the ID in its first column?")
+    if setting.names and ids.locate(setting.names.value.ids, table.ids).max(initial=-1) < 0:
+        warnings.append("--names matches no qualifying account. Is the ID in its first column?")
     return warnings

@@ -26,7 +26,7 @@ def scratch_folders(context: SparkContext) -> list[str]:
 
 
 def shipped_files(context: SparkContext) -> list[str]:
-    return list(context._python_includes)
+    return list(context._python_includes or ())
 
 
 def never_spill(records: RDD[Any]) -> None:

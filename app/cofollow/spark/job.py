@@ -20,6 +20,7 @@ from cofollow.units import format_size
 
 BLOCK_OVERHEAD = 300  # bytes of headers, framing and index for each shuffled block
 _SPARKS_OWN_FILES = 20_000
+_LOG = logging.getLogger("cofollow")
 
 
 def on_disk(payload: float, blocks: int = 0) -> int:
@@ -32,13 +33,13 @@ class Job:
         self,
         spark: SparkSession,
         max_disk: int | None = None,
-        announce: Callable[[str], None] = logging.getLogger("cofollow").info,
+        announce: Callable[[str], None] = _LOG.info,
     ) -> None:
         self.spark, self.context = spark, context_of(spark)
         self.max_disk, self.announce = max_disk, announce
         self.memory = internals.worker_memory(self.context)
         self.cores: int = self.context.defaultParallelism
-        master: str = self.context.master
+        master = str(self.context.master)
         self.is_local = master == "local" or master.startswith("local[")
         self._written = _SPARKS_OWN_FILES + ship_package(self.context, self.is_local)
         self._shuffles: list[Tally] = []

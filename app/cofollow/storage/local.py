@@ -51,9 +51,14 @@ def data_files(path: AnyPath, location: str) -> list[AnyPath]:
     return list(files.values())
 
 
+def children(folder: AnyPath) -> list[AnyPath]:
+    found: list[AnyPath] = [*folder.iterdir()]
+    return sorted(found, key=str)
+
+
 def _walk(path: AnyPath) -> Iterator[AnyPath]:
     if path.is_dir():
-        for child in sorted(path.iterdir(), key=str):
+        for child in children(path):
             if not _MARKERS.fullmatch(child.name):
                 yield from _walk(child)
     elif isinstance(path, Path) and not path.is_file():

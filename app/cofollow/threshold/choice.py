@@ -78,9 +78,11 @@ def _lowest_possible(model: CostModel) -> int:
         if options.max_disk is None:
             if least_work <= _occurrence_budget(options):
                 return rung
-        elif fits_in_worker(model.job, model.followers, rung):
-            if model.at(rung, least_work).disk_bytes <= options.max_disk:
-                return rung
+        elif (
+            fits_in_worker(model.job, model.followers, rung)
+            and model.at(rung, least_work).disk_bytes <= options.max_disk
+        ):
+            return rung
     return ladder[-1]
 
 
