@@ -35,6 +35,8 @@ def read(tmp_path):
         ('"1","10"\n"1", "20"\n2,"10"\n', {}),
         ("# a graph\n% of follows, 2 columns\n#\n1\t10\n1\t20\n2\t10\n", {}),
         ("\n\n1,10\n\n,\n1,20\n  \n2,10\n", {}),
+        ("1,10\n\n1,20\n2,10\n1,10\n2,10\n", {}),
+        ('{"user":1,"items":[10,20]}\r{"user":2,"items":[10]}\r', {}),
         ("user,account\n1,10\n1,20\n2,10\n", {}),
         ("When;Product ID;USER_ID\nx;10;1\ny;20;1\n;10;2\n", {}),
         ("user,account\n1,10\n1,20\nUser,Account\n2,10\n", {}),
@@ -144,6 +146,11 @@ def test_a_change_of_form_below_the_sample_stops_the_run(read, start, late, opti
         read(start * 40_000 + late, **options)
 
 
+def test_one_mangled_number_among_integers_is_pointed_out(tmp_path):
+    (tmp_path / "f.csv").write_text("1,10\n" * 20 + "1,1.2E+15\n")
+    assert '"1.2E+15" is not' in read_alone(tmp_path / "f.csv")[1].doubts()[0]
+
+
 def test_skipping_loses_only_the_bad_rows(tmp_path):
     (tmp_path / "f.csv").write_text('1,10\n9,"open\n1,20\n8,\n2,10\n')
     follows, found = read_alone(tmp_path / "f.csv", skip_bad_rows=True)
@@ -177,6 +184,7 @@ def test_an_endless_line_is_refused_at_the_limit():
         'ID,Name,Kind\n1,"Big ""Hits"", Live",x\n2,Plain,y\n',
         '1\tBig "Hits", Live\t\n2\t"Plain"\n',
         '# names\nname;id\n"Big ""Hits"", Live";1\n\nPlain;2',
+        'sep=,\nMy names,\nid,name\n1,"Big ""Hits"", Live"\n2,Plain\n',
         '1 Big "Hits", Live\r\n2 Plain\r\n',
     ],
 )

@@ -15,7 +15,7 @@ def test_show_on_pairs(command, tmp_path, monkeypatch):
     source, output = write_edges(tmp_path / "f.csv", F_EDGES), str(tmp_path / "out")
     cuts = ("--min-followers", 2, "--min-count", 2)
     command("pairs", source, output, *cuts, "--names", tmp_path / "names.csv")
-    assert "Alpha (a) c (b) 3 3.819" in words(show(output, [], [], 10))
+    assert "Alpha c 3 3.819" in words(show(output, [], [], 10))
     assert words(show(output, ["Alpha"], [], 10))[2:] == ["c (b) 3 3 3.819", "c 3 2 0"]
     assert '"c" is an ID, shown here, and also the name of b' in show(output, ["c"], [], 10)
     explained = words(show(output, ["b", "a"], [], 10))

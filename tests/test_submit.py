@@ -117,7 +117,8 @@ def test_sigkill_at_each_phase_and_then_the_next_run_works(finished, heavy, tmp_
     for phase, victim in {**victims, "Counting pairs": "all"}.items():
         run = Running(*words).until(phase)
         (jvm,) = psutil.Process(run.process.pid).children()
-        driver = next(child for child in jvm.children() if "main.py" in " ".join(child.cmdline()))
+        pythons = [child for child in jvm.children() if child.name().startswith("python")]
+        driver = min(pythons, key=lambda child: child.create_time())
         group = -run.process.pid
         os.kill({"launcher": -group, "JVM": jvm.pid, "driver": driver.pid, "all": group}[victim], 9)
         run.end()

@@ -24,9 +24,17 @@ CHOICES = {
     "format": ("parquet", "csv", "mahout"),
 }
 
-TEXT_OPTIONS = ("delimiter", "header", "encoding")
+TEXT_OPTIONS = ("delimiter", "header")
 READING_OPTIONS = (
-    *("layout", *TEXT_OPTIONS, "user_column", "account_column", "id_type", "skip_bad_rows"),
+    *(
+        "layout",
+        *TEXT_OPTIONS,
+        "encoding",
+        "user_column",
+        "account_column",
+        "id_type",
+        "skip_bad_rows",
+    ),
     *("separate_ids", "drop_self_follows", "max_follows"),
 )
 THRESHOLD_OPTIONS = ("min_followers", "top_accounts", "percentile", "max_occurrences", "max_disk")

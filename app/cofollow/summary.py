@@ -81,7 +81,7 @@ def phase_table(phases: list[Facts]) -> Table:
 
 def strongest_table(run: Facts, length: int) -> Table:
     rows = [
-        [label(pair, "account_a"), label(pair, "account_b"), pair["count"], pair["llr"]]
+        [name_or_id(pair, "account_a"), name_or_id(pair, "account_b"), pair["count"], pair["llr"]]
         for pair in run["strongest_pairs"][:length]
     ]
     return Table(["account", "account", "count", "llr"], rows, text_columns=(0, 1))
@@ -123,6 +123,10 @@ def rows_table(rows: list[Facts]) -> Table:
 def label(row: Facts, column: str) -> str:
     name, key = row.get(f"{column}_name"), _short(str(row[column]))
     return f"{_short(name)} ({key})" if name else key
+
+
+def name_or_id(row: Facts, column: str) -> str:
+    return _short(row.get(f"{column}_name") or str(row[column]))
 
 
 def outcome_lines(run: Facts) -> list[str]:

@@ -1,5 +1,6 @@
 """`cofollow` and submit.sh: check what can be checked, then run spark-submit and watch over it."""
 
+import io
 import os
 import signal
 import subprocess
@@ -33,6 +34,8 @@ _JAVA_OPTIONS = ("spark.driver.defaultJavaOptions", "spark.driver.extraJavaOptio
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:

@@ -8,7 +8,7 @@ import numpy as np
 from cofollow.reading import ids
 from cofollow.results.highlights import SEARCHABLE_NEIGHBORS, Seen
 from cofollow.results.setting import Setting
-from cofollow.summary import label
+from cofollow.summary import label, name_or_id
 
 
 def strongest_pairs(setting: Setting, seen: Seen) -> list[dict[str, Any]]:
@@ -50,7 +50,7 @@ def search_index(setting: Setting, seen: Seen) -> dict[str, Any]:
 
 def head_labels(setting: Setting, size: int) -> list[str]:
     accounts = _accounts(setting, setting.request.table.value.place_of[:size].tolist())
-    return [label(account, "account") for account in accounts.values()]
+    return [name_or_id(account, "account") for account in accounts.values()]
 
 
 def _accounts(setting: Setting, places: list[int]) -> dict[int, dict[str, Any]]:

@@ -20,7 +20,7 @@ from cofollow.reading.text import parse_text
 from cofollow.storage.local import AnyPath
 
 _SAMPLE_BYTES = 1 << 17
-_JSON = re.compile(r'\s*(\{\s*("|$)|\[\s*([{\["]|$))', re.MULTILINE)
+_JSON = re.compile(r'\s*((#|//|```).*\s+)*(\{\s*("|$)|\[\s*([{\["]|$))', re.MULTILINE)
 
 
 @dataclass(frozen=True)

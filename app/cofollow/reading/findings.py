@@ -29,6 +29,7 @@ class Findings:
     examples: dict[str, tuple[str, str]] = field(default_factory=dict)
     text_users: bool = False
     text_accounts: bool = False
+    odd_id: str | None = None  # one that is not an integer, among many that are
     failure: str | None = None  # a fault that no skipping can mend
 
     def note_bad(self, reason: str, count: int, file: str, example: str) -> None:
@@ -45,6 +46,7 @@ class Findings:
                 whole.note_bad(reason, count, *part.examples[reason])
             whole.text_users |= part.text_users
             whole.text_accounts |= part.text_accounts
+            whole.odd_id = whole.odd_id or part.odd_id
             whole.failure = whole.failure or part.failure
         return whole
 
@@ -52,6 +54,14 @@ class Findings:
         return [
             {"reason": reason, "rows": self.bad[reason], "file": file, "example": example}
             for reason, (file, example) in self.examples.items()
+        ]
+
+    def doubts(self) -> list[str]:
+        if self.odd_id is None:
+            return []
+        return [
+            f"Nearly all IDs are integers, but {quoted(self.odd_id)} is not, so its column is text. "
+            "--id-type integer makes such rows bad rows, and --id-type text accepts them."
         ]
 
     def check(self, source: str, skip_bad_rows: bool) -> None:

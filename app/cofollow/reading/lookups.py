@@ -15,13 +15,13 @@ from cofollow.errors import CofollowError
 from cofollow.options import Options
 from cofollow.reading import columns, ids, streams
 from cofollow.reading.files import is_parquet
+from cofollow.reading.sniffing import COMMENT
 from cofollow.spark.job import Job
 from cofollow.storage.hadoop import resolve
 from cofollow.storage.local import data_files
 from cofollow.units import format_size, quoted
 
 LARGEST_LOOKUP = 256_000_000
-_COMMENT = re.compile(r'"?[#%]([\s,;|]|$)')
 _ID_HEADING = re.compile(r"(?i)(node|vertex)?[ _]?ids?")
 
 
@@ -91,7 +91,7 @@ def _typed_rows(table: pa.Table, name: str, named: bool) -> list[list[str]]:
 def text_rows(text: str, name: str, named: bool) -> list[list[str]]:
     """Rows below any comments, title and header. A missed header is only an unknown ID."""
     lines = re.split(r"\r\n?|\n", text.replace("\ufeff", ""))
-    while lines and (_COMMENT.match(lines[0].lstrip()) or not lines[0].strip()):
+    while lines and (COMMENT.match(lines[0].lstrip()) or not lines[0].strip()):
         lines.pop(0)
     sample = [re.sub(r'"[^"\t]*"', "q", line.strip(" ")) for line in lines[:1000] if line.strip()]
     delimiter = _delimiter(sample, named)
@@ -110,6 +110,11 @@ def text_rows(text: str, name: str, named: bool) -> list[list[str]]:
         cells = [[_unquoted(line.strip())] for line in lines]
     rows = [[cell.strip() for cell in row] for row in cells if row and row[0].strip()]
     rows = [row for row in rows if len(row) > named]
+    for index, row in enumerate(rows[:10]):
+        if _is_id_heading(row[0]) and not any(any(above[1:]) for above in rows[:index]):
+            is_title = named or all(" " in above[0] for above in rows[:index])
+            rows = rows[index * is_title :]
+            break
     if rows and named and _is_id_heading(rows[0][1]) and "name" in rows[0][0].lower():
         return [[row[1], row[0]] for row in rows[1:]]
     has_header = len(rows) > 1 and _is_id_heading(rows[0][0])

@@ -14,7 +14,7 @@ from cofollow.units import quoted
 _SIGNS = "\t,;|"
 _LONGEST_TITLE = 10
 _SAMPLE_ROWS = 2000
-_COMMENT = re.compile(r'"?[#%]([\s,;|]|$)|sep=.$')
+COMMENT = re.compile(r'"?[#%]([\s,;|]|$)|sep=.$')
 _EMPTY = re.compile(r'[\s,;|"]*')
 _QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
 _INTEGER = re.compile(r"-?\d+")
@@ -49,7 +49,7 @@ def _numbered_rows(sample: str, delimiter: str | None) -> list[tuple[int, str]]:
     for number, line in enumerate(physical):
         if number < resume or _EMPTY.fullmatch(line.replace(delimiter or ",", ",")):
             continue
-        if not rows and _COMMENT.match(line.lstrip().replace(delimiter or ",", ",")):
+        if not rows and COMMENT.match(line.lstrip().replace(delimiter or ",", ",")):
             continue
         if re.search(r'(?<![^\s,;|])"', _QUOTED.sub("q", line)):  # a line break within quotes?
             for stop in range(number + 2, min(number + 100, len(physical) + 1)):
@@ -167,7 +167,7 @@ def _unknown_header(
         headings = [cell for cell in first if len(cell) > 2 and columns.is_heading(cell)]
         again = {cell for row in rows[1:] for cell in row}
         gaps = [after - before for before, after in zip(numbers, numbers[1:50], strict=False)]
-        set_apart = len(gaps) > 2 and gaps[0] > max(gaps[1:])
+        set_apart = len(first) == 1 and len(gaps) > 2 and gaps[0] > max(gaps[1:])
         titled = len(first) == 1 and len(first[0].split()) > 2 and options.layout == "lists"
         if not again & set(first) and (
             words_over_numbers or numbered or headings or set_apart or titled

@@ -47,6 +47,8 @@ def file_source(job: Job, location: str, options: Options) -> Source:
     root = resolve(job.context, location)
     paths = data_files(root, location)
     remote = [path for path in paths if isinstance(path, HadoopPath)]
+    for hidden in (path for path in remote if path.name.startswith(("_", "."))):
+        raise CofollowError(f"{hidden}: Spark skips remote files named like this. Rename it.")
     if remote and is_parquet(remote[0], str(remote[0])):
         frame = job.spark.read.parquet(*(path.literal() for path in remote))
         return frame_source(frame, options, location, "Parquet")
@@ -159,9 +161,6 @@ def _remote_tasks(
                 yield from file.parse(chunks, not start, False, found)
 
     reader = job.spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
-    hidden = [file.name for file in files if Path(file.path).name.startswith(("_", "."))]
-    if hidden:
-        raise CofollowError(f"{hidden[0]}: Spark skips remote files named like this. Rename it.")
     if multiline or not all(file.is_splittable() for file in files):
         frame = reader.format("binaryFile").load(literals)
         return frame.select("_metadata.file_path", "content").rdd, parse_whole

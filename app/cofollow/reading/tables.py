@@ -1,6 +1,7 @@
 """Read typed rows into follows: Parquet, DataFrames and JSON Lines."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -60,7 +61,7 @@ def shape_of(schema: pa.Schema, options: Options, name: str) -> Shape:
 
 
 def json_shape(sample: str, options: Options, name: str) -> Shape:
-    first = sample.lstrip().split("\n", 1)[0]
+    first = re.split(r"[\r\n]", sample.lstrip(), maxsplit=1)[0]
     try:
         record = dict(json.loads(first).items())
     except (ValueError, AttributeError, RecursionError):

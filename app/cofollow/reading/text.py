@@ -91,7 +91,8 @@ class _Chunk:
         else:
             lengths = np.diff(np.searchsorted(accounts, split.row_starts))[self.good]
         users = user[self.good] if layout != "baskets" else user[:0]
-        return Rows(self._ids(users, values, plain), lengths, self._ids(accounts, values, plain))
+        users, accounts = (self._ids(chosen, values, plain) for chosen in (users, accounts))
+        return Rows(users, lengths, accounts)
 
     def _edge_accounts(self) -> Array:
         dialect = self.dialect
@@ -168,4 +169,7 @@ class _Chunk:
             return ids.to_arrow(values[chosen])
         split = self.split
         spans = split.starts[chosen], split.ends[chosen], split.in_quotes[chosen]
-        return ids.from_bytes(*fields.copy_spans(self.text, *spans))
+        words = ids.from_bytes(*fields.copy_spans(self.text, *spans))
+        if plain[chosen].mean() > 0.9:  # a stray header, or a spreadsheet's 1.2E+15
+            self.found.odd_id = words[int(plain[chosen].argmin())].as_py()
+        return words

@@ -95,7 +95,7 @@ def _warnings(setting: Setting) -> list[str]:
         setting.request.table.value,
         setting.request.only,
     )
-    warnings = []
+    warnings = setting.follows.found.doubts()
     if not chosen.row["accounts"]:
         warnings.append(
             f"No account has {chosen.threshold:,} followers. "
