@@ -76,7 +76,7 @@ class Bench:
         _print([self._ours("similar", threshold, cores=cores) for cores in (self.cores, 1)])
 
     def recommend(self, threshold: int) -> None:
-        lists = self._ours("similar", threshold, "--top", "500", "--score", "rp3")
+        lists = self._ours("similar", threshold, "--top", "500")
         _print([lists, self._ours("recommend", threshold)])
 
     def scale(self, threshold: int) -> None:

@@ -60,8 +60,8 @@ class Findings:
         if self.odd_id is None:
             return []
         return [
-            f"Nearly all IDs are integers, but {quoted(self.odd_id)} is not, so its column is text. "
-            "--id-type integer makes such rows bad rows, and --id-type text accepts them."
+            f"Nearly all IDs are integers, but {quoted(self.odd_id)} is not, so its column is "
+            "text. --id-type integer makes such rows bad rows, and --id-type text accepts them."
         ]
 
     def check(self, source: str, skip_bad_rows: bool) -> None:
