@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 import cofollow
 from cofollow.cli.arguments import parse_job
 from cofollow.cli.commands import run_command
-from support import ROOT
+from support import QUICK_SPARK, ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,20 +20,11 @@ os.environ["PYTHONPATH"] = str(ROOT / "app")
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["COFOLLOW_VENV"] = sys.prefix
 
-_FOR_TESTS = {
-    "spark.ui.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
-    "spark.sql.shuffle.partitions": "3",
-    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-    "spark.python.unix.domain.socket.enabled": "true",
-    "spark.python.daemon.module": "cofollow.spark.daemon",
-    "spark.log.level": "OFF",
-    "spark.hadoop.fs.viewfs.mounttable.remote.linkFallback": "file:///",
-}
+_REMOTE_MOUNT = {"spark.hadoop.fs.viewfs.mounttable.remote.linkFallback": "file:///"}
 
 
 def _start(extra):
-    chosen = {**cofollow.spark_defaults(), **_FOR_TESTS, **extra}
+    chosen = {**cofollow.spark_defaults(), **QUICK_SPARK, **_REMOTE_MOUNT, **extra}
     return SparkSession.builder.master("local[2]").config(map=chosen).getOrCreate()
 
 

@@ -15,6 +15,15 @@ SUBMIT = ROOT / "submit.sh"
 EXAMPLE = ROOT / "examples" / "follows.csv"
 NAMES = ROOT / "examples" / "names.tsv"
 EXAMPLE_PAIRS = 739
+QUICK_SPARK = {
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.shuffle.partitions": "3",
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.python.unix.domain.socket.enabled": "true",
+    "spark.python.daemon.module": "cofollow.spark.daemon",
+    "spark.log.level": "OFF",
+}
 
 
 def public(name):

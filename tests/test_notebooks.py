@@ -4,11 +4,13 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from support import ROOT
+from support import QUICK_SPARK, ROOT
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("notebooks/*.ipynb")))
-def test_the_notebook_runs_and_draws_a_picture(name, tmp_path):
+def test_the_notebook_runs_and_draws_a_picture(name, tmp_path, monkeypatch):
+    quick = " ".join(f"--conf '{key}={value}'" for key, value in QUICK_SPARK.items())
+    monkeypatch.setenv("PYSPARK_SUBMIT_ARGS", f"{quick} pyspark-shell")
     for folder in ("notebooks", "examples"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     notebook = nbformat.read(tmp_path / "notebooks" / name, as_version=4)

@@ -86,6 +86,11 @@ def test_baskets(read, text):
     assert read(text, layout="baskets") == BASKETS
 
 
+def test_a_header_over_baskets_costs_no_basket(read):
+    assert read("items\nwhole milk,tea,jam\ntea\n", layout="baskets", header=True) == BASKETS
+    assert len(read("whole milk,tea\ncart,book\n", layout="baskets")) == 4
+
+
 def test_odd_ids_are_ids(read):
     text = '#python,NA\nnull,"a,""b"""\n007,-0\n" x ",None\n"#",%d\n'
     expected = {("#python", "NA"), ("null", 'a,"b"'), ("007", "-0"), (" x ", "None"), ("#", "%d")}

@@ -45,6 +45,16 @@ def test_audience_equals_brute_force(frame, score, plan):
     assert rows(found) == [(n, user, pytest.approx(totals[user])) for n, user in enumerate(best, 1)]
 
 
+def test_many_tiny_shards_in_one_task_give_each_user_one_list(spark, frame, worker_memory):
+    edges = frame(sorted(random_edges(6, users=90, follows=500, spell=str))).coalesce(1)
+    expected = rows(cofollow.recommend(edges, top=2))
+    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 80)
+    worker_memory(4_000)
+    found = rows(cofollow.recommend(edges, top=2))
+    spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
+    assert found == expected
+
+
 def test_audience_names_an_account_that_it_cannot_use(follows):
     with pytest.raises(cofollow.CofollowError, match='--like "99" is not an ID'):
         cofollow.audience(follows(random_edges(1)), 99)

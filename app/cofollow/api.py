@@ -10,13 +10,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cofollow import pipeline
 from cofollow.errors import CofollowError
+from cofollow.evaluation import compare_models
 from cofollow.options import COMMAND_OPTIONS, READING_OPTIONS, Options, make_options
 from cofollow.reading import ids
 from cofollow.reading.follows import Follows, load_follows, without_unwanted
 from cofollow.reading.shard import Shard
 from cofollow.reading.source import file_source, frame_source
-from cofollow.results.evaluate import METRICS_SCHEMA
 from cofollow.results.facts import run_facts
+from cofollow.results.metrics import METRICS_SCHEMA
 from cofollow.results.setting import ResultTable, Setting, as_type
 from cofollow.spark.frames import frame_of
 from cofollow.spark.job import Job
@@ -108,7 +109,7 @@ def evaluate(follows: DataFrame, **options: Any) -> DataFrame:
     test = None
     if checked.test is not None:
         test = _load(job, checked.test, replace(checked, max_follows=None))
-    setting, rows = pipeline.compare_models(job, loaded, test, checked, watch=False)
+    setting, rows = compare_models(job, loaded, test, checked, watch=False)
     _warn(setting.warnings)
     return job.spark.createDataFrame(pa.Table.from_pylist(rows, METRICS_SCHEMA))
 

@@ -6,6 +6,7 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 
 ZIP_NAME = "cofollow-package.zip"
+LAUNCHER_PID = "COFOLLOW_LAUNCHER_PID"  # set where the launcher has placed all of these
 _PACKAGE = Path(__file__).resolve().parent
 _IN_CHECKOUT = {"main.py": "app/main.py", "spark-defaults.conf": "conf/spark-defaults.conf"}
 

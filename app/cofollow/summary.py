@@ -1,5 +1,6 @@
 """A run in words and small tables, from the facts that run.json holds."""
 
+import textwrap
 from typing import Any
 
 from cofollow.tabulate import Table
@@ -149,7 +150,8 @@ def summary(run: Facts) -> str:
         parts.append("The cost of pairs (* marks the recommended row):\n" + cost_table(run).text())
     parts.append("\n".join(plan_lines(run)))
     settings = " ".join(f"{key}={value}" for key, value in run["settings"].items())
-    parts.append(f"{phase_table(run['phases']).text()}\nSettings: {settings}")
+    settings = textwrap.fill(f"Settings: {settings}", 100, subsequent_indent="  ")
+    parts.append(f"{phase_table(run['phases']).text()}\n\n{settings}")
     if command == "evaluate":
         parts.append(metrics_table(run).text())
     elif command in ("recommend", "audience") and run["first_rows"]:

@@ -13,6 +13,7 @@ from cofollow.cli.arguments import Invocation
 from cofollow.cli.messages import PROGRESS, RESULT, say
 from cofollow.defaults import dead_key_warnings, settings_in_effect
 from cofollow.errors import CofollowError
+from cofollow.evaluation import compare_models
 from cofollow.options import Options
 from cofollow.output import writer
 from cofollow.output.formats import refuse_unless_mahout_holds
@@ -87,7 +88,7 @@ def _compute(job: Job, invocation: Invocation, folder: AnyPath | None) -> tuple[
             return setting, {"rows": setting.followers.histogram.accounts_from(1)}
         return setting, _write(setting, table, folder)
     test = _read(job, options.test, replace(options, max_follows=None)) if options.test else None
-    setting, metrics = pipeline.compare_models(job, follows, test, options, watch=True)
+    setting, metrics = compare_models(job, follows, test, options, watch=True)
     if folder:
         writer.write_batch(qualifying_accounts(setting), folder / "accounts", options.format)
     return setting, {"rows": len(metrics), "metrics": metrics}

@@ -13,8 +13,9 @@ from typing import Any
 
 import psutil
 
+from cofollow.bundle import LAUNCHER_PID
 from cofollow.cli.arguments import Invocation, parse_job
-from cofollow.cli.messages import ERROR, FAULT, LAUNCHER_PID, SCRATCH_FOLDERS, explain_fault, say
+from cofollow.cli.messages import ERROR, FAULT, SCRATCH_FOLDERS, explain_fault, say
 from cofollow.errors import CofollowError
 from cofollow.spark.daemon import prefer_installed_pyspark, start_numba
 from cofollow.units import printable

@@ -44,14 +44,16 @@ def find_java() -> Path:
 class QuickStart:
     """Flags for a local JVM, with a class-data archive that the first run saves as it exits."""
 
-    def __init__(self, java: Path, spark_home: Path) -> None:
+    def __init__(self, java: Path, spark_home: Path, may_save: bool = False) -> None:
         stamps = [(str(path), path.stat().st_mtime_ns) for path in (java, spark_home / "jars")]
         name = hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]
         self._archive = cache_folder() / f"classes-{name}.jsa"
         self._unfinished = self._archive.with_suffix(f".{os.getpid()}.part")
         with suppress(OSError):
             cache_folder().mkdir(parents=True, exist_ok=True)
-        self.is_saving = not self._archive.exists() and os.access(cache_folder(), os.W_OK)
+        self.is_saving = (
+            may_save and not self._archive.exists() and os.access(cache_folder(), os.W_OK)
+        )
 
     def flags(self) -> str:
         if self.is_saving:

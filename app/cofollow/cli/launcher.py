@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from cofollow.bundle import bundled, write_zip
+from cofollow.bundle import LAUNCHER_PID, bundled, write_zip
 from cofollow.cli import messages
 from cofollow.cli.arguments import Invocation, parse_job, parse_show
 from cofollow.cli.java import QuickStart, find_java
@@ -67,7 +67,7 @@ def _launch(invocation: Invocation, submission: Submission, arguments: list[str]
     java, home = find_java(), spark_home()
     environment = {**os.environ, **python_environment(submission), "SPARK_HOME": str(home)}
     if submission.driver_is_here:
-        environment[messages.LAUNCHER_PID] = str(os.getpid())
+        environment[LAUNCHER_PID] = str(os.getpid())
     defaults, forced = {"spark.app.name": f"cofollow {arguments[0]}"}, {}
     quick = None
     with ExitStack() as cleanup:
@@ -77,7 +77,7 @@ def _launch(invocation: Invocation, submission: Submission, arguments: list[str]
             scratch = cleanup.enter_context(own_scratch(submission.settings.get("spark.local.dir")))
             environment["SPARK_LOCAL_DIRS"] = environment[messages.SCRATCH_FOLDERS] = scratch
             if not any(key in submission.settings for key in _JAVA_OPTIONS):
-                quick = QuickStart(java, home)
+                quick = QuickStart(java, home, may_save=bool(invocation.output))
                 cleanup.enter_context(quick.saving())
                 defaults["spark.driver.defaultJavaOptions"] = quick.flags()
         else:
@@ -93,7 +93,7 @@ def _launch(invocation: Invocation, submission: Submission, arguments: list[str]
                 file=sys.stderr,
             )
         status = _supervise(command, environment, submission.shows_log, cleanup.callback)
-        if quick and is_saving and not status and invocation.output:
+        if quick and is_saving and not status:
             quick.keep()
         return status
 

@@ -4,7 +4,8 @@ import os
 import re
 import sys
 
-LAUNCHER_PID = "COFOLLOW_LAUNCHER_PID"
+from cofollow.bundle import LAUNCHER_PID
+
 SCRATCH_FOLDERS = "COFOLLOW_SCRATCH_FOLDERS"
 # These let the launcher tell our lines from Spark's log, and stdout from stderr.
 RESULT, PROGRESS, ERROR, FAULT = "\x1eR", "\x1eP", "\x1eE", "\x1eF"

@@ -80,8 +80,8 @@ def spark_home() -> Path:
     assert package
     assert package.origin
     home = Path(os.environ.get("SPARK_HOME") or Path(package.origin).parent)
-    if not (home / "bin" / "spark-submit").exists():
-        raise CofollowError(f"{home} holds no Spark. Correct SPARK_HOME, or unset it.")
+    if not any(home.glob("jars/spark-core_*-4.*.jar")):
+        raise CofollowError(f"{home} holds no Spark 4. Correct SPARK_HOME, or unset it.")
     return home
 
 
@@ -125,14 +125,13 @@ def read_submission(options: list[tuple[str, ...]]) -> Submission:
 
 
 def python_environment(submission: Submission) -> dict[str, str]:
-    """Our own Python, unless the user chose one. Other machines will not have its path."""
+    """Our own Python has the packages. Only a cluster's user knows its path on other machines."""
     environment = {"PYTHONIOENCODING": "utf-8:backslashreplace"}
     if submission.driver_is_here:
         environment["PYSPARK_DRIVER_PYTHON"] = sys.executable
-        if submission.is_local or not submission.settings.get("spark.master", "").startswith(
-            ("yarn", "k8s")
-        ):
-            environment["PYSPARK_PYTHON"] = os.environ.get("PYSPARK_PYTHON", sys.executable)
+    standalone = submission.settings.get("spark.master", "").startswith(("spark:", "local-"))
+    if submission.is_local or (standalone and "PYSPARK_PYTHON" not in os.environ):
+        environment["PYSPARK_PYTHON"] = sys.executable
     return environment
 
 

@@ -47,6 +47,8 @@ def check_output(output: AnyPath, inputs: Iterable[AnyPath], overwrite: bool) ->
         return
     if not output.is_dir():
         raise CofollowError(f"OUTPUT {output} is a file, and a result is a folder.")
+    if isinstance(output, Path) and output.resolve().is_mount():
+        raise CofollowError(f"OUTPUT {output} is a mount point. Name a folder inside it.")
     if not any(output.iterdir()):
         return
     if read_run(output) is None:

@@ -53,16 +53,21 @@ def concat(parts: Sequence[pa.Array]) -> pa.Array:
     return pa.concat_arrays([part.cast(kind) for part in parts])
 
 
-def encode(ids: pa.Array) -> tuple[pa.Array, Array]:
+def encode(ids: pa.Array, sort_text: bool = False) -> tuple[pa.Array, Array]:
     """The set of IDs, and each entry's place in it."""
     encoded = ids.dictionary_encode()
     distinct, places = encoded.dictionary, to_numpy(encoded.indices)
-    if ids.type == TEXT:
+    if ids.type == TEXT and not sort_text:
         return distinct, places
-    order = np.argsort(to_numpy(distinct))
+    order = sort_order(distinct)
     sorted_place = np.empty(len(order), np.int32)
     sorted_place[order] = np.arange(len(order))
     return take(distinct, order), sorted_place[places]
+
+
+def sort_order(ids: pa.Array) -> Array:
+    """Integers by value, and text by code point."""
+    return np.argsort(to_numpy(ids)) if ids.type == INTEGER else to_numpy(pc.sort_indices(ids))
 
 
 def locate(known: pa.Array, wanted: pa.Array) -> Array:

@@ -15,14 +15,14 @@ from cofollow.errors import CofollowError
 from cofollow.options import Options
 from cofollow.reading import columns, ids, streams
 from cofollow.reading.files import is_parquet
-from cofollow.reading.sniffing import COMMENT
+from cofollow.reading.sample import COMMENT
 from cofollow.spark.job import Job
 from cofollow.storage.hadoop import resolve
 from cofollow.storage.local import data_files
 from cofollow.units import format_size, quoted
 
 LARGEST_LOOKUP = 256_000_000
-_ID_HEADING = re.compile(r"(?i)(node|vertex)?[ _]?ids?")
+_ID_HEADING = re.compile(r"(?i)(node|vertex)?[ _]?ids?|(user|account|item|product)s?")
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,8 @@ def text_rows(text: str, name: str, named: bool) -> list[list[str]]:
 
 
 def _is_id_heading(cell: str) -> bool:
-    is_id = columns.is_heading(cell) and len(cell) > 2 and "name" not in cell.lower()
+    """Fewer words than in a header of follows, as "book" alone could well be an ID."""
+    is_id = columns.is_heading(cell) and cell.lower().endswith(("id", "code", "key", "sku"))
     return is_id or bool(_ID_HEADING.fullmatch(cell))
 
 

@@ -31,7 +31,8 @@ def take_census(job: Job, shards: RDD[Shard], baskets: bool) -> Census:
     """Also runs the read itself."""
     if baskets:
         return Census(shards.count(), np.empty(0, np.int64))
-    buckets = shards.getNumPartitions()
+    tasks = shards.getNumPartitions()
+    buckets = max(min(tasks, job.cores), tasks // 8)
 
     def hashes_by_bucket(shard: Shard) -> Iterator[tuple[int, bytes]]:
         hashes = np.sort(_hashes(shard))
@@ -45,7 +46,7 @@ def take_census(job: Job, shards: RDD[Shard], baskets: bool) -> Census:
         few = len(split) <= min(_MOST_NAMED // buckets, len(hashes) // 2)
         return len(blocks), split if few else None
 
-    if buckets == 1 and shards.count() <= 1:
+    if tasks == 1 and shards.count() <= 1:
         return Census(1, np.empty(0, np.int64))
     gathered = job.gather(shards.flatMap(hashes_by_bucket), buckets, "Finding repeated users")
     found = gathered.values().map(find_split).collect()

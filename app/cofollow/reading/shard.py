@@ -27,7 +27,10 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Shard:
-    """Every user and account in it has a follow. The key is unique within a run."""
+    """Every user and account in it has a follow. The key is unique within a run.
+
+    Users are sorted, so a shard that Spark computes again numbers them as before.
+    """
 
     key: ShardKey
     users: pa.Array
@@ -91,7 +94,7 @@ def merge_shards(key: ShardKey, packed: Sequence[PackedShard]) -> Shard:
         nothing = np.empty(0, np.int64)
         return Shard(key, ids.to_arrow(nothing), ids.to_arrow(nothing), Lists.of(nothing, nothing))
     user_sets = [ids.unpack_ids(users) for users, _, _ in packed]
-    users, user_places = ids.encode(ids.concat(user_sets))
+    users, user_places = ids.encode(ids.concat(user_sets), sort_text=True)
     places, accounts = [], []
     first = 0
     for own_users, (_, own_accounts, keys) in zip(user_sets, packed, strict=True):
@@ -108,7 +111,7 @@ def _from_rows(key: ShardKey, batches: list[Rows]) -> Shard:
     users = ids.concat([rows.users for rows in batches])
     if not lengths.all():
         users, lengths = ids.take(users, np.flatnonzero(lengths)), lengths[lengths > 0]
-    users, places = ids.encode(users)
+    users, places = ids.encode(users, sort_text=True)
     accounts = [rows.accounts for rows in batches]
     batches.clear()
     return _from_follows(key, users, np.repeat(places, lengths), accounts)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -136,6 +137,7 @@ def _local_tasks(job: Job, files: list[InputFile], multiline: bool) -> tuple[RDD
         for file, start, stop in (span for group in own_groups for span in group):
             yield from file.read(start, stop, multiline, found)
 
+    job.charge(len(pickle.dumps(groups)))
     return job.context.parallelize(groups, len(groups)), parse
 
 

@@ -5,13 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import RDD
 
-from cofollow.errors import CofollowError
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.jit import Array
 from cofollow.reading import ids
 from cofollow.reading.shard import Shard
 from cofollow.results.setting import Columns, ResultTable, Setting
-from cofollow.units import quoted
 
 _Scored = tuple[pa.Array, Array]
 
@@ -41,17 +39,6 @@ def audience_table(setting: Setting, counts: RDD[Cells]) -> ResultTable:
     blocks = setting.job.context.parallelize([best], 1)
     fields = {"rank": pa.int32(), "user": "user", "score": pa.float64()}
     return setting.table("audience", blocks, fields, fill)
-
-
-def refuse_unknown_likes(setting: Setting) -> None:
-    request, like = setting.request, setting.options.like
-    ranks = request.table.value.ranks(pa.array(like, ids.TEXT), request.accounts)
-    least = max(setting.threshold.chosen.threshold, request.min_count)
-    for account in (account for account, rank in zip(like, ranks, strict=True) if rank < 0):
-        cause = "is not an ID that anyone follows"
-        if least > 1:
-            cause = f"has fewer than {least:,} followers. Check the ID, or lower the threshold"
-        raise CofollowError(f"--like {quoted(account)} {cause}.")
 
 
 def _pull(setting: Setting, counts: RDD[Cells], unit: float) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from cofollow.kernels.suggesting import Candidates, offer_candidates
 from cofollow.reading import ids
 from cofollow.reading.shard import Shard
 from cofollow.results.setting import Columns, ResultTable, Setting
+from cofollow.spark.internals import one_per_batch
 from cofollow.spark.shuffle import each_with_all, gather
 from cofollow.units import plural, quoted
 
@@ -88,7 +89,8 @@ def suggest(setting: Setting, shards: RDD[Shard], lists: RDD[Neighbors]) -> RDD[
         for _, own_records in groupby(records, whose):
             yield from suggest_for(latest[1], latest[0], own_records)
 
-    return each_with_all(slices, shards, gather(parts, groups)).mapPartitions(suggest_task)
+    tasks = each_with_all(slices, one_per_batch(shards), gather(parts, groups))
+    return tasks.mapPartitions(suggest_task)
 
 
 def _parts(block: Neighbors, groups: int, unit: float) -> Iterator[tuple[int, _Part]]:

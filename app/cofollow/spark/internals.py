@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pyspark import RDD, SparkContext
+from pyspark.serializers import BatchedSerializer, CPickleSerializer
 
 
 def jvm(context: SparkContext) -> Any:
@@ -35,6 +36,11 @@ def never_spill(records: RDD[Any]) -> None:
     The merger compares the whole process with its limit, and only after it has read its input.
     """
     records._memory_limit = lambda: sys.maxsize  # type: ignore[method-assign]
+
+
+def one_per_batch(records: RDD[Any]) -> RDD[Any]:
+    """`cartesian` pairs whole batches, which would interleave the records of one batch."""
+    return records._reserialize(BatchedSerializer(CPickleSerializer(), 1))
 
 
 def compute(records: RDD[Any]) -> None:

@@ -2,15 +2,18 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from functools import cache
 
 from pyspark import SparkContext
 
-from cofollow.bundle import ZIP_NAME, write_zip
+from cofollow.bundle import LAUNCHER_PID, ZIP_NAME, write_zip
+from cofollow.errors import CofollowError
 from cofollow.spark import internals
 
-_ZIP_BYTES = 150_000
+_ZIP_BYTES = 200_000
+_PROBE = "import importlib.util as u; print(*filter(u.find_spec, ['cofollow', 'numba', 'pyarrow']))"
 
 
 def ship_package(context: SparkContext, is_local: bool) -> int:
@@ -25,9 +28,15 @@ def ship_package(context: SparkContext, is_local: bool) -> int:
 @cache
 def _importable(python: str) -> bool:
     """A notebook may have found the package through sys.path, which workers do not inherit."""
-    if "COFOLLOW_LAUNCHER_PID" in os.environ:
+    if LAUNCHER_PID in os.environ:
         return True
-    return not subprocess.run([python, "-c", "import cofollow"], capture_output=True).returncode
+    found = subprocess.run([python, "-c", _PROBE], capture_output=True, text=True).stdout.split()
+    if not {"numba", "pyarrow"} <= set(found):
+        raise CofollowError(
+            f"Spark's workers run {python}, which lacks numba or pyarrow. "
+            f"Set PYSPARK_PYTHON={sys.executable} before the session starts."
+        )
+    return "cofollow" in found
 
 
 @cache

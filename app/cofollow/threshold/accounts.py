@@ -1,11 +1,10 @@
-"""Step 3: the broadcast table of accounts, and the filter that it drives."""
+"""The broadcast table of accounts, and the filter that it drives."""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark import Broadcast
 
 from cofollow.kernels.jit import Array
@@ -73,8 +72,8 @@ def broadcast_accounts(job: Job, followers: Followers, least: int) -> Broadcast[
 
     accounts, counts = add_counted(followers.counts.map(reaching).collect())
     if accounts.type == ids.TEXT:
-        order = pc.sort_indices(accounts).cast(ids.INTEGER)
-        accounts, counts = accounts.take(order), counts[ids.to_numpy(order)]
+        order = ids.sort_order(accounts)
+        accounts, counts = ids.take(accounts, order), counts[order]
     return job.broadcast(AccountTable(pack_counted((accounts, counts))))
 
 

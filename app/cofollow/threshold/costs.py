@@ -13,6 +13,7 @@ from cofollow.threshold.followers import Followers
 
 _SMALL_TABLE = 50_000  # accounts that cost next to nothing to survey
 _RESULT_ROW_BYTES = 40
+_AUDIENCE_ROW_BYTES = 100  # the driver hands them back to Spark through a file
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class CostModel:
             after += candidates_bytes(load, plan.layout)
         if options.command == "audience":
             after += self.job.broadcast_bytes(12 * load.accounts + 500)
+            after += min(options.top, load.users) * _AUDIENCE_ROW_BYTES
         besides = self.spent + table_bytes + after
         accounts = histogram.accounts_from(threshold)
         id_bytes = histogram.text_bytes_from(threshold) // max(accounts, 1)

@@ -1,5 +1,6 @@
 """Step 1: count each account's followers."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from cofollow.spark.measure import begin_phase
 from cofollow.spark.tally import Tally
 from cofollow.threshold.histogram import Histogram
 
+_BYTES_TO_MERGE = 24  # for each follow, as most accounts have several
 Counted = tuple[pa.Array, Array]
 Packed = tuple[bytes, bytes]
 
@@ -35,7 +37,8 @@ def count_followers(job: Job, follows: Follows) -> Followers:
     """A shard already lists its accounts' followers, so it sends a few packed blocks."""
     begin_phase("followers")
     kind = ids.TEXT if follows.text_accounts else ids.INTEGER
-    buckets = max(1, min(follows.shard_count, max(job.cores, follows.shard_count // 2)))
+    by_size = math.ceil(follows.found.follows * _BYTES_TO_MERGE / job.memory)
+    buckets = max(min(follows.shard_count, job.cores), by_size)
     users = Tally(job.context)
 
     def blocks(shard: Shard) -> Iterator[tuple[int, Packed]]:

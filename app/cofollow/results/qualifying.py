@@ -1,4 +1,4 @@
-"""Turn the options and the chosen threshold into a request for the plans."""
+"""Step 3: hand the qualifying accounts, with the options, to the plans as a request."""
 
 import math
 from dataclasses import dataclass
@@ -8,18 +8,17 @@ import pyarrow as pa
 from pyspark import Broadcast
 
 from cofollow.counting.request import Request
+from cofollow.errors import CofollowError
 from cofollow.kernels.scores import Scorer
 from cofollow.options import Options
 from cofollow.reading import ids
-from cofollow.reading.follows import Follows
 from cofollow.reading.lookups import Names, read_ids, read_names
 from cofollow.results.highlights import Highlights
 from cofollow.results.setting import Setting
 from cofollow.spark.job import Job
 from cofollow.spark.tally import Tally
-from cofollow.threshold.accounts import AccountTable
 from cofollow.threshold.choice import Threshold
-from cofollow.threshold.followers import Followers
+from cofollow.threshold.costs import CostModel
 from cofollow.units import format_size, plural, quoted
 
 
@@ -44,16 +43,9 @@ def read_lookups(job: Job, options: Options) -> Lookups:
     return Lookups(names, rows, users)
 
 
-def settle(
-    job: Job,
-    follows: Follows,
-    followers: Followers,
-    options: Options,
-    threshold: Threshold,
-    table: Broadcast[AccountTable],
-    lookups: Lookups,
-    watch: bool,
-) -> Setting:
+def qualify(costs: CostModel, threshold: Threshold, lookups: Lookups, watch: bool) -> Setting:
+    job, follows, followers, options = costs.job, costs.follows, costs.followers, costs.options
+    table = threshold.survey.table
     load = threshold.chosen.load
     score = "rp3" if load.weighted else (*options.score, "count")[0]
     request = Request(
@@ -78,6 +70,7 @@ def settle(
         lookups.users,
         highlights,
     )
+    _refuse_unknown_likes(setting)
     setting.warnings.extend(_warnings(setting))
     if options.command != "stats":
         chosen = threshold.chosen
@@ -113,3 +106,16 @@ def _warnings(setting: Setting) -> list[str]:
     if setting.names and ids.locate(setting.names.value.ids, table.ids).max(initial=-1) < 0:
         warnings.append("--names matches no qualifying account. Is the ID in its first column?")
     return warnings
+
+
+def _refuse_unknown_likes(setting: Setting) -> None:
+    request, like = setting.request, setting.options.like
+    if not like:
+        return
+    ranks = request.table.value.ranks(pa.array(like, ids.TEXT), request.accounts)
+    least = max(setting.threshold.chosen.threshold, request.min_count)
+    for account in (account for account, rank in zip(like, ranks, strict=True) if rank < 0):
+        cause = "is not an ID that anyone follows"
+        if least > 1:
+            cause = f"has fewer than {least:,} followers. Check the ID, or lower the threshold"
+        raise CofollowError(f"--like {quoted(account)} {cause}.")

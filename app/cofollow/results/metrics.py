@@ -13,10 +13,13 @@ from cofollow.counting.request import Neighbors
 from cofollow.errors import CofollowError
 from cofollow.kernels.jit import Array
 from cofollow.reading import ids
+from cofollow.reading.follows import Follows
 from cofollow.results.holdout import SplitShard
 from cofollow.results.recommend import suggest
 from cofollow.results.setting import Setting
+from cofollow.spark.job import Job
 from cofollow.threshold.accounts import broadcast_accounts
+from cofollow.threshold.followers import Followers
 
 METRICS_SCHEMA = pa.schema(
     {"model": pa.string(), "min_followers": pa.int64()}
@@ -54,15 +57,21 @@ def judge_lists(setting: Setting, lists: RDD[Neighbors], test_users: int) -> dic
 
     hits = suggest(setting, setting.follows.shards, lists).map(judge).fold(_Hits(), _Hits.__add__)
     row = {"model": setting.options.score[0], "min_followers": setting.threshold.chosen.threshold}
-    return row | _metrics(hits, setting, test_users)
+    return row | _metrics(hits, setting.followers, setting.options.top, test_users)
 
 
-def judge_baseline(setting: Setting, split: RDD[SplitShard], test_users: int) -> dict[str, Any]:
+def judge_baseline(
+    job: Job,
+    train: Follows,
+    followers: Followers,
+    split: RDD[SplitShard],
+    top: int,
+    test_users: int,
+) -> dict[str, Any]:
     """Give every test user the most followed accounts that they do not follow."""
-    followers, top = setting.followers, setting.options.top
     enough = top + followers.most_follows + 1
-    table = broadcast_accounts(setting.job, followers, followers.histogram.followers_at(enough))
-    separate_ids = setting.follows.separate_ids
+    table = broadcast_accounts(job, followers, followers.histogram.followers_at(enough))
+    separate_ids = train.separate_ids
 
     def judge_shard(shard: SplitShard) -> Iterator[_Hits]:
         accounts, users = table.value, shard.test.users
@@ -83,7 +92,9 @@ def judge_baseline(setting: Setting, split: RDD[SplitShard], test_users: int) ->
             yield _judge(shard, chosen[row], ranks[row, column], places[column], accounts.ids)
 
     hits = split.flatMap(judge_shard).fold(_Hits(), _Hits.__add__)
-    return {"model": "most followed", "min_followers": 1} | _metrics(hits, setting, test_users)
+    return {"model": "most followed", "min_followers": 1} | _metrics(
+        hits, followers, top, test_users
+    )
 
 
 def _judge(shard: SplitShard, user: Array, rank: Array, place: Array, table: pa.Array) -> _Hits:
@@ -98,8 +109,7 @@ def _judge(shard: SplitShard, user: Array, rank: Array, place: Array, table: pa.
     return _Hits(hits, distinct, int(np.count_nonzero(rank == 1)))
 
 
-def _metrics(hits: _Hits, setting: Setting, test_users: int) -> dict[str, Any]:
-    top = setting.options.top
+def _metrics(hits: _Hits, followers: Followers, top: int, test_users: int) -> dict[str, Any]:
     gains = 1 / np.log2(np.arange(2, top + 2))
     ideal = np.cumsum(gains)
     recall = ndcg = 0.0
@@ -109,7 +119,7 @@ def _metrics(hits: _Hits, setting: Setting, test_users: int) -> dict[str, Any]:
     return {
         "recall": recall / test_users,
         "ndcg": ndcg / test_users,
-        "coverage": len(hits.accounts) / setting.followers.histogram.accounts_from(1),
+        "coverage": len(hits.accounts) / followers.histogram.accounts_from(1),
         "test_users": test_users,
         "users_with_list": hits.users,
     }
