@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 import uuid
 from contextlib import suppress
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+from cofollow.bundle import LAUNCHER_PID
 from support import EXAMPLE, EXAMPLE_PAIRS, SUBMIT, contents, random_edges, submit, write_edges
 
 
@@ -128,6 +130,15 @@ def test_sigkill_at_each_phase_and_then_the_next_run_works(finished, heavy, tmp_
     counts = pq.read_table(output / "pairs")["count"]  # one heavy user, in a small heap
     assert (len(counts), pc.max(counts).as_py()) == (4_498_500, 1)
     assert (list(output.parent.iterdir()), list(scratch.iterdir())) == ([output], [])
+
+
+def test_an_orphaned_driver_spares_the_process_that_adopted_it():
+    with subprocess.Popen(["true"]) as dead_launcher:
+        pass
+    watch = "from cofollow.cli.driver import _die_with_launcher; _die_with_launcher()"
+    script = f'{LAUNCHER_PID}={dead_launcher.pid} "$0" -c "$1"; echo "driver ended with $?"'
+    adopter = subprocess.run(["sh", "-c", script, sys.executable, watch], capture_output=True)
+    assert (adopter.stdout, adopter.stderr) == (b"driver ended with 1\n", b"")
 
 
 def test_a_full_disk_names_the_setting(earlier, heavy):

@@ -77,7 +77,9 @@ def _die_with_launcher() -> None:
         while launcher.status() != psutil.STATUS_ZOMBIE and os.getppid() == jvm.pid:
             time.sleep(0.2)
     with suppress(psutil.Error):
-        jvm.kill()
+        # If the JVM died before we looked, our parent is whichever process adopted us.
+        if jvm.environ().get(LAUNCHER_PID) == os.environ[LAUNCHER_PID]:
+            jvm.kill()
     for folder in filter(None, os.environ.get(SCRATCH_FOLDERS, "").split(",")):
         shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
