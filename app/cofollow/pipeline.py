@@ -1,5 +1,6 @@
 """The followed-filter job in five steps. Start reading here."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pyspark import RDD
@@ -17,7 +18,7 @@ from cofollow.threshold.choice import choose_threshold
 from cofollow.threshold.costs import CostModel
 from cofollow.threshold.followers import count_followers
 
-_TABLES = {
+_TABLES: dict[str, Callable[[Setting, RDD[Any]], ResultTable]] = {
     "pairs": pairs_table,
     "similar": similar_table,
     "recommend": recommendations_table,
