@@ -45,6 +45,11 @@ def cluster(tmp_path):
                 process.kill()
 
 
+def executors_of(worker):
+    """A worker now and then has another child besides."""
+    return [child for child in worker.children() if child.name() == "java"]
+
+
 def test_two_executors_give_the_local_result_though_one_is_killed(cluster, command, tmp_path):
     address, worker = cluster
     source = write_edges(tmp_path / "f.csv", random_edges(1, 3000, 4000, 70_000))
@@ -62,8 +67,7 @@ def test_two_executors_give_the_local_result_though_one_is_killed(cluster, comma
         for line in run.stderr:
             log.append(line)
             if line.startswith("Counting pairs"):  # it holds cached shards and shuffle files
-                victim, _ = worker.children()
-                victim.kill()
+                executors_of(worker)[0].kill()
     assert run.returncode == 0, log
     assert len(list((tmp_path / "work").glob("app-*/*"))) == 3  # a third replaced it
     command("similar", source, tmp_path / "local")
