@@ -3,12 +3,14 @@
     conf/with-env.sh bench python benchmarks/quality.py FOLDER [implicit] [mllib] [audience]
 
 FOLDER holds train.txt.gz, validation.txt.gz and test.txt.gz, with lines of "user item item ...".
+MLlib uses the system's BLAS and LAPACK, so install OpenBLAS first.
 """
 
 import gzip
 import sys
 import time
-from itertools import product
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ import cofollow
 
 TOP = 20
 Lists = dict[int, list[int]]
+Settings = tuple[int, float, float]
 
 
 def read(path: Path) -> Lists:
@@ -68,41 +71,48 @@ def implicit_als(seen: sparse.csr_matrix, factors: int, alpha: float, penalty: f
     return best_unseen(model.user_factors, model.item_factors, seen)
 
 
-def tune_implicit(seen: sparse.csr_matrix, validation: Lists, test: Lists) -> None:
-    """Search a grid at 64 factors, and then try the best of it with more."""
-    tried = {}
+def tune(
+    name: str, fit: Callable[..., Lists], start: Settings, most: int, validation: Lists, test: Lists
+) -> None:
+    """Climb on validation recall until no step helps, with no more than `most` factors."""
+    tried: dict[Settings, tuple[float, Lists, float]] = {}
 
-    def attempt(*settings: float) -> None:
-        started = time.perf_counter()
-        lists = implicit_als(seen, *settings)
-        tried[settings] = quality(lists, validation)[0], lists, time.perf_counter() - started
-        print(
-            f"  factors, alpha, penalty {settings}: validation {tried[settings][0]:.4f}", flush=True
-        )
+    def recall(settings: Settings) -> float:
+        if settings not in tried:
+            started = time.perf_counter()
+            lists = fit(*settings)
+            seconds = time.perf_counter() - started
+            tried[settings] = quality(lists, validation)[0], lists, seconds
+            print(f"  {settings}: validation {tried[settings][0]:.4f}, {seconds:.0f} s", flush=True)
+        return tried[settings][0]
 
-    for alpha, penalty in product((10, 30, 100), (1, 30, 100)):
-        attempt(64, alpha, penalty)
-    _, alpha, penalty = max(tried, key=lambda settings: tried[settings][0])
-    for factors in (128, 256):
-        attempt(factors, alpha, penalty)
-    best = max(tried, key=lambda settings: tried[settings][0])
-    report(f"implicit ALS {best}", tried[best][1], test, tried[best][2])
+    def steps(factors: int, alpha: float, penalty: float) -> Iterator[Settings]:
+        yield min(2 * factors, most), alpha, penalty
+        for scale in (2, 0.5):
+            yield factors, alpha * scale, penalty
+            yield factors, alpha, penalty * scale
+
+    best = start
+    while better := next((step for step in steps(*best) if recall(step) > recall(best)), None):
+        best = better
+    report(f"{name}, with factors, alpha and penalty {best}", tried[best][1], test, tried[best][2])
 
 
-def mllib_als(spark: SparkSession, seen: sparse.csr_matrix) -> Lists:
+def mllib_als(
+    spark: SparkSession, seen: sparse.csr_matrix, factors: int, alpha: float, penalty: float
+) -> Lists:
     import pandas as pd
     from pyspark.ml.recommendation import ALS
 
     user, item = seen.nonzero()
     ratings = spark.createDataFrame(pd.DataFrame({"user": user, "item": item, "rating": 1.0}))
-    blocks = {"numUserBlocks": 2, "numItemBlocks": 2}
-    als = ALS(rank=64, maxIter=10, regParam=0.1, implicitPrefs=True, alpha=30, seed=1, **blocks)
-    model, factors = als.fit(ratings), []
+    als = ALS(rank=factors, maxIter=10, regParam=penalty, implicitPrefs=True, alpha=alpha, seed=1)
+    model, sides = als.setNumBlocks(2).fit(ratings), []
     for frame, size in zip((model.userFactors, model.itemFactors), seen.shape, strict=True):
-        rows, dense = frame.toPandas(), np.zeros((size, 64), np.float32)
+        rows, dense = frame.toPandas(), np.zeros((size, factors), np.float32)
         dense[rows["id"]] = np.stack(rows["features"])
-        factors.append(dense)
-    return best_unseen(*factors, seen)
+        sides.append(dense)
+    return best_unseen(*sides, seen)
 
 
 def judge_audiences(follows: object, train: Lists, test: Lists, size: int = 200) -> None:
@@ -138,11 +148,11 @@ def main() -> None:
     report("cofollow", lists, test, time.perf_counter() - started)
     if "audience" in parts:
         judge_audiences(follows, train, test)
+    seen = as_matrix(train)
     if "mllib" in parts:
-        started = time.perf_counter()
-        report("MLlib ALS", mllib_als(spark, as_matrix(train)), test, time.perf_counter() - started)
+        tune("MLlib ALS", partial(mllib_als, spark, seen), (64, 50, 0.5), 128, validation, test)
     if "implicit" in parts:
-        tune_implicit(as_matrix(train), validation, test)
+        tune("implicit ALS", partial(implicit_als, seen), (128, 100, 100), 2048, validation, test)
 
 
 if __name__ == "__main__":
