@@ -9,9 +9,10 @@ MLlib uses the system's BLAS and LAPACK, so install OpenBLAS first.
 import gzip
 import sys
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pyspark.sql import SparkSession
@@ -21,7 +22,12 @@ import cofollow
 
 TOP = 20
 Lists = dict[int, list[int]]
-Settings = tuple[int, float, float]
+
+
+class Search(NamedTuple):
+    sizes: tuple[int, ...]  # factors
+    alpha: float  # where the climb starts
+    penalty: float
 
 
 def read(path: Path) -> Lists:
@@ -72,30 +78,26 @@ def implicit_als(seen: sparse.csr_matrix, factors: int, alpha: float, penalty: f
 
 
 def tune(
-    name: str, fit: Callable[..., Lists], start: Settings, most: int, validation: Lists, test: Lists
+    name: str, fit: Callable[..., Lists], search: Search, validation: Lists, test: Lists
 ) -> None:
-    """Climb on validation recall until no step helps, with no more than `most` factors."""
-    tried: dict[Settings, tuple[float, Lists, float]] = {}
+    """Climb on validation recall at the first size, and then judge every size with the best."""
 
-    def recall(settings: Settings) -> float:
-        if settings not in tried:
-            started = time.perf_counter()
-            lists = fit(*settings)
-            seconds = time.perf_counter() - started
-            tried[settings] = quality(lists, validation)[0], lists, seconds
-            print(f"  {settings}: validation {tried[settings][0]:.4f}, {seconds:.0f} s", flush=True)
-        return tried[settings][0]
+    @cache
+    def attempt(factors: int, alpha: float, penalty: float) -> tuple[float, Lists, float]:
+        started = time.perf_counter()
+        lists = fit(factors, alpha, penalty)
+        seconds, recall = time.perf_counter() - started, quality(lists, validation)[0]
+        print(f"  {factors} factors, alpha {alpha}, penalty {penalty}: validation {recall:.4f}")
+        return recall, lists, seconds
 
-    def steps(factors: int, alpha: float, penalty: float) -> Iterator[Settings]:
-        yield min(2 * factors, most), alpha, penalty
-        for scale in (2, 0.5):
-            yield factors, alpha * scale, penalty
-            yield factors, alpha, penalty * scale
-
-    best = start
-    while better := next((step for step in steps(*best) if recall(step) > recall(best)), None):
-        best = better
-    report(f"{name}, with factors, alpha and penalty {best}", tried[best][1], test, tried[best][2])
+    best, before = (search.alpha, search.penalty), None
+    while best != before:
+        alpha, penalty = before = best
+        steps = [best, *((alpha * x, penalty * y) for x, y in ((2, 1), (0.5, 1), (1, 2), (1, 0.5)))]
+        best = max(steps, key=lambda step: attempt(search.sizes[0], *step)[0])
+    for factors in search.sizes:
+        _, lists, seconds = attempt(factors, *best)
+        report(f"{name}, {factors} factors", lists, test, seconds)
 
 
 def mllib_als(
@@ -150,9 +152,11 @@ def main() -> None:
         judge_audiences(follows, train, test)
     seen = as_matrix(train)
     if "mllib" in parts:
-        tune("MLlib ALS", partial(mllib_als, spark, seen), (64, 50, 0.5), 128, validation, test)
+        search = Search((64, 256), alpha=50, penalty=0.5)
+        tune("MLlib ALS", partial(mllib_als, spark, seen), search, validation, test)
     if "implicit" in parts:
-        tune("implicit ALS", partial(implicit_als, seen), (128, 100, 100), 2048, validation, test)
+        search = Search((512, 1024, 2048), alpha=100, penalty=200)
+        tune("implicit ALS", partial(implicit_als, seen), search, validation, test)
 
 
 if __name__ == "__main__":
