@@ -7,6 +7,7 @@ MLlib uses the system's BLAS and LAPACK, so install OpenBLAS first.
 """
 
 import gzip
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -138,6 +139,7 @@ def main() -> None:
     train, validation, test = (
         read(folder / f"{n}.txt.gz") for n in ("train", "validation", "test")
     )
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the JVM, whose tasks fill the cores already
     spark = (
         SparkSession.builder.master("local[2]").config(map=cofollow.spark_defaults()).getOrCreate()
     )
@@ -152,7 +154,7 @@ def main() -> None:
         judge_audiences(follows, train, test)
     seen = as_matrix(train)
     if "mllib" in parts:
-        search = Search((64, 256), alpha=50, penalty=0.5)
+        search = Search((64, 256), alpha=100, penalty=2)
         tune("MLlib ALS", partial(mllib_als, spark, seen), search, validation, test)
     if "implicit" in parts:
         search = Search((512, 1024, 2048), alpha=100, penalty=200)
