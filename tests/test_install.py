@@ -38,7 +38,11 @@ def test_an_install_into_a_clean_environment_runs_the_example(origin, tmp_path):
         package = f"git+{copy.as_uri()}"
     run(UV, "venv", "--quiet", "--python", sys.executable, "an env")
     locked = ("--constraint", "checkout/conf/locks/run.txt")
-    run(UV, "pip", "install", "--quiet", "--python", "an env/bin/python", *locked, package)
+    install = (UV, "pip", "install", "--quiet", "--python", "an env/bin/python", *locked, package)
+    try:
+        run(*install, "--offline")  # online, some indexes make uv build PySpark again
+    except subprocess.CalledProcessError:
+        run(*install)
     shutil.rmtree(copy)
     no_archive = ("--driver-java-options", "-XX:TieredStopAtLevel=1")
     run(tmp_path / "an env" / "bin" / "cofollow", *no_archive, "pairs", EXAMPLE, "out")
