@@ -118,9 +118,11 @@ def mllib_als(
     return best_unseen(*sides, seen)
 
 
-def judge_audiences(follows: object, train: Lists, test: Lists, size: int = 200) -> None:
+def judge_audiences(
+    follows: object, seen: sparse.csr_matrix, train: Lists, test: Lists, size: int = 200
+) -> None:
     """For ten accounts, the share of held-out followers among the first `size` users."""
-    popular = np.argsort(-np.asarray(as_matrix(train).sum(axis=0)).ravel(), kind="stable")
+    popular = np.argsort(-np.asarray(seen.sum(axis=0)).ravel(), kind="stable")
     by_activity = sorted(train, key=lambda user: -len(train[user]))
     found = {"audience": 0, "most active": 0}
     total = 0
@@ -150,9 +152,9 @@ def main() -> None:
     rows = cofollow.recommend(follows, top=TOP).toPandas().sort_values("rank")
     lists = rows.groupby("user")["account"].agg(list).to_dict()
     report("cofollow", lists, test, time.perf_counter() - started)
-    if "audience" in parts:
-        judge_audiences(follows, train, test)
     seen = as_matrix(train)
+    if "audience" in parts:
+        judge_audiences(follows, seen, train, test)
     if "mllib" in parts:
         search = Search((64, 256), alpha=100, penalty=2)
         tune("MLlib ALS", partial(mllib_als, spark, seen), search, validation, test)
