@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 import cofollow
+from cofollow.cli import launcher
 from cofollow.cli.arguments import parse_job
 from cofollow.cli.commands import run_command
 from support import QUICK_SPARK, ROOT
@@ -92,3 +94,20 @@ def worker_memory(monkeypatch):
     return lambda size: monkeypatch.setattr(
         "cofollow.spark.internals.worker_memory", lambda _: size
     )
+
+
+@pytest.fixture
+def launch(monkeypatch, capsys):
+    """The command line in this process, for what needs no JVM: the status, stdout and stderr."""
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def run(*words):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["cofollow", *map(str, words)])
+        try:
+            status = launcher.main()
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
