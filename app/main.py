@@ -1,8 +1,8 @@
-"""The file that spark-submit runs. The job itself is in cofollow/pipeline.py."""
+"""What spark-submit runs in cluster deploy mode. The job itself is in cofollow/pipeline.py."""
 
 import sys
 
-from cofollow.cli.driver import main
+from cofollow.launcher.main import main
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(is_submitted=True))

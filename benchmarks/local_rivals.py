@@ -85,8 +85,9 @@ def with_sparse_dot_topn(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatr
 
 
 def with_our_kernel(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatrix:
-    from cofollow.kernels.heaps import LAST_PLACE, Heaps
     from cofollow.kernels.lists import Lists
+
+    from cofollow.kernels.heaps import LAST_PLACE, Heaps
     from cofollow.kernels.scores import Scorer
     from cofollow.kernels.top import Columns, Cut, Rows, offer_neighbors
 

@@ -15,10 +15,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from checks import agree, check_sample, digest
 from cofollow.cli.java import QuickStart, find_java
 from cofollow.cli.submitting import read_submission, spark_home
 from cofollow.tabulate import Table
+
+from checks import agree, check_sample, digest
 from cofollow.units import format_size
 from process import Usage, run_measured
 from workloads import workload

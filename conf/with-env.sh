@@ -41,11 +41,8 @@ install() {
 }
 
 if [[ -z "${COFOLLOW_VENV:-}" ]] && ! cmp -s "$lock" "$installed"; then
-  if command -v flock >/dev/null; then
-    (flock 9 && install) 9<"$lock"
-  else
-    install
-  fi
+  # The lock only saves work, so go on where there is no flock, or NFS refuses it.
+  ({ flock 9 2>/dev/null || true; } && install) 9<"$lock"
 fi
 
 export PATH="$venv/bin:$PATH" PYTHONPATH="$root/app${PYTHONPATH:+:$PYTHONPATH}"

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,10 @@ from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 import cofollow
-from cofollow.cli import launcher
-from cofollow.cli.arguments import parse_job
-from cofollow.cli.commands import run_command
+from cofollow.job import run_job
+from cofollow.launcher import main as launcher
+from cofollow.launcher.arguments import parse_job
+from cofollow.launcher.launching import summarize
 from support import QUICK_SPARK, ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -23,10 +25,12 @@ os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["COFOLLOW_VENV"] = sys.prefix
 
 _REMOTE_MOUNT = {"spark.hadoop.fs.viewfs.mounttable.remote.linkFallback": "file:///"}
+_WAREHOUSE = tempfile.TemporaryDirectory()
 
 
 def _start(extra):
     chosen = {**cofollow.spark_defaults(), **QUICK_SPARK, **_REMOTE_MOUNT, **extra}
+    chosen["spark.sql.warehouse.dir"] = _WAREHOUSE.name
     return SparkSession.builder.master("local[2]").config(map=chosen).getOrCreate()
 
 
@@ -38,13 +42,17 @@ def _stop():
 @pytest.fixture
 def spark():
     """One session serves every test, unless a test of settings has replaced it."""
-    return SparkSession.getActiveSession() or _start({})
+    session = SparkSession.getActiveSession() or _start({})
+    yield session
+    if SparkSession.getActiveSession() is session:
+        cofollow.release(session)
 
 
 @pytest.fixture
 def spark_with():
     def restart(extra):
-        _start({})  # or the JVM would start with these settings, and keep them
+        if not SparkContext._gateway:
+            _start({})  # or the JVM would start with these settings, and keep them
         _stop()
         return _start(extra)
 
@@ -79,11 +87,14 @@ def command(spark):
     """Run a command as the driver would, in the shared session. Returns its run.json."""
 
     def run(*words):
-        invocation = parse_job(list(map(str, words)))
-        run_command(spark, invocation)
-        if invocation.output:
-            folder = Path(invocation.output.removeprefix("viewfs://remote"))
+        job = parse_job(list(map(str, words)))
+        record = run_job(spark, job, print)
+        print(summarize(record))
+        assert not any("report failed" in warning for warning in record["warnings"])
+        if job.output:
+            folder = Path(job.output.removeprefix("viewfs://remote"))
             return json.loads((folder / "run.json").read_text())
+        return record
 
     return run
 

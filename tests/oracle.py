@@ -91,6 +91,6 @@ class Oracle:
                 for y in like
                 if self.count(x, y) >= self.min_count
             ]
-            if terms and not followed & set(like):
+            if terms and not (followed | {user}) & set(like):
                 totals[user] = math.fsum(terms)
         return totals

@@ -2,13 +2,17 @@ import random
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 from cofollow.errors import CofollowError
-from cofollow.options import READING_OPTIONS, make_options
-from cofollow.reading.files import inspect_files
-from cofollow.reading.findings import UNCLOSED, Findings
+from cofollow.io.files import inspect_local
+from cofollow.io.lookups import file_columns
+from cofollow.io.paths import data_files
+from cofollow.io.read_stats import ReadStats
+from cofollow.io.rows import RowReader
+from cofollow.options.reading import HistoryOptions
 
 ROOT = Path(__file__).resolve().parents[1]
 SUBMIT = ROOT / "submit.sh"
@@ -21,7 +25,7 @@ QUICK_SPARK = {
     "spark.sql.shuffle.partitions": "3",
     "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
     "spark.python.unix.domain.socket.enabled": "true",
-    "spark.python.daemon.module": "cofollow.spark.daemon",
+    "spark.python.daemon.module": "cofollow.launcher.daemon",
     "spark.log.level": "OFF",
 }
 
@@ -73,25 +77,34 @@ def write_edges(path, edges):
 
 
 def read_alone(path, parts=1, **given):
-    """The reader without Spark: the set of follows, and the findings. Baskets are numbered."""
-    options = make_options("read_follows", given, READING_OPTIONS)
-    files = inspect_files([(path, path.name)], options)
+    """The reader without Spark: the set of follows, and its stats. Baskets are numbered.
+
+    It takes two passes where quotes span lines, as `load` does; test_sources.py runs that one.
+    """
+    options = HistoryOptions(**given)
+    files = inspect_local(data_files(path, path.name), options)
     if not files:
         raise CofollowError("the input is empty")
     for multiline in (False, True):
-        found, follows, baskets = Findings(), set(), 0
-        file = files[0]
-        count = parts if file.is_splittable() and not multiline else 1
+        stats, follows, baskets, one = ReadStats(), set(), 0, files[0]
+        count = parts if one.is_splittable() and not multiline else 1
         for part in range(count):
-            bounds = file.size * part // count, file.size * (part + 1) // count
-            for batch in file.read(*bounds, multiline, found):
-                users = batch.users.to_pylist() or range(baskets, baskets + len(batch.lengths))
-                baskets += len(batch.lengths)
-                owners = [u for u, n in zip(users, batch.lengths, strict=True) for _ in range(n)]
-                accounts = batch.accounts.to_pylist()
-                follows |= {(str(u), str(a)) for u, a in zip(owners, accounts, strict=True)}
-        if not found.bad[UNCLOSED]:
+            bounds = one.file.size * part // count, one.file.size * (part + 1) // count
+            for rows in one.read(*bounds, multiline, stats):
+                for batch in RowReader(options).follows(rows, stats, baskets):
+                    baskets += len(batch.lengths)
+                    owners = np.repeat(np.array(batch.users.to_pylist(), object), batch.lengths)
+                    pairs = zip(owners, batch.accounts.to_pylist(), strict=True)
+                    follows |= {(str(user), str(account)) for user, account in pairs}
+        if not stats.multiline_files:
             break
-    found.follows = len(follows)
-    found.check(path.name, options.skip_bad_rows)
-    return follows, found
+    stats.check(path.name, options.skip_bad_rows)
+    return follows, stats
+
+
+def lookup_rows(path, noun="name", column=None, encoding="utf-8"):
+    """A file of names, or with no `noun` of IDs, as rows of text."""
+    (file,) = data_files(path, path.name)
+    with path.open("rb") as raw:
+        parts = list(file_columns(file, raw, encoding, noun and (noun, column)))
+    return [row for part in parts for row in zip(*(one.to_pylist() for one in part), strict=True)]

@@ -10,9 +10,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from cofollow.cli.submitting import spark_home
+from cofollow.launcher.site import spark_home
 from support import SUBMIT, random_edges, stored, write_edges
 
+pytestmark = pytest.mark.slow
 _QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 

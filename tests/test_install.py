@@ -12,6 +12,7 @@ import pytest
 import cofollow
 from support import EXAMPLE, EXAMPLE_PAIRS, ROOT
 
+pytestmark = pytest.mark.slow
 UV = Path(sys.prefix, "bin", "uv")
 
 

@@ -2,17 +2,19 @@ import math
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cofollow.arrays import sort_order
+from cofollow.data.ids import TEXT, IdSet
 from cofollow.kernels import top
-from cofollow.kernels.heaps import LAST_PLACE, Heaps
-from cofollow.kernels.lists import Lists
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.heaps import LAST_INDEX, Heaps
 from cofollow.kernels.packing import pack_sorted, packed_bytes, unpack_sorted
-from cofollow.kernels.scores import Scorer
-from cofollow.kernels.strongest import offer_by_llr
-from cofollow.options import SCORES
+from cofollow.kernels.scores import SCORES, Scorer
+from cofollow.kernels.strongest import Accounts, offer_by_llr
 from oracle import Oracle
 from support import close_to, random_edges
 
@@ -54,16 +56,18 @@ def best_by_kernel(oracle, name, length, cut, exclude_followed):
     ranked = sorted(oracle.kept, key=lambda a: (len(oracle.followers[a]), a), reverse=True)
     users = sorted(oracle.follows)
     followers = np.array([len(oracle.followers[a]) for a in ranked], np.int32)
-    by_account = Lists.of(followers, [users.index(u) for a in ranked for u in oracle.followers[a]])
+    by_account = Csr.of(
+        followers, np.array([users.index(u) for a in ranked for u in oracle.followers[a]])
+    )
     scorer = Scorer.named(name, len(users), oracle.alpha, oracle.beta)
     degrees = np.array([len(oracle.follows[user]) for user in users] * (name == "rp3"), np.int64)
     own = [users.index(a) if exclude_followed and a in users else -1 for a in ranked]
     best = Heaps.empty(len(ranked), length)
     top.offer_neighbors(
-        top.Rows(by_account, followers, np.arange(len(ranked)), np.array(own)),
-        top.Columns(
-            by_account.inverted(len(users)),
-            scorer.user_weights(degrees),
+        top.RowSide(by_account, followers, np.arange(len(ranked)), np.array(own)),
+        top.ColumnSide(
+            by_account.transposed(len(users)),
+            scorer.user_weights(degrees, oracle.alpha),
             followers,
             np.array(ranked, np.int32),
         ),
@@ -72,7 +76,7 @@ def best_by_kernel(oracle, name, length, cut, exclude_followed):
         best,
     )
     return sorted(
-        (ranked[row], rank, LAST_PLACE - (key & LAST_PLACE), value, key >> 32)
+        (ranked[row], rank, LAST_INDEX - (key & LAST_INDEX), value, key >> 32)
         for row, rank, value, key in zip(*best.ranked(0, len(ranked)), strict=True)
     )
 
@@ -87,7 +91,9 @@ def test_every_path_of_the_top_kernel_equals_brute_force(name, narrowest, dense_
         chance = random.Random(seed)
         shape = chance.choice([(6, 60, 90), (40, 90, 300), (30, 12, 250), (1200, 9, 4000)])
         min_count, length = chance.choice([1, 1, 1, 2, 3]), chance.choice([1, 2, 5, 99])
-        oracle = Oracle(random_edges(seed, *shape), chance.choice([1, 1, 3]), min_count)
+        monkeypatch.setattr(top, "STRETCH", chance.choice([2, 4, 128]))
+        exponents = chance.choice([(0.7, 0.25), (0, 0), (1, 0.005), (0.5, 2)])
+        oracle = Oracle(random_edges(seed, *shape), chance.choice([1, 1, 3]), min_count, *exponents)
         cuts = {"min_score": chance.choice([-math.inf, 0.2001]), "exclude_followed": seed % 3 == 0}
         cut = top.Cut(min_count, cuts["min_score"])
         found = best_by_kernel(oracle, name, length, cut, cuts["exclude_followed"])
@@ -99,6 +105,27 @@ def test_skipping_weak_pairs_loses_none_of_the_strongest():
     pairs = np.array(oracle.pairs())
     followers = np.array([len(oracle.followers[a]) for a in range(60)], np.int32)
     best = Heaps.empty(1, 10)
-    offer_by_llr(len(oracle.follows), pairs.T[:3], followers, np.full(60, 1, np.int32), best)
+    a, b = (Accounts(side, followers, np.full(60, 1, np.int32)) for side in pairs.T[:2])
+    offer_by_llr(len(oracle.follows), a, b, pairs.T[2], best)
     llrs = sorted((oracle.score("llr", a, b) for a, b, *_ in pairs), reverse=True)
     assert best.ranked(0, 1)[2].tolist() == pytest.approx(llrs[:10])
+
+
+@given(st.lists(st.text(max_size=12) | st.integers(-(2**63), 2**63).map(str), min_size=1))
+def test_a_set_of_ids_tells_apart_exactly_the_different_spellings(texts):
+    distinct, indexes = IdSet.of(pa.array(texts, TEXT))
+    assert len(distinct) == len(set(texts))
+    assert IdSet.unpack(distinct.pack()).ids().cast(TEXT).take(indexes).to_pylist() == texts
+
+
+def test_two_ids_with_one_key_stay_two():
+    one, other = (IdSet(np.array([5, 9]), np.array([check, 1])) for check in (3, 7))
+    union, indexes = IdSet.union([one, other])
+    assert (len(union), [own.tolist() for own in indexes]) == (3, [[0, 2], [1, 2]])
+    assert one.find(other).tolist() == [-1, 1]
+
+
+@given(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(0, 9)))
+def test_the_quick_argsort_is_a_stable_one(values):
+    keys = np.array(values, np.int64)
+    assert sort_order(keys).tolist() == np.argsort(keys, kind="stable").tolist()

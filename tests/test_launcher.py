@@ -1,5 +1,6 @@
 """What is refused before any JVM starts."""
 
+import json
 import os
 import signal
 import sys
@@ -7,8 +8,9 @@ import sys
 import pytest
 
 import cofollow
-from cofollow.cli import launcher
-from cofollow.cli.submitting import read_submission, split_arguments
+from cofollow.launcher import main as launcher
+from cofollow.launcher.arguments import parse_job
+from cofollow.launcher.submission import read_submission, split_arguments
 from support import contents, submit
 
 
@@ -70,6 +72,16 @@ def refusal(tmp_path, monkeypatch, capsys):
         ("pairs in theirs --overwrite", "not a cofollow result"),
         ("pairs in mixed --overwrite", "notes.txt, which is not ours"),
         ("pairs in theirs/notes.txt/out", "Cannot write OUTPUT"),
+        ("similar in out --recent 30d", "needs --time-column"),
+        ("similar in out --time-column t --recent soon", "not a span"),
+        ("similar in out --time-column t --since yesterday", "not a time"),
+        ("similar in out --time-column t --recent 1d,2d", "takes one --recent"),
+        ("recommend in out --action-column a", "needs --target-action"),
+        ("recommend in out --from ours --min-count 2", "counted already"),
+        ("similar in out --time-column when", "--time-column when is not among"),
+        ("similar in out --plan classic --significance 0.01", "has no --significance"),
+        ("pairs in out --table-format delta", "needs --save-table"),
+        ("pairs in out --config in/f.csv", "cannot be read"),
         ("show theirs", "not a cofollow result"),
         ("pairs in out", "Install Java 17"),
     ],
@@ -94,7 +106,7 @@ def test_our_defaults_yield_to_the_user_and_the_site(tmp_path, monkeypatch):
     options, _ = split_arguments(
         ["--conf=spark.rdd.compress=true", "--driver-memory", "1g", "stats"]
     )
-    line = " ".join(read_submission(options).arguments({}, {}))
+    line = " ".join(read_submission(options).arguments({}))
     assert "bypassMergeThreshold=0" in line
     assert [line.count(key) for key in ("memory.fraction", "rdd.compress", "driver.memory")] == [
         0,
@@ -103,8 +115,47 @@ def test_our_defaults_yield_to_the_user_and_the_site(tmp_path, monkeypatch):
     ]
 
 
-def test_the_public_names():
-    assert [name for name in cofollow.__all__ if callable(getattr(cofollow, name))] == [
-        *("CofollowError", "audience", "evaluate", "measure", "pairs", "read_follows"),
-        *("recommend", "similar", "spark_defaults", "stats"),
+def test_containers_are_asked_for_the_python_memory_that_tasks_use():
+    options, _ = split_arguments(["--master", "yarn", "--executor-cores", "4", "stats"])
+    assert "spark.executor.memoryOverhead=6896m" in read_submission(options).arguments({})
+
+
+def test_flags_win_over_a_commands_table_and_that_over_the_top(tmp_path):
+    config = tmp_path / "job.toml"
+    config.write_text("top = 3\nmin_count = 2\nseed = 1\n[similar]\ntop = 4\noverwrite = true\n")
+    job = parse_job(["similar", "in", "out", "--config", str(config), "--min-count", "5"])
+    assert (job.command.top, job.command.min_count, job.writing.overwrite) == (4, 5, True)
+    assert parse_job(["recommend", "in", "out", "--config", str(config)]).command.top == 3
+    config.write_text("[pairs]\ntop = 4\n")
+    with pytest.raises(cofollow.CofollowError, match=r"unknown key pairs\.top"):
+        parse_job(["similar", "in", "out", "--config", str(config)])
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("pairs in", "usage"),
+        ("pairs late.csv out", "missing_input"),
+        ("pairs in ours", "output_exists"),
+    ],
+)
+def test_json_gives_an_errors_kind(refusal, launch, line, kind):
+    status, text, _ = launch(*line.split(), "--json")
+    assert (status, json.loads(text)["error"]["kind"]) == (2, kind)
+
+
+def test_a_job_survives_being_spelt_as_flags():
+    words = [
+        "audience",
+        "in",
+        "out",
+        "--like=-1",
+        "--like",
+        "a,b",
+        "--no-header",
+        "--min-score=-2",
+        "--max-disk",
+        "1MB",
     ]
+    command = parse_job(words).command
+    assert parse_job([*words[:3], *command.flags()]).command == command

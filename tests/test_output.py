@@ -4,7 +4,7 @@ import gzip
 import pytest
 
 from cofollow import CofollowError
-from cofollow.output import publish
+from cofollow.io import publish
 from oracle import F_EDGES, Oracle
 from support import contents, random_edges, stored, write_edges
 

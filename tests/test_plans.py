@@ -5,14 +5,15 @@ import random
 import pytest
 
 import cofollow
-from cofollow.counting import planner
+from cofollow import pipeline
+from cofollow.io import regrouping
 from oracle import Oracle
 from support import close_to, random_edges, rows, write_edges
 
 FORMS = {
     "classic": ("classic", 1 << 29),
     "one tile": ("tiles", 1 << 29),
-    "many tiles": ("tiles", 12_000),
+    "many tiles": ("tiles", 10_000),
     "one block": ("blocks", 1 << 29),
     "split blocks": ("blocks", 2_600),
 }
@@ -37,18 +38,16 @@ def test_all_plans_give_the_brute_force_result(seed, scattered, worker_memory, m
     cuts = {"min_followers": [1, 4, 2][seed], "min_count": [1, 2, 1][seed]}
     oracle, score = Oracle(edges, **cuts), ["cosine", "rp3", "count"][seed]
     lists = {"top": 3, "exclude_followed": seed != 0}
-    only = chance.sample(oracle.kept, 5) if seed == 2 else None
+    only = chance.sample(oracle.kept, 12) if seed == 2 else None
     worker_memory(2_600)
     follows = scattered(edges)
-    layouts, results, choose = [], [], planner.Plan.refuse_unless_it_fits
-    monkeypatch.setattr(
-        planner.Plan, "refuse_unless_it_fits", lambda *a: (layouts.append(a[0].layout), choose(*a))
-    )
+    plans, results, counts = [], [], pipeline.Counts
+    monkeypatch.setattr(pipeline, "Counts", lambda *given: plans.append(given[1]) or counts(*given))
     for form, (plan, memory) in FORMS.items():
         worker_memory(memory)
         options = {**cuts, "plan": plan, "score": score, "only_accounts": only}
         similar = rows(cofollow.similar(follows, **options, **lists))
-        assert (layouts[-1].groups > 1) == (form in ("many tiles", "split blocks")) or only
+        assert (plans[-1].cost.groups > 1) == (form in ("many tiles", "split blocks"))
         results.append((rows(cofollow.pairs(follows, **options)), similar))
     assert all(result == results[0] for result in results)
     pairs = [pair for pair in oracle.pairs() if not only or {*pair[:2]} & {*only}]
@@ -63,7 +62,11 @@ def test_all_plans_give_the_brute_force_result(seed, scattered, worker_memory, m
     assert results[0][1] == close_to(expected)
 
 
-def test_a_few_users_split_over_tasks_are_counted_once(spark, tmp_path, worker_memory):
+@pytest.mark.parametrize("sampled", [8, 1 << 18], ids=["by the census", "by the sample"])
+def test_a_few_users_split_over_tasks_are_counted_once(
+    spark, tmp_path, worker_memory, monkeypatch, sampled
+):
+    monkeypatch.setattr(regrouping, "SAMPLED_HASHES", sampled)
     edges = sorted(random_edges(5, users=60, follows=400))
     worker_memory(4_000)
     with cofollow.measure(spark) as run:
@@ -91,5 +94,7 @@ def test_a_forced_plan_that_cannot_fit_is_refused_with_its_figures(follows, work
 def test_too_many_accounts_to_broadcast_are_refused_with_the_way_out(follows, worker_memory):
     loaded = follows([("u", account) for account in range(200)] + [("v", 1)])
     worker_memory(4_000)
-    with pytest.raises(cofollow.CofollowError, match="--min-followers 2, or --conf spark.python"):
+    with pytest.raises(
+        cofollow.CofollowError, match="min_followers=2, or the Spark setting spark.python"
+    ):
         cofollow.similar(loaded)

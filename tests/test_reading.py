@@ -6,9 +6,8 @@ import gzip
 import pytest
 
 from cofollow import CofollowError
-from cofollow.reading import streams
-from cofollow.reading.lookups import text_rows
-from support import read_alone
+from cofollow.io import streams
+from support import lookup_rows, read_alone
 
 FOLLOWS = {("1", "10"), ("1", "20"), ("2", "10")}
 BASKETS = {("0", "whole milk"), ("0", "tea"), ("0", "jam"), ("1", "tea")}
@@ -19,6 +18,15 @@ def read(tmp_path):
     def run(content, name="follows.txt", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return read_alone(tmp_path / name, **options)[0]
+
+    return run
+
+
+@pytest.fixture
+def names(tmp_path):
+    def run(text, **options):
+        (tmp_path / "names.txt").write_bytes(text.encode())
+        return lookup_rows(tmp_path / "names.txt", **options)
 
     return run
 
@@ -50,6 +58,15 @@ def read(tmp_path):
         ("10,1\n20,1\n10,2\n", {"user_column": 2}),
         ("1 10 .5 \n1 20 .8 \n2 10 1 \n", {"layout": "edges"}),
         ("1;10;0,5\n1;20;0,8\n2;10;1\n", {"layout": "edges"}),
+        ("1::10::5\n1::20::3\n2::10::4\n", {"delimiter": "::", "layout": "edges"}),
+        ("# note \r\n" * 60 + "# # " * 60 + "\r\n1,10\r\n1,20\r\n2,10\r\n", {}),
+        ("User-ID,ISBN\n1,10\n1,20\n2,10\n", {}),
+        ("userId,gameId,hours\n1,10,5\n1,20,5\n2,10,5\n", {}),
+        ("Member_number,Date,itemDescription\n1,01-02-2020,10\n1,x,20\n2,y,10\n", {}),
+        ("user,item\n1,\"[10, 20]\"\n2,['10']\n3,[]\n", {"list_separator": ","}),
+        ("user,item\n1,10|20\n2,10\n3,\n", {"list_separator": "|"}),
+        ("id,10,20\n1,1,2.5\n2,yes,0\n3,,no\n", {"layout": "matrix", "user_column": "id"}),
+        ('{"user":1,"items":[10,20,null]}\n{"user":2,"items":[10,null,null]}\n', {}),
         ("1:10\n1:20\n2:10\n", {"delimiter": ":"}),
         ("1\t10,20\r\n2\t10\r\n3\t\r\n4\r\n", {}),
         ("user\tfriends\n1\t10, 20\n2\t10\n", {}),
@@ -153,7 +170,8 @@ def test_a_change_of_form_below_the_sample_stops_the_run(read, start, late, opti
 
 def test_one_mangled_number_among_integers_is_pointed_out(tmp_path):
     (tmp_path / "f.csv").write_text("1,10\n" * 20 + "1,1.2E+15\n")
-    assert '"1.2E+15" is not' in read_alone(tmp_path / "f.csv")[1].doubts()[0]
+    (warning,) = read_alone(tmp_path / "f.csv")[1].warnings({"account": "followee"})
+    assert 'column "followee" holds "1.2E+15"' in warning
 
 
 def test_skipping_loses_only_the_bad_rows(tmp_path):
@@ -191,17 +209,18 @@ def test_an_endless_line_is_refused_at_the_limit():
         '# names\nname;id\n"Big ""Hits"", Live";1\n\nPlain;2',
         'sep=,\nMy names,\nid,name\n1,"Big ""Hits"", Live"\n2,Plain\n',
         '1 Big "Hits", Live\r\n2 Plain\r\n',
+        '1::Big "Hits", Live::Drama\n2::Plain::Red Kite: The Return\n',
+        'product_id,maker_id,name\n1,69,"Big ""Hits"", Live"\n2,69,Plain\n',
     ],
 )
-def test_names_as_people_have_them(text):
-    found = [row[:2] for row in text_rows(text, "names", named=True)]
-    assert found == [["1", 'Big "Hits", Live'], ["2", "Plain"]]
+def test_names_as_people_have_them(names, text):
+    assert names(text) == [("1", 'Big "Hits", Live'), ("2", "Plain")]
 
 
-def test_a_stray_quote_in_a_tsv_of_names_swallows_nothing():
-    assert text_rows('1\t"Open\n2\t12" Mix\n', "names", True) == [["1", '"Open'], ["2", '12" Mix']]
+def test_a_stray_quote_in_a_tsv_of_names_swallows_nothing(names):
+    assert names('1\t"Open\n2\t12" Mix\n') == [("1", '"Open'), ("2", '12" Mix')]
 
 
-def test_names_without_ids_are_refused():
+def test_names_without_ids_are_refused(names):
     with pytest.raises(CofollowError, match="needs an ID and then a name"):
-        text_rows("first\nsecond\n", "names", True)
+        names("first\nsecond\n")

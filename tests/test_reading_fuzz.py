@@ -3,12 +3,13 @@
 import csv
 import io
 import random
+import re
 from contextlib import suppress
 
 import pytest
 
 from cofollow import CofollowError
-from cofollow.reading import streams
+from cofollow.io import streams
 from support import read_alone
 
 _PLAIN = ["7", "007", "-3", "12", "NA", "#tag", "é", "x.y", "9223372036854775808"]
@@ -63,8 +64,10 @@ def test_damaged_files_never_crash_and_never_invent_an_id(tmp_path):
         options = {"layout": chance.choice([layout, None]), "skip_bad_rows": seed % 2 == 0}
         with suppress(CofollowError):
             follows = read_alone(path, chance.randint(1, 3), **options)[0]
-            assert all(
-                a and a.replace('"', "") in data.decode().replace('"', "") for _, a in follows
-            )
+            text = data.decode().replace('"', " ").replace("\ufeff", " ")
+            found = {one for follow in follows for one in follow[options["layout"] == "baskets" :]}
+            for one in found:  # between separators, and never part of a longer field
+                spelt = " +".join(map(re.escape, re.split('["\ufeff]+', one))) or "never empty"
+                assert re.search(rf"(?<![^\s,;|]){spelt}(?![^\s,;|])", text), (seed, one)
             answered += 1
     assert answered > 200

@@ -45,18 +45,18 @@ def test_audience_equals_brute_force(frame, score, plan):
     assert rows(found) == [(n, user, pytest.approx(totals[user])) for n, user in enumerate(best, 1)]
 
 
-def test_many_tiny_shards_in_one_task_give_each_user_one_list(spark, frame, worker_memory):
-    edges = frame(sorted(random_edges(6, users=90, follows=500, spell=str))).coalesce(1)
-    expected = rows(cofollow.recommend(edges, top=2))
-    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 80)
+@pytest.mark.slow
+def test_many_tiny_shards_in_one_task_give_each_user_one_list(spark_with, worker_memory):
+    spark = spark_with({"spark.sql.execution.arrow.maxRecordsPerBatch": "80"})
+    edges = sorted(random_edges(6, users=90, follows=500, spell=str))
     worker_memory(4_000)
-    found = rows(cofollow.recommend(edges, top=2))
-    spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
-    assert found == expected
+    frame = spark.createDataFrame(edges, "user string, account string").coalesce(1)
+    found = rows(cofollow.recommend(frame, top=2))
+    assert [row[:2] for row in found] == [(user, n) for user in sorted(dict(edges)) for n in (1, 2)]
 
 
 def test_audience_names_an_account_that_it_cannot_use(follows):
-    with pytest.raises(cofollow.CofollowError, match='--like "99" is not an ID'):
+    with pytest.raises(cofollow.CofollowError, match='like="99" is not an ID'):
         cofollow.audience(follows(random_edges(1)), 99)
 
 

@@ -2,9 +2,9 @@ import shutil
 
 import numpy as np
 import pytest
+from cofollow.output.charts import heat_map
 from playwright.sync_api import sync_playwright
 
-from cofollow.output.charts import heat_map
 from support import EXAMPLE, NAMES
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"

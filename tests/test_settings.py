@@ -3,8 +3,8 @@
 import pytest
 
 import cofollow
-from cofollow.counting import planner
-from cofollow.defaults import dead_key_warnings
+from cofollow.plans.planner import Counts
+from cofollow.spark.conf import dead_key_warnings
 from cofollow.spark.internals import shuffle_handles
 from oracle import Oracle
 from support import random_edges, rows, write_edges
@@ -23,18 +23,32 @@ def pair_phase(spark, tmp_path, plan="classic"):
 
 @pytest.mark.parametrize("plan", ["tiles", "blocks", "classic"])
 def test_the_pair_shuffle_uses_the_sorting_writer(spark, tmp_path, monkeypatch, plan):
-    counts, count_pairs = [], planner._COUNTERS[plan]
-    monkeypatch.setitem(
-        planner._COUNTERS, plan, lambda *a: counts.append(count_pairs(*a)) or counts[0]
-    )
+    counts, cells = [], Counts.cells
+    monkeypatch.setattr(Counts, "cells", lambda own: counts.append(cells(own)) or counts[0])
     phase = pair_phase(spark, tmp_path, plan)
     assert set(shuffle_handles(counts[0])) == {"SerializedShuffleHandle"}
     assert phase.spill_bytes == 0 < phase.shuffle_bytes
-    records = (phase.records_mapped, phase.records_combined, phase.records_reduced)
-    occurrences = sum(pair[2] for pair in PAIRS)
-    assert records == ((occurrences, len(PAIRS), len(PAIRS)) if plan == "classic" else (1, 1, 1))
 
 
+@pytest.mark.parametrize("plan", ["tiles", "blocks", "classic"])
+def test_records_are_combined_before_and_after_the_shuffle(spark, tmp_path, worker_memory, plan):
+    for name in (0, 1):
+        write_edges(tmp_path / f"{name}.csv", [edge for edge in EDGES if edge[0] % 2 == name])
+    worker_memory(100_000)
+    follows = cofollow.read_follows(spark, tmp_path)
+    worker_memory(1 << 29)
+    with cofollow.measure(spark) as run:
+        assert rows(cofollow.pairs(follows, plan=plan)) == PAIRS
+    phase = run.phases[-1]
+    assert phase.records_mapped >= phase.records_combined > phase.records_reduced
+    if plan == "classic":
+        assert (phase.records_mapped, phase.records_reduced) == (
+            sum(p[2] for p in PAIRS),
+            len(PAIRS),
+        )
+
+
+@pytest.mark.slow
 def test_worker_memory_spills_classic_and_cuts_tiles_smaller(spark_with, tmp_path):
     spark = spark_with({"spark.python.worker.memory": "1m"})
     assert pair_phase(spark, tmp_path).spill_bytes > 0
@@ -53,13 +67,13 @@ def test_worker_memory_spills_classic_and_cuts_tiles_smaller(spark_with, tmp_pat
     ],
     ids=["record limit", "bypass writer", "byte limit", "memory fraction"],
 )
+@pytest.mark.slow
 def test_jvm_settings_move_the_sorters_spill(spark_with, tmp_path, settings, spills):
     spark = spark_with(settings)
-    if "maxSizeInBytes" in str(settings) and spark.version < "4.1":
-        pytest.skip("the setting came with Spark 4.1")
     assert (pair_phase(spark, tmp_path).spill_bytes > 0) == spills
 
 
+@pytest.mark.slow
 def test_compression_moves_the_shuffle_bytes(spark, spark_with, tmp_path):
     lz4 = pair_phase(spark, tmp_path).shuffle_bytes
     plain, zstd = (

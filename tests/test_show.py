@@ -1,9 +1,14 @@
 import pytest
 
 from cofollow import CofollowError
-from cofollow.output.show import show
+from cofollow.launcher.launching import answer
 from oracle import F_EDGES
 from support import submit, write_edges
+
+
+def show(output, accounts, like, top):
+    liked = [f"--like={one}" for one in like]
+    return answer(["show", str(output), *accounts, *liked, "--top", str(top)], False)
 
 
 def words(text):

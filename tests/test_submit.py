@@ -15,8 +15,8 @@ import psutil
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-
 from cofollow.bundle import LAUNCHER_PID
+
 from support import EXAMPLE, EXAMPLE_PAIRS, SUBMIT, contents, random_edges, submit, write_edges
 
 

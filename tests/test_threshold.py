@@ -4,7 +4,7 @@ import statistics
 import pytest
 
 import cofollow
-from cofollow.spark.job import Job
+from cofollow.spark.runtime import Runtime
 from oracle import Oracle
 from support import random_edges
 
@@ -27,8 +27,8 @@ def test_statistics_and_the_cost_table_are_the_true_ones(follows):
         FOLLOWERS[-1],
     )
     assert [(row["accounts"], row["pair_occurrences"]) for row in found.cost_table] == [
-        (sum(count >= rung for count in FOLLOWERS), occurrences(rung))
-        for rung in (1, 2, 3, 5, 10, 20, 30, 50, 100, 200)
+        (sum(count >= threshold for count in FOLLOWERS), occurrences(threshold))
+        for threshold in (1, 2, 3, 5, 10, 20, 30, 50, 100, 200)
     ]
     assert sorted(row.followers for row in found.accounts_frame.collect()) == FOLLOWERS
     assert "pair occurrences" in found._repr_html_()
@@ -57,8 +57,8 @@ def test_the_library_says_when_the_default_budget_raises_the_threshold(follows):
 
 
 def test_a_run_that_would_fill_the_disk_is_refused_with_a_threshold_that_fits(follows, monkeypatch):
-    monkeypatch.setattr(Job, "free_scratch", lambda job: 1_500)
-    with pytest.raises(cofollow.CofollowError, match="Pass --min-followers 20, which would fit"):
+    monkeypatch.setattr(Runtime, "free_scratch", lambda _: 1_500)
+    with pytest.raises(cofollow.CofollowError, match="Pass min_followers=20, which would fit"):
         cofollow.pairs(follows(EDGES))
 
 

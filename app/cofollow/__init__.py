@@ -1,37 +1,51 @@
 """Find which accounts are followed together, exactly and with little disk."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cofollow.defaults import spark_defaults
 from cofollow.errors import CofollowError
+from cofollow.spark.conf import spark_defaults
 
 if TYPE_CHECKING:
-    from cofollow.api import audience, evaluate, pairs, read_follows, recommend, similar, stats
-    from cofollow.spark.measure import measure
+    from cofollow.api import (
+        audience,
+        evaluate,
+        groups,
+        load,
+        measure,
+        pairs,
+        read_follows,
+        recommend,
+        release,
+        run,
+        similar,
+        stats,
+    )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CofollowError",
     "audience",
     "evaluate",
+    "groups",
+    "load",
     "measure",
     "pairs",
     "read_follows",
     "recommend",
+    "release",
+    "run",
     "similar",
     "spark_defaults",
     "stats",
 ]
 
 
-def __getattr__(name: str) -> Any:
-    """Import Spark on first use, since the launcher and `show` do without it."""
+def __getattr__(name: str) -> object:
+    """Import Spark on first use, as the launcher must first find out which Spark."""
     if name not in __all__:
         raise AttributeError(f"module 'cofollow' has no attribute {name!r}")
-    return getattr(
-        import_module(f"cofollow.{'spark.measure' if name == 'measure' else 'api'}"), name
-    )
+    return getattr(import_module("cofollow.api"), name)
 
 
 def __dir__() -> list[str]:

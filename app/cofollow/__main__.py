@@ -1,5 +1,5 @@
 import sys
 
-from cofollow.cli.launcher import main
+from cofollow.launcher.main import main
 
 sys.exit(main())

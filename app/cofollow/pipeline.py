@@ -1,57 +1,58 @@
 """The followed-filter job in five steps. Start reading here."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
-from pyspark import RDD
+from cofollow.data.product import Product
+from cofollow.io.inputs import Inputs
+from cofollow.plans.planner import Counts
+from cofollow.spark.runtime import Runtime
+from cofollow.threshold.choice import Threshold, choose_threshold
+from cofollow.threshold.costs import Workload
+from cofollow.threshold.followers import Followers, count_followers
+from cofollow.threshold.qualifying import Qualifying, broadcast_qualifying
 
-from cofollow.options import Options
-from cofollow.reading.follows import Follows
-from cofollow.results.audience import audience_table
-from cofollow.results.pairs import accounts_table, pairs_table, similar_table
-from cofollow.results.qualifying import qualify, read_lookups
-from cofollow.results.recommend import recommendations_table
-from cofollow.results.setting import ResultTable, Setting
-from cofollow.spark.job import Job
-from cofollow.spark.measure import begin_phase
-from cofollow.threshold.choice import choose_threshold
-from cofollow.threshold.costs import CostModel
-from cofollow.threshold.followers import count_followers
-
-_TABLES: dict[str, Callable[[Setting, RDD[Any]], ResultTable]] = {
-    "pairs": pairs_table,
-    "similar": similar_table,
-    "recommend": recommendations_table,
-    "audience": audience_table,
-}
+Outcome = TypeVar("Outcome", covariant=True)
 
 
-def run(job: Job, follows: Follows, options: Options, watch: bool) -> tuple[Setting, ResultTable]:
-    """With `watch`, tasks note highlights for the report as the result streams by."""
-    lookups = read_lookups(job, options)
+@dataclass(frozen=True)
+class Counted:
+    """What the first four steps hand to the fifth."""
 
-    # 1. Count followers.
-    followers = count_followers(job, follows)
-
-    # 2. Pick the threshold from their histogram and the work at each rung.
-    costs = CostModel(job, follows, followers, options, lookups.row_count())
-    threshold = choose_threshold(costs)
-
-    # 3. Broadcast the qualifying accounts: the head of the table that step 2 already sent.
-    setting = qualify(costs, threshold, lookups, watch)
-    if options.command == "stats":
-        return setting, accounts_table(setting)
-
-    # 4. Filter each user's follows, count pairs and combine with reduceByKey.
-    counts = count_pairs(setting)
-
-    # 5. Apply the co-followed threshold and score. The kernels do what they can of this in step 4.
-    return setting, _TABLES[options.command](setting, counts)
+    inputs: Inputs
+    followers: Followers
+    threshold: Threshold
+    qualifying: Qualifying
+    counts: list[Counts]  # one for each of the command's queries
+    runtime: Runtime
 
 
-def count_pairs(setting: Setting) -> RDD[Any]:
-    """Every pair's count, or where lists are wanted, just each account's best."""
-    begin_phase("pairs")
-    plan, request = setting.plan, setting.request
-    count = plan.best_neighbors if request.top else plan.count_pairs
-    return count(setting.follows.shards, request)
+class Steps(Protocol[Outcome]):
+    """What a command decides."""
+
+    def workload(self, inputs: Inputs, followers: Followers, runtime: Runtime) -> Workload: ...
+
+    def finish(self, counted: Counted) -> Outcome: ...
+
+
+def run(command: Steps[Outcome], inputs: Inputs, runtime: Runtime) -> Outcome:
+    follows = inputs.model
+
+    # 1. Count each account's followers.
+    followers = count_followers(follows, runtime)
+
+    # 2. Pick the threshold, from their histogram and the work that each candidate would leave.
+    workload = command.workload(inputs, followers, runtime)
+    threshold = choose_threshold(followers, workload, runtime)
+
+    # 3. Broadcast the accounts that reach it.
+    qualifying = broadcast_qualifying(followers, threshold.value, runtime)
+
+    # 4. Filter each user's follows, count pairs and combine with reduceByKey, on the cheapest plan.
+    counts = [
+        Counts(Product.of(query, qualifying, followers.users), plan, follows.shards, runtime)
+        for query, plan in zip(workload.queries, threshold.chosen.plans, strict=True)
+    ]
+
+    # 5. Turn the counts into the command's result.
+    return command.finish(Counted(inputs, followers, threshold, qualifying, counts, runtime))

@@ -1,17 +1,19 @@
-"""Sizes and counts as people write them."""
+"""Sizes, counts and times as people write them."""
 
 import re
-
-from cofollow.errors import CofollowError
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 _PREFIXES = "KMGTP"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def parse_size(text: str) -> int:
     """Read 500MB as decimal, and 500MiB or Spark's 500m as binary."""
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGTP])(I?B)?|B)?\s*", text.upper())
     if not match:
-        raise CofollowError(f'"{text}" is not a size. Write it like 500MB or 2GB.')
+        raise ValueError(f"{quoted(text)} is not a size. Write it like 500MB or 2GB.")
     number, prefix, suffix = match.groups()
     power = _PREFIXES.index(prefix) + 1 if prefix else 0
     return int(float(number) * (1000 if suffix == "B" else 1024) ** power)
@@ -37,3 +39,30 @@ def quoted(text: str, longest: int = 60) -> str:
 def printable(text: str) -> str:
     """Escape control characters, which a terminal would act on."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def listed(texts: Sequence[str], most: int = 12) -> str:
+    more = ", ..." if len(texts) > most else ""
+    return ", ".join(quoted(text, 30) for text in texts[:most]) + more
+
+
+def parse_span(text: str) -> int:
+    """Read 36h, 30d or 8w as microseconds."""
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([smhdw])\s*", text.lower())
+    span = int(float(match[1]) * _SECONDS[match[2]] * 1e6) if match else 0
+    if not 0 < span < 2**62:
+        raise ValueError(f"{quoted(text)} is not a span. Write it like 36h, 30d or 8w.")
+    return span
+
+
+def parse_moment(text: str) -> int:
+    """Read ISO 8601 as microseconds since 1970. A time with no zone is UTC."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise ValueError(f"{quoted(text)} is not a time. Write it like 2011-11-09T08:30.") from None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def format_moment(microseconds: int) -> str:
+    return (_EPOCH + timedelta(microseconds=microseconds)).isoformat()

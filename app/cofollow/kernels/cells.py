@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, kernel, typed
-from cofollow.kernels.lists import Lists
+from cofollow.arrays import Array, typed
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.jit import kernel
 
 
 class Cells(NamedTuple):
@@ -22,7 +23,7 @@ class Cells(NamedTuple):
 
 
 def count_cells(
-    followers: Lists, follows: Lists, weights: Array, widths: Array, min_count: int, batch: int
+    followers: Csr, follows: Csr, weights: Array, widths: Array, min_count: int, batch: int
 ) -> Iterator[Cells]:
     """Yield each row's cells in the columns below its width, about `batch` cells at a time.
 
@@ -45,8 +46,8 @@ def count_cells(
 
 @kernel
 def _count_rows(
-    followers: Lists,
-    follows: Lists,
+    followers: Csr,
+    follows: Csr,
     weights: Array,
     widths: Array,
     min_count: int,
@@ -62,8 +63,8 @@ def _count_rows(
     while row < len(widths) and size < batch:
         width = widths[row]
         found = 0
-        for place in range(followers.starts[row], followers.starts[row + 1]):
-            user = followers.items[place]
+        for position in range(followers.starts[row], followers.starts[row + 1]):
+            user = followers.items[position]
             for at in range(follows.starts[user], follows.starts[user + 1]):
                 column = follows.items[np.uint64(at)]
                 if column >= width:

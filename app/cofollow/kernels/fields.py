@@ -1,15 +1,20 @@
-"""Cut UTF-8 text into rows and fields, and read IDs from the fields."""
+"""Cut UTF-8 text into rows and fields, and read IDs from the fields.
+
+Arrow's CSV reader cannot stand in. It needs rows of one width, which lists and baskets are not. It
+keeps the quotes of `1, "20"` as part of the ID, and one unclosed quote swallows the rows below it.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, helper, kernel, typed
+from cofollow.arrays import Array, read_only, typed
+from cofollow.kernels.jit import helper, kernel
 
 # What each byte is to the splitter. A gap is a separator that may come in runs.
 PLAIN, QUOTE, BLANK, GAP, SEPARATOR, NEWLINE = range(6)
 SOUND, UNCLOSED_QUOTE, STRAY_QUOTE = range(3)
-_QUOTE_BYTE, _MINUS, _ZERO = b'"-0'
+_QUOTE_BYTE, _MINUS, _ZERO, _NINE, _POINT, _PLUS, _E = b'"-09.+e'
 
 
 class Fields(NamedTuple):
@@ -37,13 +42,18 @@ def split_fields(text: Array, kinds: Array, multiline: bool, final: bool) -> Fie
 def read_integers(text: Array, starts: Array, ends: Array) -> tuple[Array, Array]:
     """Each span's value, and whether it is a 64-bit integer in its plain spelling."""
     values, plain = np.empty(len(starts), np.int64), np.empty(len(starts), np.bool_)
-    _read_integers(text, typed(starts, np.int64), typed(ends, np.int64), values, plain)
+    _read_integers(read_only(text), typed(starts, np.int64), typed(ends, np.int64), values, plain)
     return values, plain
+
+
+def first_float(text: Array, starts: Array, ends: Array) -> int:
+    """The first span that is a whole number as a float is printed, 7.0 or 9.06E+17, or -1."""
+    return _first_float(read_only(text), typed(starts, np.int64), typed(ends, np.int64))
 
 
 def hash_spans(text: Array, starts: Array, ends: Array) -> Array:
     hashes = np.empty(len(starts), np.int64)
-    _hash(text, typed(starts, np.int64), typed(ends, np.int64), hashes)
+    _hash(read_only(text), typed(starts, np.int64), typed(ends, np.int64), hashes)
     return hashes
 
 
@@ -150,6 +160,21 @@ def _read_integers(text: Array, starts: Array, ends: Array, values: Array, plain
             size = size * np.uint64(10) + digit
         plain[index] = valid and size <= np.uint64(2**63 - 1) + np.uint64(negative)
         values[index] = -np.int64(size) if negative else np.int64(size)
+
+
+@kernel
+def _first_float(text: Array, starts: Array, ends: Array) -> int:
+    for index in range(len(starts)):
+        at, end = starts[index], ends[index]
+        while at < end and _ZERO <= text[at] <= _NINE:
+            at += 1
+        if at == starts[index] or end - at < 2:
+            continue
+        if end - at == 2 and text[at] == _POINT and text[at + 1] == _ZERO:
+            return index
+        if at == starts[index] + 1 and text[end - 3] == _PLUS and text[end - 4] | 32 == _E:
+            return index
+    return -1
 
 
 @kernel

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, helper, kernel
+from cofollow.arrays import Array, typed
+from cofollow.kernels.jit import helper, kernel
 
-LAST_PLACE = 2**31 - 1
+LAST_INDEX = 2**31 - 1
 ENTRY_BYTES = 16
 
 
@@ -22,13 +23,21 @@ class Heaps(NamedTuple):
         shape = (rows, max(length, 1))
         return cls(np.empty(shape), np.empty(shape, np.int64), np.zeros(rows, np.int64))
 
+    def with_room(self, rows: int) -> "Heaps":
+        if rows <= len(self.sizes):
+            return self
+        grown = Heaps.empty(2 * rows, self.scores.shape[1])
+        for new, old in zip(grown, self, strict=True):
+            new[: len(old)] = old
+        return grown
+
     def ranked(self, start: int, stop: int) -> tuple[Array, Array, Array, Array]:
         """Use up the heaps of some rows: each entry's row, rank from 1, score and key."""
         part = Heaps(*(values[start:stop] for values in self))
         _sort(part)
         filled = np.arange(self.scores.shape[1]) < part.sizes[:, None]
-        rows, places = np.nonzero(filled)
-        return rows + start, places + 1, part.scores[filled], part.keys[filled]
+        rows, positions = np.nonzero(filled)
+        return rows + start, positions + 1, part.scores[filled], part.keys[filled]
 
 
 @helper
@@ -89,3 +98,27 @@ def _sort(heaps: Heaps) -> None:
                 heaps.keys[row, 0],
             )
             _sink(heaps, row, last, score, key)
+
+
+def neighbor_and_count(keys: Array) -> tuple[Array, Array]:
+    """Unpack the top kernel's keys."""
+    return LAST_INDEX - (keys & LAST_INDEX), keys >> 32
+
+
+def account_and_cause(keys: Array) -> tuple[Array, Array]:
+    """Unpack the summing kernel's keys."""
+    return LAST_INDEX - (keys >> 32), keys & LAST_INDEX
+
+
+def offer_all(heaps: Heaps, rows: Array, scores: Array, keys: Array) -> None:
+    _offer_all(heaps, typed(rows, np.int64), typed(scores, np.float64), typed(keys, np.int64))
+
+
+@kernel
+def _offer_all(heaps: Heaps, rows: Array, scores: Array, keys: Array) -> None:
+    for at in range(len(rows)):
+        offer(heaps, rows[at], scores[at], keys[at])
+
+
+def neighbor_key(neighbors: Array, counts: Array) -> Array:
+    return counts.astype(np.int64) << 32 | (LAST_INDEX - neighbors)

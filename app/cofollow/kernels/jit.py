@@ -1,26 +1,44 @@
 """Compile kernels with numba, and keep the machine code between runs."""
 
 import hashlib
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import resources
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core.caching import _CacheLocator
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-from cofollow.cache import cache_folder
+from cofollow.arrays import Array
+from cofollow.package_files import cache_folder
 
-Array = NDArray[Any]
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FILES = sorted(resources.files("cofollow.kernels").iterdir(), key=lambda file: file.name)
 _SOURCE = b"".join(file.read_bytes() for file in _FILES if file.name.endswith(".py"))
-_VERSION = hashlib.sha256(_SOURCE).hexdigest()[:16]
+# numba does not key its cache by whether bounds are checked.
+_VERSION = hashlib.sha256(_SOURCE + b"%d" % bool(numba.config.BOUNDSCHECK)).hexdigest()[:16]
+
+
+def _writable_folder() -> Path | None:
+    """An executor without a home uses its scratch folder. A home may be shared by other CPUs."""
+    scratch = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0]
+    name = f"kernels-{numba.__version__}-{binding.get_host_cpu_name()}-{_VERSION}"
+    for root in filter(None, (cache_folder(), scratch and Path(scratch))):
+        with suppress(OSError):
+            (root / name).mkdir(parents=True, exist_ok=True)
+            if os.access(root / name, os.W_OK):
+                return root / name
+    return None
+
+
+_FOLDER = _writable_folder()
 
 
 class ByContent(_CacheLocator):  # type: ignore[misc]
@@ -35,14 +53,10 @@ class ByContent(_CacheLocator):  # type: ignore[misc]
 
     @classmethod
     def from_function(cls, function: Callable[..., Any], path: str) -> "ByContent | None":
-        try:
-            cls(path).ensure_cache_path()
-        except OSError:
-            return None
-        return cls(path)
+        return cls(path) if _FOLDER else None
 
     def get_cache_path(self) -> str:
-        return str(cache_folder() / f"kernels-{numba.__version__}-{_VERSION}")
+        return str(_FOLDER)
 
     def get_source_stamp(self) -> str:
         return _VERSION
@@ -51,22 +65,14 @@ class ByContent(_CacheLocator):  # type: ignore[misc]
         return "0"
 
 
-_CAN_CACHE = ByContent.from_function(len, __file__) is not None
-
-
 def kernel(function: Function) -> Function:
     """A loop that Python calls. The caller allocates, so it needs no reference counting."""
     callers_locators = numba.config.CACHE_LOCATOR_CLASSES
     numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.{ByContent.__name__}"
     try:
-        return _compile(function, cache=_CAN_CACHE, nogil=True)
+        return _compile(function, cache=bool(_FOLDER), nogil=True)
     finally:
         numba.config.CACHE_LOCATOR_CLASSES = callers_locators
-
-
-def typed(values: Array, dtype: Any) -> Array:
-    """Contiguous and writable, as numba would compile a kernel again for any other array."""
-    return np.require(values, dtype, ["C", "W"])
 
 
 def helper(function: Function) -> Function:

@@ -8,7 +8,8 @@ import struct
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, kernel, typed
+from cofollow.arrays import Array, typed
+from cofollow.kernels.jit import kernel
 
 _HEADER = struct.Struct("<qqq")
 _ONE = np.uint64(1)

@@ -4,36 +4,42 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, helper, kernel, prefetch, signed
-from cofollow.kernels.lists import Lists
+from cofollow.arrays import Array
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.jit import helper, kernel, prefetch, signed
 
 _ITEMS_IN_A_CACHE_LINE = 16
 _ITEMS_AHEAD = 512
 
 
 class RowCounter(NamedTuple):
-    follows: Lists
+    follows: Csr
     weights: Array
-    shared: int  # the columns past these have one follower, and need no counting
-    shared_ends: Array  # where those begin in each user's follows
+    counted_columns: int  # the columns past these have one follower, and need no counting
+    counted_ends: Array  # where those begin in each user's follows
     counts: Array
     sums: Array  # of weights; valid only where the count is not empty
     listed: Array
 
 
-def new_counter(follows: Lists, weights: Array, followers: Array, dtype: Any) -> RowCounter:
-    shared, ends = int(np.count_nonzero(followers > 1)), np.empty(follows.size(), np.int64)
-    _find_ends(follows, shared, ends)
-    sums = np.zeros(shared if len(weights) else 0, np.int64)
-    listed = np.empty(shared + 1, np.uint32)
-    return RowCounter(follows, weights, shared, ends, np.zeros(len(followers), dtype), sums, listed)
+def new_counter(follows: Csr, weights: Array, followers: Array, dtype: Any) -> RowCounter:
+    counted_columns, ends = (
+        int(np.count_nonzero(followers > 1)),
+        np.empty(follows.row_count(), np.int64),
+    )
+    _find_ends(follows, counted_columns, ends)
+    sums = np.zeros(counted_columns if len(weights) else 0, np.int64)
+    listed = np.empty(counted_columns + 1, np.uint32)
+    return RowCounter(
+        follows, weights, counted_columns, ends, np.zeros(len(followers), dtype), sums, listed
+    )
 
 
 @helper
 def steps_of(users: Array, counter: RowCounter) -> int:
     steps = 0
     for user in users:
-        steps += counter.shared_ends[user] - counter.follows.starts[user]
+        steps += counter.counted_ends[user] - counter.follows.starts[user]
     return steps
 
 
@@ -60,8 +66,8 @@ def count_plainly(users: Array, counter: RowCounter, first: int) -> None:
 
 
 @helper
-def count_and_list(users: Array, counter: RowCounter, first: int, zero: int) -> int:
-    """Count from column `first`, above `zero`, and list the cells that reach 2."""
+def count_and_list(users: Array, counter: RowCounter, first: int, count_base: int) -> int:
+    """Count from column `first`, above `count_base`, and list the cells that reach 2."""
     counts, sums, listed = counter.counts, counter.sums, counter.listed
     found = 0
     for turn in range(len(users)):
@@ -70,11 +76,11 @@ def count_and_list(users: Array, counter: RowCounter, first: int, zero: int) -> 
         if len(sums):
             weight = counter.weights[users[turn]]
             for column in columns:
-                sums[column] = sums[column] * (counts[column] > zero) + weight
+                sums[column] = sums[column] * (counts[column] > count_base) + weight
         for column in columns:
-            before = max(signed(counts[column]), zero)
+            before = max(signed(counts[column]), count_base)
             counts[column] = before + 1
-            if before == zero + 1:
+            if before == count_base + 1:
                 listed[np.uint64(found)] = column
                 found += 1
     return found
@@ -101,16 +107,16 @@ def largest(values: Array) -> int:
 def _span_from(first: int, users: Array, turn: int, counter: RowCounter) -> tuple[int, int]:
     follows, user = counter.follows, users[turn]
     if turn + 1 < len(users):  # each user's follows are far from the last one's
-        start, stop = follows.starts[users[turn + 1]], counter.shared_ends[users[turn + 1]]
+        start, stop = follows.starts[users[turn + 1]], counter.counted_ends[users[turn + 1]]
         for at in range(start, min(stop, start + _ITEMS_AHEAD), _ITEMS_IN_A_CACHE_LINE):
             prefetch(follows.items, at)
-    start, stop = follows.starts[user], counter.shared_ends[user]
+    start, stop = follows.starts[user], counter.counted_ends[user]
     return _search(follows.items, start, stop, first) if first else start, stop
 
 
 @helper
 def _search(items: Array, low: int, high: int, column: int) -> int:
-    """The first place that holds `column` or more. The steps compile without a branch."""
+    """The first position that holds `column` or more. The steps compile without a branch."""
     size = high - low
     while size > 1:
         half = size >> 1
@@ -120,6 +126,6 @@ def _search(items: Array, low: int, high: int, column: int) -> int:
 
 
 @kernel
-def _find_ends(follows: Lists, column: int, ends: Array) -> None:
+def _find_ends(follows: Csr, column: int, ends: Array) -> None:
     for user in range(len(ends)):
         ends[user] = _search(follows.items, follows.starts[user], follows.starts[user + 1], column)

@@ -4,14 +4,32 @@ Every score rises with c and never rises with b. The pruning in `top` rests on t
 """
 
 import math
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.jit import Array, helper, kernel, typed
-from cofollow.options import SCORES
+from cofollow.arrays import Array, typed
+from cofollow.kernels.jit import helper, kernel
 
-COUNT, SUPPORT, JACCARD, COSINE, OVERLAP, CONFIDENCE, LIFT, NPMI, LLR, RP3 = range(len(SCORES))
+
+class Score(IntEnum):
+    """To add one, name it here and give its formula in `score`."""
+
+    COUNT = auto()
+    SUPPORT = auto()
+    JACCARD = auto()
+    COSINE = auto()
+    OVERLAP = auto()
+    CONFIDENCE = auto()
+    LIFT = auto()
+    NPMI = auto()
+    LLR = auto()
+    RP3 = auto()
+
+
+SCORES = tuple(member.name.lower() for member in Score)
+ONE_WAY_SCORES = ("confidence", "rp3")
 
 
 class Scorer(NamedTuple):
@@ -25,7 +43,7 @@ class Scorer(NamedTuple):
     def named(cls, name: str, users: int, alpha: float = 0, beta: float = 0) -> "Scorer":
         # The finest unit in which a weight of 1 from every user fits 64 bits.
         unit = 2.0 ** (users.bit_length() - 62)
-        return cls(SCORES.index(name), users, float(alpha), float(beta), unit)
+        return cls(Score[name.upper()].value, users, float(alpha), float(beta), unit)
 
     def of(self, count: Array, a: Array, b: Array, weight: Array | None = None) -> Array:
         scores = np.empty(len(count))
@@ -34,18 +52,27 @@ class Scorer(NamedTuple):
         _score_all(self, count, weight, a, b, scores)
         return scores
 
-    def user_weights(self, follows: Array) -> Array:
-        weights = powers(follows, -self.alpha) / self.weight_unit
-        return np.asarray(np.rint(weights), np.int64)
+    def user_weights(self, degrees: Array, exponent: float) -> Array:
+        """Each degree to the power -exponent, in fixed point."""
+        return np.asarray(np.rint(powers(degrees, -exponent) / self.weight_unit), np.int64)
 
     def falls_with_followers(self) -> bool:
         """Whether, at one count, more followers always give a strictly lower score."""
-        return self.code in (JACCARD, COSINE, LIFT) or (self.code == RP3 and self.beta >= 0.01)
+        if self.code == Score.RP3:
+            return self.beta >= 0.01  # below that, rounding can make two scores equal
+        return self.code in (Score.JACCARD, Score.COSINE, Score.LIFT)
 
-    def largest(self) -> float:
-        if self.code == RP3:
+    def may_be_negative(self) -> bool:
+        return self.code in (Score.NPMI, Score.LLR)
+
+    def sum_unit(self, terms: int) -> float:
+        """The finest power of two in which so many scores add up within 64 bits."""
+        return float(2.0 ** (int(self._largest() * terms).bit_length() - 62))
+
+    def _largest(self) -> float:
+        if self.code == Score.RP3:
             return float(max(1.0, self.users ** (1 - self.alpha - self.beta)))
-        return 2.0 * self.users if self.code in (COUNT, LIFT, LLR) else 1.0
+        return 2.0 * self.users if self.code in (Score.COUNT, Score.LIFT, Score.LLR) else 1.0
 
 
 def powers(bases: Array, exponent: float) -> Array:
@@ -59,25 +86,27 @@ def powers(bases: Array, exponent: float) -> Array:
 def score(scorer: Scorer, c: int, a: int, b: int, weight: int, damping: float) -> float:
     """Each ratio is one division of exact products, so equal fractions give equal scores."""
     code, n = scorer.code, scorer.users
-    if code == COSINE:
+    if code == Score.COSINE:
         return math.sqrt(c * c / (a * b))
-    if code == RP3:
+    if code == Score.RP3:
         return weight * scorer.weight_unit / damping
-    if code == JACCARD:
+    if code == Score.JACCARD:
         return c / (a + b - c)
-    if code == COUNT:
+    if code == Score.COUNT:
         return float(c)
-    if code == SUPPORT:
+    if code == Score.SUPPORT:
         return c / n
-    if code == OVERLAP:
+    if code == Score.OVERLAP:
         return c / min(a, b)
-    if code == CONFIDENCE:
+    if code == Score.CONFIDENCE:
         return c / a
-    if code == LIFT:
+    if code == Score.LIFT:
         return c * n / (a * b)
-    if code == NPMI:
+    if code == Score.NPMI:
         return 1.0 if c == n else math.log(c * n / (a * b)) / math.log(n / c)
-    return _signed_g2(c, min(a, b), max(a, b), n)
+    if code == Score.LLR:
+        return _signed_g2(c, min(a, b), max(a, b), n)
+    return math.nan
 
 
 @helper
@@ -106,7 +135,7 @@ def _g2_cell(observed: int, excess: int, margins: int) -> float:
 def _score_all(scorer: Scorer, count: Array, weight: Array, a: Array, b: Array, out: Array) -> None:
     for at in range(len(out)):
         damping = 1.0
-        if scorer.code == RP3:
+        if scorer.code == Score.RP3:
             damping = math.pow(float(a[at]), scorer.alpha) * math.pow(float(b[at]), scorer.beta)
         out[at] = score(scorer, count[at], a[at], b[at], weight[at], damping)
 

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.kernels.heaps import LAST_PLACE, Heaps, floor_of, offer
-from cofollow.kernels.jit import Array, helper, kernel, signed
-from cofollow.kernels.lists import Lists
+from cofollow.arrays import Array
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of, offer
+from cofollow.kernels.jit import helper, kernel, signed
 from cofollow.kernels.row_counting import (
     RowCounter,
     count_and_list,
@@ -24,28 +25,28 @@ from cofollow.kernels.row_counting import (
     new_counter,
     steps_of,
 )
-from cofollow.kernels.scores import RP3, Scorer, powers, score
+from cofollow.kernels.scores import Score, Scorer, powers, score
 
 # Narrow counters stay in the cache. Each kind serves the rows with up to so many users.
 COUNTERS = ((np.uint8, 255), (np.uint16, 65_535), (np.uint32, 2**31))
 # With this many steps for each byte of counters, scanning a row beats listing its cells.
 DENSE_SHARE = 0.05
-_STRETCH = 128
+STRETCH = 128  # columns that one test can skip together
 _TRACKED_COUNTS = 256
 
 
-class Rows(NamedTuple):
-    users: Lists
+class RowSide(NamedTuple):
+    users: Csr
     followers: Array
     own_column: Array  # or -1
     own_user: Array  # the user whose follows are no neighbours, or -1
 
 
-class Columns(NamedTuple):
-    follows: Lists
+class ColumnSide(NamedTuple):
+    follows: Csr
     weights: Array  # for each user; empty unless the score is rp3
     followers: Array
-    places: Array  # in order of ID
+    id_index: Array
 
 
 class Cut(NamedTuple):
@@ -53,31 +54,35 @@ class Cut(NamedTuple):
     min_score: float
 
 
-class _Judge(NamedTuple):
+class _Ranker(NamedTuple):
     scorer: Scorer
     min_count: int
-    strict: bool
+    stretch: int
+    strictly_falling: bool
     row_followers: Array
     row_damping: Array
     followers: Array
     damping: Array
-    places: Array
-    barred: Array
+    id_index: Array
+    excluded: Array
     failed: Array  # for each count, the last column that failed with it
 
 
-def offer_neighbors(rows: Rows, columns: Columns, scorer: Scorer, cut: Cut, best: Heaps) -> None:
-    """Offer each row its neighbours among the columns. A key is count << 32 | inverted place."""
-    weighted = scorer.code == RP3
-    judge = _Judge(
+def offer_neighbors(
+    rows: RowSide, columns: ColumnSide, scorer: Scorer, cut: Cut, best: Heaps
+) -> None:
+    """Offer each row its neighbours among the columns. A key is count << 32 | inverted ID index."""
+    weighted = scorer.code == Score.RP3
+    ranker = _Ranker(
         scorer,
         cut.min_count,
+        STRETCH,
         scorer.falls_with_followers(),
         rows.followers,
         powers(rows.followers, scorer.alpha) if weighted else np.empty(0),
         columns.followers,
         powers(columns.followers, scorer.beta) if weighted else np.empty(0),
-        columns.places,
+        columns.id_index,
         np.zeros(len(columns.followers), np.bool_),
         np.empty(_TRACKED_COUNTS, np.int64),
     )
@@ -87,60 +92,62 @@ def offer_neighbors(rows: Rows, columns: Columns, scorer: Scorer, cut: Cut, best
         if len(chosen):
             counter = new_counter(columns.follows, columns.weights, columns.followers, dtype)
             dense_steps = float(DENSE_SHARE * counter.counts.itemsize)
-            _offer_rows(chosen, rows, counter, judge, float(cut.min_score), most, dense_steps, best)
+            _offer_rows(
+                chosen, rows, counter, ranker, float(cut.min_score), most, dense_steps, best
+            )
         fewest = max(fewest, most + 1)
 
 
 @kernel
 def _offer_rows(
     chosen: Array,
-    rows: Rows,
+    rows: RowSide,
     counter: RowCounter,
-    judge: _Judge,
+    ranker: _Ranker,
     min_score: float,
     ceiling: int,
     dense_steps: float,
     best: Heaps,
 ) -> None:
-    # A counter at or below `zero` is empty, so raising `zero` clears them all for free.
-    zero, dirty_from = 0, counter.shared
+    # A counter at or below `count_base` is empty, so raising `count_base` clears them all for free.
+    count_base, dirty_from = 0, counter.counted_columns
     for row in chosen:
         users = rows.users.items[rows.users.starts[row] : rows.users.starts[row + 1]]
         floor = floor_of(best, row, min_score)
-        if judge.min_count == 1 and rows.own_user[row] < 0:
-            floor = max(floor, _assured_score(row, users, counter, judge, best))
-        _bar(row, rows, counter.follows, judge, True)
+        if ranker.min_count == 1 and rows.own_user[row] < 0:
+            floor = max(floor, _assured_score(row, users, counter, ranker, best))
+        _set_excluded(row, rows, counter.follows, ranker, True)
         highest = first = 0
         if len(users) > 1:
-            first = _first_in_reach(row, users, counter, judge, floor)
-            dense = steps_of(users, counter) >= dense_steps * counter.shared
-            if dense or zero + len(users) > ceiling:
-                counter.counts[dirty_from : counter.shared] = 0
-                zero, dirty_from = 0, counter.shared
+            first = _first_in_reach(row, users, counter, ranker, floor)
+            dense = steps_of(users, counter) >= dense_steps * counter.counted_columns
+            if dense or count_base + len(users) > ceiling:
+                counter.counts[dirty_from : counter.counted_columns] = 0
+                count_base, dirty_from = 0, counter.counted_columns
             dirty_from = min(dirty_from, first)
-            _forget_failures(len(users), judge)
+            _forget_failures(len(users), ranker)
             if dense:
                 count_plainly(users, counter, first)
-                highest = _offer_stretches(row, counter, judge, first, floor, best)
+                highest = _offer_stretches(row, counter, ranker, first, floor, best)
             else:
-                found = count_and_list(users, counter, first, zero)
-                highest = _offer_listed(row, counter, judge, found, zero, floor, best)
-        if judge.min_count == 1:
-            _offer_single(row, users, counter, judge, first, zero, floor, best)
-        _bar(row, rows, counter.follows, judge, False)
-        zero += highest
+                found = count_and_list(users, counter, first, count_base)
+                highest = _offer_listed(row, counter, ranker, found, count_base, floor, best)
+        if ranker.min_count == 1:
+            _offer_single(row, users, counter, ranker, first, count_base, floor, best)
+        _set_excluded(row, rows, counter.follows, ranker, False)
+        count_base += highest
 
 
 @helper
-def _score(row: int, column: int, count: int, weight: int, judge: _Judge) -> float:
-    damping = judge.row_damping[row] * judge.damping[column] if len(judge.damping) else 1.0
-    a, b = signed(judge.row_followers[row]), signed(judge.followers[column])
-    return score(judge.scorer, count, a, b, weight, damping)
+def _score(row: int, column: int, count: int, weight: int, ranker: _Ranker) -> float:
+    damping = ranker.row_damping[row] * ranker.damping[column] if len(ranker.damping) else 1.0
+    a, b = signed(ranker.row_followers[row]), signed(ranker.followers[column])
+    return score(ranker.scorer, count, a, b, weight, damping)
 
 
 @helper
 def _assured_score(
-    row: int, users: Array, counter: RowCounter, judge: _Judge, best: Heaps
+    row: int, users: Array, counter: RowCounter, ranker: _Ranker, best: Heaps
 ) -> float:
     """A score that a full list is sure to reach, as one user's last follows would fill it."""
     assured, follows = -np.inf, counter.follows
@@ -148,22 +155,22 @@ def _assured_score(
         at = follows.starts[user + 1] - best.scores.shape[1] - 1
         if at >= follows.starts[user]:
             weight = counter.weights[user] if len(counter.weights) else 0
-            assured = max(assured, _score(row, signed(follows.items[at]), 1, weight, judge))
+            assured = max(assured, _score(row, signed(follows.items[at]), 1, weight, ranker))
     return assured
 
 
 @helper
 def _first_in_reach(
-    row: int, users: Array, counter: RowCounter, judge: _Judge, floor: float
+    row: int, users: Array, counter: RowCounter, ranker: _Ranker, floor: float
 ) -> int:
     weight = 0
     if len(counter.weights):
         for user in users:
             weight += counter.weights[user]
-    low, high = 0, counter.shared
+    low, high = 0, counter.counted_columns
     while low < high:
         middle = (low + high) >> 1 if low else 0  # often nothing can be ruled out
-        if _score(row, middle, len(users), weight, judge) < floor:
+        if _score(row, middle, len(users), weight, ranker) < floor:
             low = middle + 1
         else:
             high = middle
@@ -171,58 +178,64 @@ def _first_in_reach(
 
 
 @helper
-def _forget_failures(users: int, judge: _Judge) -> None:
+def _forget_failures(users: int, ranker: _Ranker) -> None:
     untracked = _TRACKED_COUNTS - 1
-    judge.failed[: users + 1] = -1
-    judge.failed[: min(judge.min_count, untracked)] = LAST_PLACE
+    ranker.failed[: users + 1] = -1
+    ranker.failed[: min(ranker.min_count, untracked)] = LAST_INDEX
 
 
 @helper
 def _offer_stretches(
-    row: int, counter: RowCounter, judge: _Judge, first: int, floor: float, best: Heaps
+    row: int, counter: RowCounter, ranker: _Ranker, first: int, floor: float, best: Heaps
 ) -> int:
     """Skip each stretch of columns that fails even with its highest count in its best column."""
     highest = 1
-    stretches = (counter.shared - first + _STRETCH - 1) // _STRETCH
+    stretches = (counter.counted_columns - first + ranker.stretch - 1) // ranker.stretch
     for turn in range(stretches):
         # The most popular columns first, to raise the floor, and then from the rare end.
-        start = first + (stretches - turn if turn else 0) * _STRETCH
-        stop = min(start + _STRETCH, counter.shared)
+        start = first + (stretches - turn if turn else 0) * ranker.stretch
+        stop = min(start + ranker.stretch, counter.counted_columns)
         count = largest(counter.counts[start:stop])
         highest = max(highest, count)
-        if count < 2 or stop - 1 <= judge.failed[min(count, _TRACKED_COUNTS - 1)]:
+        if count < 2 or stop - 1 <= ranker.failed[min(count, _TRACKED_COUNTS - 1)]:
             continue
         weight = largest(counter.sums[start:stop])
-        if _score(row, stop - 1, count, weight, judge) >= floor:
-            _offer_listed(row, counter, judge, list_repeated(counter, start, stop), 0, floor, best)
+        if _score(row, stop - 1, count, weight, ranker) >= floor:
+            _offer_listed(row, counter, ranker, list_repeated(counter, start, stop), 0, floor, best)
             floor = floor_of(best, row, floor)
         elif count < _TRACKED_COUNTS - 1 and not weight:
-            judge.failed[count] = stop - 1
+            ranker.failed[count] = stop - 1
     return highest
 
 
 @helper
 def _offer_listed(
-    row: int, counter: RowCounter, judge: _Judge, found: int, zero: int, floor: float, best: Heaps
+    row: int,
+    counter: RowCounter,
+    ranker: _Ranker,
+    found: int,
+    count_base: int,
+    floor: float,
+    best: Heaps,
 ) -> int:
     """Offer the listed cells, whose counts are above 1, and return the highest count."""
     weighted, untracked = len(counter.sums) > 0, _TRACKED_COUNTS - 1
     highest = 1
     for at in range(found - 1, -1, -1):  # rare columns first, as they score higher
         listed = counter.listed[np.uint64(at)]
-        column, count = signed(listed), counter.counts[listed] - zero
+        column, count = signed(listed), counter.counts[listed] - count_base
         highest = max(highest, count)
-        if column <= judge.failed[np.uint64(min(count, untracked))] or count < judge.min_count:
+        if column <= ranker.failed[np.uint64(min(count, untracked))] or count < ranker.min_count:
             continue
-        value = _score(row, column, count, counter.sums[column] if weighted else 0, judge)
+        value = _score(row, column, count, counter.sums[column] if weighted else 0, ranker)
         if value >= floor:
-            if judge.barred[column]:
+            if ranker.excluded[column]:
                 continue
-            if offer(best, row, value, count << 32 | LAST_PLACE - judge.places[column]):
+            if offer(best, row, value, count << 32 | LAST_INDEX - ranker.id_index[column]):
                 floor = floor_of(best, row, floor)
                 continue
-        if (value < floor or judge.strict) and count < untracked and not weighted:
-            judge.failed[count] = column
+        if (value < floor or ranker.strictly_falling) and count < untracked and not weighted:
+            ranker.failed[count] = column
     return highest
 
 
@@ -231,37 +244,37 @@ def _offer_single(
     row: int,
     users: Array,
     counter: RowCounter,
-    judge: _Judge,
+    ranker: _Ranker,
     first: int,
-    zero: int,
+    count_base: int,
     floor: float,
     best: Heaps,
 ) -> None:
     """Walk each user's follows backwards until a count of 1 no longer gets in."""
     floor, follows = floor_of(best, row, floor), counter.follows
     weighted = len(counter.weights) > 0
-    if not weighted and _score(row, len(judge.followers) - 1, 1, 0, judge) < floor:
+    if not weighted and _score(row, len(ranker.followers) - 1, 1, 0, ranker) < floor:
         return
     for user in users:
         weight = counter.weights[user] if weighted else 0
         for at in range(follows.starts[user + 1] - 1, follows.starts[user] - 1, -1):
             column = signed(follows.items[at])
-            value = _score(row, column, 1, weight, judge)
+            value = _score(row, column, 1, weight, ranker)
             if value < floor or column < first:
                 break
-            if counter.counts[column] > zero + 1 or judge.barred[column]:
+            if counter.counts[column] > count_base + 1 or ranker.excluded[column]:
                 continue
-            if offer(best, row, value, 1 << 32 | LAST_PLACE - judge.places[column]):
+            if offer(best, row, value, 1 << 32 | LAST_INDEX - ranker.id_index[column]):
                 floor = floor_of(best, row, floor)
-            elif judge.strict:
+            elif ranker.strictly_falling:
                 break
 
 
 @helper
-def _bar(row: int, rows: Rows, follows: Lists, judge: _Judge, barred: bool) -> None:
+def _set_excluded(row: int, rows: RowSide, follows: Csr, ranker: _Ranker, excluded: bool) -> None:
     if rows.own_column[row] >= 0:
-        judge.barred[rows.own_column[row]] = barred
+        ranker.excluded[rows.own_column[row]] = excluded
     user = rows.own_user[row]
     if user >= 0:
         for column in follows.items[follows.starts[user] : follows.starts[user + 1]]:
-            judge.barred[column] = barred
+            ranker.excluded[column] = excluded

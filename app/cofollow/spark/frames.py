@@ -6,7 +6,8 @@ from typing import Any
 import pyarrow as pa
 from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
+
+from cofollow.spark.internals import from_arrow_schema
 
 
 def batches_of(frame: DataFrame) -> RDD[pa.RecordBatch]:
@@ -22,14 +23,9 @@ def frame_of(spark: SparkSession, batches: RDD[pa.RecordBatch], schema: pa.Schem
         for row in rows:
             yield from (_batch(data.as_buffer()) for data in row.column(0))
 
-    return binary_frame(spark, batches.map(_serialized)).mapInArrow(
-        from_rows, from_arrow_schema(schema)
-    )
-
-
-def binary_frame(spark: SparkSession, blobs: RDD[bytes]) -> DataFrame:
-    rows: RDD[Any] = blobs.map(lambda blob: (blob,))
-    return spark.createDataFrame(rows, "data binary", verifySchema=False)
+    rows: RDD[Any] = batches.map(lambda batch: (_serialized(batch),))
+    blobs = spark.createDataFrame(rows, "data binary", verifySchema=False)
+    return blobs.mapInArrow(from_rows, from_arrow_schema(schema))
 
 
 def _serialized(batch: pa.RecordBatch) -> bytes:

@@ -1,11 +1,39 @@
-"""The only module that touches Spark's private API."""
+"""The only module that touches Spark's private API, but for the launcher's worker daemon."""
 
 import sys
 from collections.abc import Iterator
-from typing import Any
+from subprocess import Popen
+from typing import IO, Any, TypeVar
 
+import pyarrow as pa
 from pyspark import RDD, SparkContext
+from pyspark.java_gateway import launch_gateway
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
+from pyspark.sql import SparkSession
+from pyspark.sql.pandas import types
+from pyspark.sql.types import StructType
+
+T = TypeVar("T")
+
+
+def start_jvm(output: IO[bytes] | int) -> "Popen[bytes]":
+    """Run spark-submit with PYSPARK_SUBMIT_ARGS. Its JVM ends when this process does."""
+    gateway = launch_gateway(popen_kwargs={"stdout": output, "stderr": output})
+    SparkContext._ensure_initialized(gateway=gateway)
+    process: Popen[bytes] = gateway.proc
+    return process
+
+
+def to_arrow_schema(schema: StructType) -> pa.Schema:
+    return types.to_arrow_schema(schema)
+
+
+def from_arrow_schema(schema: pa.Schema) -> StructType:
+    return types.from_arrow_schema(schema)
+
+
+def worker_python(context: SparkContext) -> str:
+    return context.pythonExec
 
 
 def jvm(context: SparkContext) -> Any:
@@ -38,7 +66,7 @@ def never_spill(records: RDD[Any]) -> None:
     records._memory_limit = lambda: sys.maxsize  # type: ignore[method-assign]
 
 
-def one_per_batch(records: RDD[Any]) -> RDD[Any]:
+def one_per_batch(records: RDD[T]) -> RDD[T]:
     """`cartesian` pairs whole batches, which would interleave the records of one batch."""
     return records._reserialize(BatchedSerializer(CPickleSerializer(), 1))
 
@@ -48,18 +76,39 @@ def compute(records: RDD[Any]) -> None:
     records._jrdd.count()
 
 
+def unpersist(context: SparkContext, rdd_ids: list[int]) -> None:
+    for rdd_id in rdd_ids:
+        context._jsc.sc().unpersistRDD(rdd_id, True)
+
+
+def conjuncts(spark: SparkSession, condition: str) -> list[tuple[str, set[str]]]:
+    """The parts of a SQL condition that AND joins, each with its columns in lower case."""
+    pending = [spark._jsparkSession.sessionState().sqlParser().parseExpression(condition)]
+    parts = []
+    while pending:
+        part = pending.pop()
+        if part.getClass().getSimpleName() == "And":
+            pending += [part.left(), part.right()]
+        else:
+            columns = part.references().toSeq()
+            names = {columns.apply(at).nameParts().head().lower() for at in range(columns.size())}
+            parts.append((part.sql(), names))
+    return parts
+
+
 def stage_counters(context: SparkContext, tag: str) -> dict[str, int]:
     """Spark's own counters, summed over the stages that ran under a job tag."""
     scala = context._jsc.sc()
-    scala.listenerBus().waitUntilEmpty(60_000)
+    scala.listenerBus().waitUntilEmpty(10_000)
     tracker = context.statusTracker()
     jobs = [tracker.getJobInfo(job) for job in scala.statusTracker().getJobIdsForTag(tag)]
-    totals = {"shuffle_bytes": 0, "spill_bytes": 0, "tasks": 0}
+    totals = {"shuffle_bytes": 0, "spill_bytes": 0, "fetch_bytes": 0, "tasks": 0}
     for stage_id in {stage for job in jobs if job for stage in job.stageIds}:
         if tracker.getStageInfo(stage_id):  # Spark forgets old stages
             stage = scala.statusStore().lastStageAttempt(stage_id)
             totals["shuffle_bytes"] += stage.shuffleWriteBytes()
             totals["spill_bytes"] += stage.diskBytesSpilled()
+            totals["fetch_bytes"] += stage.shuffleReadBytes()
             totals["tasks"] += stage.numCompleteTasks()
     return totals
 

@@ -3,21 +3,22 @@
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, fields
+from typing import Self, cast
 
+from py4j.protocol import Py4JError
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from cofollow.errors import CofollowError
+from cofollow.record import PhaseRow
 from cofollow.spark import internals
-from cofollow.spark.tally import Tally
-from cofollow.summary import phase_table
+from cofollow.spark.accumulators import KeyedAccumulator
 
-_OPEN_RUNS: ContextVar[tuple["Run", ...]] = ContextVar("cofollow_runs", default=())
+_OPEN_LOGS: ContextVar[tuple["PhaseLog", ...]] = ContextVar("cofollow_runs", default=())
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Phase:
     records_mapped: int
     records_combined: int
     records_reduced: int
+    fetch_bytes: int  # of shuffle files, and of cached blocks that every task reads
 
 
 @dataclass
@@ -39,15 +41,15 @@ class _OpenPhase:
     name: str
     tag: str = field(default_factory=lambda: f"cofollow-{uuid.uuid4()}")
     started: float = field(default_factory=time.perf_counter)
-    tallies: list[Tally] = field(default_factory=list)
+    tallies: list[KeyedAccumulator[Mapping[str, int]]] = field(default_factory=list)
 
 
-class Run:
-    """The phases of a `measure` block. Each lasts until the next begins, or the block ends."""
+class PhaseLog:
+    """The phases of a `with` block. Each lasts until the next begins, or the block ends."""
 
-    def __init__(self, context: SparkContext, announce: Callable[[str], None] | None) -> None:
+    def __init__(self, spark: SparkSession, on_phase: Callable[[str], None] | None = None) -> None:
         self.phases: list[Phase] = []
-        self._context, self._announce = context, announce
+        self._context, self._announce = context_of(spark), on_phase
         self._open: _OpenPhase | None = None
 
     @property
@@ -58,16 +60,21 @@ class Run:
     def spill_bytes(self) -> int:
         return sum(phase.spill_bytes for phase in self.phases)
 
-    def to_dicts(self) -> list[dict[str, Any]]:
-        return [asdict(phase) for phase in self.phases]
+    def to_dicts(self) -> list[PhaseRow]:
+        return [cast(PhaseRow, asdict(phase)) for phase in self.phases]
 
-    def __repr__(self) -> str:
-        return phase_table(self.to_dicts()).text()
+    def __enter__(self) -> Self:
+        self._token = _OPEN_LOGS.set((*_OPEN_LOGS.get(), self))
+        self._begin("other")
+        return self
 
-    def _repr_html_(self) -> str:
-        return phase_table(self.to_dicts()).html()
+    def __exit__(self, *_: object) -> None:
+        _OPEN_LOGS.reset(self._token)
+        self._end()
 
     def _begin(self, name: str) -> None:
+        if self._open and self._open.name == name:
+            return
         self._end()
         self._open = _OpenPhase(name)
         self._context.addJobTag(self._open.tag)
@@ -78,43 +85,34 @@ class Run:
         phase, self._open = self._open, None
         if phase is None:
             return
-        self._context.removeJobTag(phase.tag)
-        counters = internals.stage_counters(self._context, phase.tag)
-        records: Counter[str] = Counter()
-        for counts in (counts for tally in phase.tallies for counts in tally.values()):
-            records.update(counts)
-        for step in ("mapped", "combined", "reduced"):
-            counters[f"records_{step}"] = records[step]
-        if counters["tasks"] or phase.name != "other":
+        counts: Counter[str] = Counter()
+        with suppress(Py4JError, OSError):  # a busy driver can time out, and this is only a metric
+            self._context.removeJobTag(phase.tag)
+            counts.update(internals.stage_counters(self._context, phase.tag))
+        for tally in phase.tallies:
+            for reported in tally.values():
+                counts.update(reported)
+        if counts["tasks"] or phase.name != "other":
             seconds = round(time.perf_counter() - phase.started, 3)
-            self.phases.append(Phase(phase.name, seconds, **counters))
-
-
-@contextmanager
-def measure(spark: SparkSession, on_phase: Callable[[str], None] | None = None) -> Iterator[Run]:
-    """Collect each phase's counters. Results are lazy, so run the action inside the block."""
-    run = Run(context_of(spark), on_phase)
-    token = _OPEN_RUNS.set((*_OPEN_RUNS.get(), run))
-    run._begin("other")
-    try:
-        yield run
-    finally:
-        _OPEN_RUNS.reset(token)
-        run._end()
+            figures = (counts[counter.name] for counter in fields(Phase)[2:])
+            self.phases.append(Phase(phase.name, seconds, *figures))
 
 
 def begin_phase(name: str) -> None:
-    for run in _OPEN_RUNS.get():
-        run._begin(name)
+    for log in _OPEN_LOGS.get():
+        log._begin(name)
 
 
-def count_records_in_phase(tally: Tally) -> None:
-    for run in _OPEN_RUNS.get():
-        if run._open:
-            run._open.tallies.append(tally)
+def phase_tally(context: SparkContext) -> KeyedAccumulator[Mapping[str, int]]:
+    """What tasks report to it is added to the fields of the current phase."""
+    tally: KeyedAccumulator[Mapping[str, int]] = KeyedAccumulator(context)
+    for log in _OPEN_LOGS.get():
+        if log._open:
+            log._open.tallies.append(tally)
+    return tally
 
 
 def context_of(spark: SparkSession) -> SparkContext:
     if type(spark).__module__.startswith("pyspark.sql.connect"):
-        raise CofollowError("Spark Connect has no RDDs, so use a classic Spark session.")
+        raise CofollowError("Spark Connect has no RDDs, so use a classic Spark session.", "usage")
     return spark.sparkContext

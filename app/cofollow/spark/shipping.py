@@ -1,6 +1,5 @@
 """Get this package to executors that do not have it."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -8,18 +7,18 @@ from functools import cache
 
 from pyspark import SparkContext
 
-from cofollow.bundle import LAUNCHER_PID, ZIP_NAME, write_zip
 from cofollow.errors import CofollowError
+from cofollow.package_files import ZIP_NAME, is_zipped, write_zip
 from cofollow.spark import internals
 
-_ZIP_BYTES = 200_000
+_ZIP_BYTES = 400_000
 _PROBE = "import importlib.util as u; print(*filter(u.find_spec, ['cofollow', 'numba', 'pyarrow']))"
 
 
 def ship_package(context: SparkContext, is_local: bool) -> int:
     """Send the package unless the workers have it. Returns a bound on the scratch bytes."""
-    if ZIP_NAME not in internals.shipped_files(context):
-        if is_local and _importable(context.pythonExec):
+    if not is_zipped() and ZIP_NAME not in internals.shipped_files(context):
+        if is_local and _importable(internals.worker_python(context)):
             return 0
         context.addPyFile(_zip_file()[1])
     return _ZIP_BYTES * (2 + context.defaultParallelism)
@@ -28,8 +27,6 @@ def ship_package(context: SparkContext, is_local: bool) -> int:
 @cache
 def _importable(python: str) -> bool:
     """A notebook may have found the package through sys.path, which workers do not inherit."""
-    if LAUNCHER_PID in os.environ:
-        return True
     found = subprocess.run([python, "-c", _PROBE], capture_output=True, text=True).stdout.split()
     if not {"numba", "pyarrow"} <= set(found):
         raise CofollowError(

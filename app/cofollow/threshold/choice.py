@@ -2,59 +2,68 @@
 
 from dataclasses import dataclass
 
+from cofollow.data.vocabulary import BYTES_PER_ACCOUNT
 from cofollow.errors import CofollowError
-from cofollow.options import Options
+from cofollow.options.base import several
 from cofollow.spark.measure import begin_phase
-from cofollow.threshold.accounts import BYTES_PER_ACCOUNT, fits_in_worker, worker_bytes
-from cofollow.threshold.costs import Cost, CostModel
-from cofollow.threshold.histogram import Histogram
+from cofollow.spark.runtime import Runtime
+from cofollow.threshold.costs import Cost, CostModel, Workload
+from cofollow.threshold.followers import Followers
+from cofollow.threshold.qualifying import account_totals, worker_bytes
 from cofollow.threshold.survey import Survey, survey_work
 from cofollow.units import format_size
 
 PAIRS_BUDGET, LISTS_BUDGET = 200_000_000, 20_000_000_000
+SUMS_PER_OCCURRENCE = 10  # adding up list entries skips most, so ten cost about one occurrence
 
 
 @dataclass(frozen=True)
 class Threshold:
     chosen: Cost
     reason: str
-    by_default: bool
     costs: list[Cost]
     survey: Survey
 
+    @property
+    def value(self) -> int:
+        return self.chosen.threshold
 
-def choose_threshold(model: CostModel) -> Threshold:
+
+def choose_threshold(followers: Followers, workload: Workload, runtime: Runtime) -> Threshold:
     begin_phase("threshold")
-    job, options, histogram = model.job, model.options, model.followers.histogram
-    fixed = _from_histogram(histogram, options)
-    lowest = fixed[0] if fixed else _lowest_possible(model)
-    is_stats = options.command == "stats"
-    if is_stats and not fixed:  # its table starts at the lowest rung that can be broadcast
-        lowest = max(lowest, _lowest_that_fits(model))
-    _refuse_unless_table_fits(model, lowest)
-    start = 1 if is_stats else model.surveyed_from(lowest)
-    rungs = {rung for rung in histogram.ladder() if rung >= start}
-    rungs = {rung for rung in rungs if fits_in_worker(job, model.followers, rung)}
-    survey = survey_work(job, model.follows, model.followers, sorted({lowest, *rungs}))
-    table_bytes = None if is_stats else job.spent() - model.spent
+    model = CostModel(followers, workload, runtime)
+    if not model.histogram.highest:
+        raise CofollowError("--recent leaves no row of the target action.", "empty_result")
+    fixed = _from_histogram(model)
+    candidates = model.histogram.candidate_thresholds()
+    fitting = [one for one in candidates if model.fits_in_worker(one)]
+    if fixed and not model.fits_in_worker(fixed[0]) or not fitting:
+        raise _too_many_accounts(model, fixed[0] if fixed else candidates[-1], fitting)
+    # The histogram alone rules out some thresholds, whose accounts then need no broadcast.
+    possible = (one for one in fitting if _within_budget(model.at_least(one), workload))
+    lowest = fixed[0] if fixed else next(possible, fitting[-1])
+    start = 1 if workload.is_dry_run else model.surveyed_from(lowest)
+    thresholds = sorted({lowest, *(one for one in fitting if one >= start)})
+    survey = survey_work(followers, workload.queries, thresholds, runtime)
     costs = [
-        model.at(rung, work, table_bytes if rung >= lowest else None)
-        for rung, work in survey.occurrences.items()
+        model.at(one, survey, model.surveyed_from(one) if workload.is_dry_run else thresholds[0])
+        for one in thresholds
     ]
     if fixed:
-        chosen, reason = next(cost for cost in costs if cost.threshold == lowest), fixed[1]
+        chosen, reason = costs[thresholds.index(lowest)], fixed[1]
     else:
-        chosen, reason = _lowest_within_budget(costs, options, lowest)
-    if not is_stats:
-        chosen.plan.refuse_unless_it_fits(chosen.load)
-        _refuse_unless_disk_is_free(model, chosen, costs)
-    by_default = not fixed and options.max_occurrences is None and options.max_disk is None
-    return Threshold(chosen, reason, by_default, costs, survey)
+        chosen, reason = _lowest_within_budget(model, costs[thresholds.index(lowest) :], costs)
+    if not workload.is_dry_run:
+        if chosen.obstacle:
+            raise CofollowError(chosen.obstacle, "over_budget")
+        _refuse_unless_disk_is_free(runtime, chosen, costs)
+    return Threshold(chosen, reason, costs, survey)
 
 
-def _from_histogram(histogram: Histogram, options: Options) -> tuple[int, str] | None:
+def _from_histogram(model: CostModel) -> tuple[int, str] | None:
+    options, histogram = model.workload.options, model.histogram
     if options.min_followers:
-        return options.min_followers[0], "as given"
+        return several(options.min_followers)[0], "as given"
     if options.top_accounts:
         reason = f"it keeps the top {options.top_accounts:,} accounts and their ties"
         return histogram.followers_at(options.top_accounts), reason
@@ -64,73 +73,72 @@ def _from_histogram(histogram: Histogram, options: Options) -> tuple[int, str] |
     return None
 
 
-def _occurrence_budget(options: Options) -> int:
-    if options.max_occurrences is not None:
-        return options.max_occurrences
-    return PAIRS_BUDGET if options.command in ("pairs", "stats") else LISTS_BUDGET
+def _within_budget(cost: Cost, workload: Workload) -> bool:
+    disk, occurrences = workload.options.disk_budget(), workload.options.max_occurrences
+    if disk is not None:
+        return cost.row["predicted_disk_bytes"] <= disk and not cost.obstacle
+    if occurrences is not None:
+        return cost.work <= occurrences
+    return cost.work + cost.summed // SUMS_PER_OCCURRENCE <= workload.default_budget
 
 
-def _lowest_possible(model: CostModel) -> int:
-    """Rule out rungs from the histogram alone, so that their accounts need no broadcast."""
-    options, ladder = model.options, model.followers.histogram.ladder()
-    for rung in ladder:
-        least_work = max(0, int(model.least_occurrences(rung)))
-        if options.max_disk is None:
-            if least_work <= _occurrence_budget(options):
-                return rung
-        elif (
-            fits_in_worker(model.job, model.followers, rung)
-            and model.at(rung, least_work).disk_bytes <= options.max_disk
-        ):
-            return rung
-    return ladder[-1]
-
-
-def _lowest_within_budget(costs: list[Cost], options: Options, lowest: int) -> tuple[Cost, str]:
-    costs = [cost for cost in costs if cost.threshold >= lowest]
-    if options.max_disk is None:
-        budget = _occurrence_budget(options)
-        whose = "the default budget of " if options.max_occurrences is None else ""
-        chosen = next(cost for cost in costs if cost.load.occurrences <= budget)
-        return chosen, f"the lowest rung within {whose}{budget:,} pair occurrences"
-    kept = [cost for cost in costs if cost.row["accounts"] and cost.plan.layout.fits]
-    for cost in kept:
-        if cost.disk_bytes <= options.max_disk:
-            return cost, f"the lowest rung within {format_size(options.max_disk)} of scratch disk"
+def _lowest_within_budget(
+    model: CostModel, possible: list[Cost], costs: list[Cost]
+) -> tuple[Cost, str]:
+    workload, options = model.workload, model.workload.options
+    if (disk := options.disk_budget()) is not None:
+        budget = f"{format_size(disk)} of scratch disk"
+    elif options.max_occurrences is not None:
+        budget = f"{options.max_occurrences:,} pair occurrences"
+    else:
+        budget = f"the default budget of {workload.default_budget:,} pair occurrences"
+    chosen = next((cost for cost in possible if _within_budget(cost, workload)), None)
+    if chosen and (chosen.row["accounts"] or (workload.is_dry_run and disk is None)):
+        _refuse_if_only_memory_decides(model, chosen)
+        return chosen, f"the lowest candidate within {budget}"
+    kept = [cost for cost in costs if cost.row["accounts"]]
+    last = kept[-1] if kept else model.at_least(model.histogram.highest)
+    way_out = f"Pass --min-followers {last.threshold} to run anyway, or --max-follows"
+    if disk is not None:
+        least = min(cost.row["predicted_disk_bytes"] for cost in kept or [last])
+        way_out = f"Allow --max-disk more than {format_size(least)}"
     raise CofollowError(
-        f"No threshold that keeps an account fits --max-disk {format_size(options.max_disk)}. "
-        f"Allow more than {format_size(min(cost.disk_bytes for cost in kept or costs))}."
+        f"No threshold that keeps an account is within {budget}. {way_out}.", "over_budget"
     )
 
 
-def _lowest_that_fits(model: CostModel) -> int:
-    ladder = model.followers.histogram.ladder()
-    return next(rung for rung in ladder if fits_in_worker(model.job, model.followers, rung))
+def _refuse_if_only_memory_decides(model: CostModel, chosen: Cost) -> None:
+    """Or the worker's memory would change the result unasked."""
+    lower = [one for one in model.histogram.candidate_thresholds() if one < chosen.threshold]
+    if model.workload.is_dry_run or model.runtime.max_disk or not lower:
+        return
+    if not model.fits_in_worker(lower[-1]) and _within_budget(
+        model.at_least(lower[-1]), model.workload
+    ):
+        raise _too_many_accounts(model, lower[-1], [chosen.threshold])
 
 
-def _refuse_unless_table_fits(model: CostModel, threshold: int) -> None:
-    job, followers = model.job, model.followers
-    if not fits_in_worker(job, followers, threshold):
-        fitting = _lowest_that_fits(model)
-        raise CofollowError(
-            f"{followers.histogram.accounts_from(threshold):,} accounts reach a threshold of "
-            f"{threshold:,}. At {BYTES_PER_ACCOUNT} bytes each plus their text, they are too many "
-            f"to broadcast. Pass --min-followers {fitting}, or --conf spark.python.worker.memory="
-            f"{(worker_bytes(followers, threshold) >> 20) + 1}m."
-        )
+def _too_many_accounts(model: CostModel, threshold: int, fitting: list[int]) -> CofollowError:
+    followers = model.followers
+    higher = f"--min-followers {fitting[0]}, or " if fitting else ""
+    return CofollowError(
+        f"{sum(account_totals(followers, threshold)):,} accounts reach a threshold of "
+        f"{threshold:,}. At {BYTES_PER_ACCOUNT} bytes each plus their text, they are too many "
+        f"to broadcast. Pass {higher}--conf spark.python.worker.memory="
+        f"{(worker_bytes(followers, threshold) >> 20) + 1}m.",
+        "over_budget",
+    )
 
 
-def _refuse_unless_disk_is_free(model: CostModel, chosen: Cost, costs: list[Cost]) -> None:
-    free = model.job.free_scratch()
+def _refuse_unless_disk_is_free(runtime: Runtime, chosen: Cost, costs: list[Cost]) -> None:
+    free = runtime.free_scratch()
     if free is None or chosen.still_to_write <= free:
         return
-    fitting = [
-        f"--min-followers {cost.threshold}, which would fit, or "
-        for cost in costs
-        if cost.still_to_write <= free and cost.row["accounts"]
-    ]
+    fitting = [cost for cost in costs if cost.still_to_write <= free and cost.row["accounts"]]
+    higher = f"--min-followers {fitting[0].threshold}, which would fit, or " if fitting else ""
     raise CofollowError(
         f"This run may write {format_size(chosen.still_to_write)} more of scratch, and only "
-        f"{format_size(free)} is free. Pass {''.join(fitting[:1])}"
-        "--conf spark.local.dir=FOLDER on a larger disk."
+        f"{format_size(free)} is free. Pass {higher}--conf spark.local.dir=FOLDER on a "
+        "larger disk.",
+        "over_budget",
     )

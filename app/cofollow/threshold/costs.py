@@ -1,109 +1,151 @@
 """What a run would cost at each threshold."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from cofollow.counting.planner import Plan, choose_plan
-from cofollow.counting.sizing import Load, candidates_bytes, classic_layout
-from cofollow.options import Options
-from cofollow.reading.follows import Follows
-from cofollow.spark.job import Job
-from cofollow.threshold.accounts import fits_in_worker, table_disk_bytes
+import numpy as np
+
+from cofollow.data.product import Query
+from cofollow.options.counting import ThresholdOptions
+from cofollow.plans.classic import Classic
+from cofollow.plans.plan import Plan, ProblemSize
+from cofollow.plans.planner import choose_plan
+from cofollow.record import CostRow
+from cofollow.spark.runtime import Runtime
 from cofollow.threshold.followers import Followers
+from cofollow.threshold.qualifying import account_totals, broadcast_bytes, worker_bytes
+from cofollow.threshold.survey import Survey, Work
 
-_SMALL_TABLE = 50_000  # accounts that cost next to nothing to survey
+USUAL_NEIGHBORS = 500
+_CHEAP_TO_SURVEY = 50_000  # accounts
 _RESULT_ROW_BYTES = 40
-_AUDIENCE_ROW_BYTES = 100  # the driver hands them back to Spark through a file
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a command will do with a threshold."""
+
+    queries: Sequence[Query]  # the first one's right side holds the accounts that results describe
+    options: ThresholdOptions
+    default_budget: int
+    later_disk: Callable[[Sequence[Plan]], int]  # what finishing writes
+    is_dry_run: bool = False  # nothing will be counted
 
 
 @dataclass(frozen=True)
 class Cost:
     threshold: int
-    load: Load
-    plan: Plan
-    still_to_write: int  # once the accounts are broadcast
-    row: dict[str, Any]  # as the cost table and run.json give it
+    plans: list[Plan]  # by query
+    plan_reason: str
+    work: int  # the pair occurrences of the wanted rows
+    summed: int  # list entries that will be added up
+    still_to_write: int
+    row: CostRow
 
     @property
-    def disk_bytes(self) -> int:
-        return int(self.row["predicted_disk_bytes"])
+    def obstacle(self) -> str | None:
+        return next(filter(None, (plan.cost.obstacle for plan in self.plans)), None)
 
 
-@dataclass
 class CostModel:
-    job: Job
-    follows: Follows
-    followers: Followers
-    options: Options
-    only_count: int | None
-    spent: int = field(init=False)
+    def __init__(self, followers: Followers, workload: Workload, runtime: Runtime) -> None:
+        self.followers, self.workload, self.runtime = followers, workload, runtime
+        self.histogram = followers.histograms[workload.queries[0].right]
+        self.spent = runtime.spent()
 
-    def __post_init__(self) -> None:
-        self.spent = self.job.spent()
+    def fits_in_worker(self, threshold: int) -> bool:
+        return worker_bytes(self.followers, threshold) <= self.runtime.memory
 
     def surveyed_from(self, threshold: int) -> int:
-        """A run also surveys some rungs below its own, to show what going lower would cost."""
-        histogram, budget = self.followers.histogram, self.options.max_disk
-        cheap = (
-            rung
-            for rung in histogram.ladder()
-            if histogram.accounts_from(rung) <= _SMALL_TABLE
-            and fits_in_worker(self.job, self.followers, rung)
-            and (not budget or table_disk_bytes(self.job, self.followers, rung) < budget / 100)
-        )
-        return min(threshold, next(cheap, threshold))
+        """A run also surveys some thresholds below its own, to show what those would cost."""
+        budget = self.runtime.max_disk
+        for lower in self.histogram.candidate_thresholds():
+            is_cheap = sum(account_totals(self.followers, lower)) <= _CHEAP_TO_SURVEY
+            if budget and broadcast_bytes(self.followers, lower, self.runtime) >= budget / 100:
+                is_cheap = False
+            if lower < threshold and is_cheap and self.fits_in_worker(lower):
+                return lower
+        return threshold
 
-    def least_occurrences(self, threshold: int) -> float:
-        """The work is least when all users follow equally many."""
-        follows = self.followers.histogram.follows_from(threshold)
-        return follows * (follows / self.followers.users - 1) / 2 * (1 - 1e-9)
+    def at_least(self, threshold: int) -> Cost:
+        """From the histograms alone. The work is least when all users follow equally many."""
+        work = []
+        for query in self.workload.queries:
+            follows = self.followers.histograms[query.right].follows_from(threshold)
+            least = follows * (follows / self.followers.users - 1) / 2 * (1 - 1e-9)
+            if not query.is_symmetric or query.wanted_rows is not None:
+                least = 0
+            least_work = np.array([max(0, int(least))])
+            work.append(Work(least_work, 2 * least_work, least_work, least_work, np.zeros(0)))
+        return self.at(threshold, Survey([threshold], work, np.zeros(0)), threshold)
 
-    def at(self, threshold: int, occurrences: int, table_bytes: int | None = None) -> Cost:
-        options, histogram = self.options, self.followers.histogram
-        load = self._load(threshold, occurrences)
-        plan = choose_plan(load, options.plan, frugal=options.max_disk is not None)
-        if table_bytes is None:
-            table_bytes = table_disk_bytes(self.job, self.followers, self.surveyed_from(threshold))
-        after = 0
-        if options.command in ("recommend", "evaluate"):
-            after += candidates_bytes(load, plan.layout)
-        if options.command == "audience":
-            after += self.job.broadcast_bytes(12 * load.accounts + 500)
-            after += min(options.top, load.users) * _AUDIENCE_ROW_BYTES
-        besides = self.spent + table_bytes + after
-        accounts = histogram.accounts_from(threshold)
+    def at(self, threshold: int, survey: Survey, surveyed_from: int) -> Cost:
+        workload, runtime, step = self.workload, self.runtime, survey.thresholds.index(threshold)
+        plans, reasons, occurrences, wanted = [], [], {}, {}
+        for query, work in zip(workload.queries, survey.work, strict=True):
+            size = self._size(query, threshold, work, step)
+            plan, reason = choose_plan(size, workload.options.plan, bool(runtime.max_disk))
+            plans.append(plan)
+            reasons.append(reason)
+            # Two queries of one product make the same pairs.
+            occurrences[query.left, query.right] = int(work.occurrences[step])
+            wanted[query.left, query.right] = int(min(work.occurrences[step], work.steps[step]))
+        later = 0 if workload.is_dry_run else workload.later_disk(plans)
+        broadcast = broadcast_bytes(self.followers, threshold, runtime)
+        before = self.spent
+        if account_totals(self.followers, surveyed_from) != account_totals(
+            self.followers, threshold
+        ):
+            before += broadcast_bytes(self.followers, surveyed_from, runtime)
+        shuffled = sum(plan.cost.shuffle_bytes for plan in plans)
+        classic = sum(Classic.estimate(plan.size).shuffle_bytes for plan in plans)
+        histogram, accounts = self.histogram, self.histogram.accounts_from(threshold)
         id_bytes = histogram.text_bytes_from(threshold) // max(accounts, 1)
-        row = {
+        most_rows = plans[0].size.most_results
+        row: CostRow = {
             "min_followers": threshold,
             "accounts": accounts,
             "follows_kept": histogram.follows_from(threshold) / histogram.follows_from(1),
-            "pair_occurrences": occurrences,
-            "plan": plan.layout.plan,
-            "predicted_disk_bytes": besides + plan.layout.shuffle_bytes,
-            "max_rows": load.most_results,
-            "max_output_bytes": load.most_results * (_RESULT_ROW_BYTES + 2 * id_bytes),
-            "classic_disk_bytes": besides + classic_layout(load).shuffle_bytes,
+            "pair_occurrences": sum(occurrences.values()),
+            "plan": plans[0].name,
+            "predicted_disk_bytes": before + broadcast + shuffled + later,
+            "max_rows": most_rows,
+            "max_output_bytes": most_rows * (_RESULT_ROW_BYTES + 2 * id_bytes),
+            "classic_disk_bytes": before + broadcast + classic + later,
+            "predicted_fetch_bytes": shuffled + sum(plan.cost.reread_bytes for plan in plans),
+            "summed_entries": sum(_summed_entries(plan.size) for plan in plans),
         }
-        return Cost(threshold, load, plan, plan.layout.shuffle_bytes + after, row)
-
-    def _load(self, threshold: int, occurrences: int) -> Load:
-        options, histogram = self.options, self.followers.histogram
-        least = max(threshold, options.min_count)  # no count exceeds an account's followers
-        accounts = histogram.accounts_from(least)
-        top = {"similar": options.top, "recommend": options.neighbors}.get(options.command)
-        top = options.neighbors if options.command == "evaluate" else top
-        return Load(
-            users=self.followers.users,
-            accounts=accounts,
-            rows=accounts if self.only_count is None else min(accounts, self.only_count),
-            follows=histogram.follows_from(least),
-            all_follows=histogram.follows_from(1),
-            occurrences=occurrences,
-            whole_rows=top is not None or self.only_count is not None,
-            top=top,
-            weighted="rp3" in options.score,
-            exclude_followed=options.exclude_followed,
-            shards=self.follows.shard_count,
-            memory=self.job.memory,
-            cores=self.job.cores,
+        summed = row["summed_entries"] if workload.queries[0].is_summed else 0
+        return Cost(
+            threshold, plans, reasons[0], sum(wanted.values()), summed, shuffled + later, row
         )
+
+    def _size(self, query: Query, threshold: int, work: Work, step: int) -> ProblemSize:
+        left, right = (self.followers.histograms[part] for part in (query.left, query.right))
+        least = max(threshold, query.min_count)  # no count exceeds an account's followers
+        accounts, entries = left.accounts_from(least), None
+        if len(work.reach):
+            entries = int(np.minimum(work.reach[:accounts], query.top or 0).sum())
+        return ProblemSize(
+            query,
+            users=self.followers.users,
+            left_accounts=accounts,
+            rows=accounts
+            if query.wanted_rows is None
+            else min(accounts, len(query.wanted_rows.value)),
+            columns=right.accounts_from(least),
+            left_follows=left.follows_from(least),
+            right_follows=right.follows_from(least),
+            all_follows=max(left.follows_from(1), right.follows_from(1)),
+            steps=int(work.occurrences[step] if query.is_triangular else work.steps[step]),
+            list_entries=entries,
+            shards=self.followers.follows.shard_count,
+            memory=self.runtime.memory,
+            cores=self.runtime.cores,
+        )
+
+
+def _summed_entries(size: ProblemSize) -> int:
+    """The most that `recommend` would add up: a list for each follow."""
+    length = size.query.top if size.query.is_summed and size.query.top else USUAL_NEIGHBORS
+    return size.left_follows * min(length, size.columns)

@@ -1,100 +1,141 @@
 """Step 1: count each account's followers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 from pyspark import RDD
 
+from cofollow.arrays import NOTHING, Array, split_by, take
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.interactions import Interactions
+from cofollow.data.shard import Shard
 from cofollow.errors import CofollowError
-from cofollow.kernels.jit import Array
+from cofollow.kernels.keys import mixed
 from cofollow.kernels.packing import pack_counts, unpack_counts
-from cofollow.reading import ids
-from cofollow.reading.follows import Follows
-from cofollow.reading.shard import Shard
-from cofollow.spark.job import Job
 from cofollow.spark.measure import begin_phase
-from cofollow.spark.tally import Tally
+from cofollow.spark.runtime import Runtime
 from cofollow.threshold.histogram import Histogram
 
+T = TypeVar("T")
 _BYTES_TO_MERGE = 24  # for each follow, as most accounts have several
-Counted = tuple[pa.Array, Array]
-Packed = tuple[bytes, bytes]
+SENT_WITH_SUMMARIES = 12 << 20  # up to here, the accounts come along and save a Spark job
+
+
+class AccountCounts(NamedTuple):
+    ids: pa.Array
+    followers: dict[str, Array]  # by part
+
+    def reaching(self, least: int) -> "AccountCounts":
+        kept = np.flatnonzero(np.maximum.reduce(list(self.followers.values())) >= least)
+        return AccountCounts(take(self.ids, kept), {p: f[kept] for p, f in self.followers.items()})
+
+
+class _Block(NamedTuple):
+    """One shard's counts for the accounts of one bucket. The first bucket also gets its users."""
+
+    accounts: bytes
+    followers: list[bytes]
+    users: int
+    most_follows: int
+
+
+class _Summary(NamedTuple):
+    histograms: dict[str, Histogram]
+    users: int
+    most_follows: int
+    id_ends: list[int]
+    examples: list[str]
+    whole: AccountCounts | None
 
 
 @dataclass(frozen=True)
 class Followers:
-    counts: RDD[Counted]
-    histogram: Histogram
+    follows: Interactions
+    counts: RDD[AccountCounts]
+    held: list[AccountCounts] | None  # the same, if they are few
+    histograms: dict[str, Histogram]
     users: int
     most_follows: int  # of one user
     id_span: int | None  # from the smallest integer ID to the largest; None for text
+    examples: list[str]  # of accounts
+
+    def collect(self, reduce: Callable[[AccountCounts], T]) -> list[T]:
+        return list(map(reduce, self.held)) if self.held else self.counts.map(reduce).collect()
 
 
-def count_followers(job: Job, follows: Follows) -> Followers:
-    """A shard already lists its accounts' followers, so it sends a few packed blocks."""
+def count_followers(follows: Interactions, runtime: Runtime) -> Followers:
     begin_phase("followers")
-    kind = ids.TEXT if follows.text_accounts else ids.INTEGER
-    by_size = math.ceil(follows.found.follows * _BYTES_TO_MERGE / job.memory)
-    buckets = max(min(follows.shard_count, job.cores), by_size)
-    users = Tally(job.context)
+    return reused(follows, runtime, "followers", lambda: _count(follows, runtime))
 
-    def blocks(shard: Shard) -> Iterator[tuple[int, Packed]]:
-        users.report(shard.key, (len(shard.users), int(shard.follow_counts().max())))
-        accounts, counts = shard.accounts.cast(kind), shard.followers.lengths()
-        for bucket, at in enumerate(ids.split_by(ids.fingerprints(accounts) % buckets, buckets)):
-            if len(at):
-                yield bucket, pack_counted((ids.take(accounts, at), counts[at]))
 
-    gathered = job.gather(follows.shards.flatMap(blocks), buckets, "Counting followers")
-    counts = gathered.values().map(add_counted).cache()
-    parts = counts.map(_summarize).collect()
-    if not parts:
-        raise CofollowError("No follows are left after --max-follows and --drop-self-follows.")
-    ends = [end for _, own_ends in parts for end in own_ends]
+def reused(follows: Interactions, runtime: Runtime, key: Hashable, compute: Callable[[], T]) -> T:
+    """Work out a thing once for these follows. A disk budget must not depend on earlier calls."""
+    key = key, runtime if runtime.max_disk else None
+    if key not in follows.reusable:
+        follows.reusable[key] = compute()
+    return cast(T, follows.reusable[key])
+
+
+def _count(follows: Interactions, runtime: Runtime) -> Followers:
+    by_size = math.ceil(follows.rows * _BYTES_TO_MERGE / runtime.memory)
+    buckets = max(min(follows.shard_count, runtime.cores), by_size)
+    parts, is_text = follows.parts, follows.account_type.is_text
+    blocks = follows.shards.flatMap(lambda shard: _blocks(shard, parts, buckets))
+    grouped = runtime.group_within_budget(blocks, buckets, "Counting followers").values()
+    merged = runtime.cache(grouped.map(lambda own: _merged(own, parts, is_text)))
+    most_sent = SENT_WITH_SUMMARIES // buckets
+    summaries = merged.map(lambda one: _summarize(*one, most_sent)).collect()
+    if not sum(one.users for one in summaries):
+        raise CofollowError("No follows are left to count after the filters.", "empty_result")
+    ends = [end for one in summaries for end in one.id_ends]
+    held = [one.whole for one in summaries if one.whole]
     return Followers(
-        counts,
-        Histogram.total([histogram for histogram, _ in parts]),
-        users=sum(count for count, _ in users.values()),
-        most_follows=max(most for _, most in users.values()),
+        follows,
+        merged.map(lambda one: one[0]),
+        held if len(held) == len(summaries) else None,
+        {part: Histogram.total([one.histograms[part] for one in summaries]) for part in parts},
+        users=sum(one.users for one in summaries),
+        most_follows=max(one.most_follows for one in summaries),
         id_span=max(ends) - min(ends) if ends else None,
+        examples=[example for one in summaries for example in one.examples],
     )
 
 
-def pack_counted(counted: Counted) -> Packed:
-    return ids.pack_ids(counted[0]), pack_counts(counted[1] - 1)
+def _blocks(shard: Shard, parts: tuple[str, ...], buckets: int) -> Iterator[tuple[int, _Block]]:
+    counts = [shard.matrix(part).item_counts(len(shard.accounts)) for part in parts]
+    follows = np.add.reduce([shard.matrix(part).lengths() for part in parts])
+    users, most = int(np.count_nonzero(follows)), int(follows.max(initial=0))
+    followed = np.flatnonzero(np.add.reduce(counts))
+    for bucket, at in enumerate(split_by(mixed(shard.accounts.keys[followed]) % buckets, buckets)):
+        packed = [pack_counts(own[followed[at]]) for own in counts]
+        accounts = shard.accounts.take(followed[at]).pack()
+        yield bucket, _Block(accounts, packed, 0 if bucket else users, most)
 
 
-def unpack_counted(packed: Packed) -> Counted:
-    return ids.unpack_ids(packed[0]), unpack_counts(packed[1]) + 1
+def _merged(
+    blocks: list[_Block], parts: tuple[str, ...], is_text: bool
+) -> tuple[AccountCounts, int, int]:
+    accounts, indexes = IdSet.union([IdSet.unpack(block.accounts) for block in blocks])
+    totals = np.zeros((len(parts), len(accounts)), np.int64)
+    for block, at in zip(blocks, indexes, strict=True):
+        for total, packed in zip(totals, block.followers, strict=True):
+            total[at] += unpack_counts(packed)
+    spelt = accounts.ids().cast(ids.TEXT) if is_text else accounts.ids()
+    counts = AccountCounts(spelt, dict(zip(parts, totals, strict=True)))
+    return counts, sum(one.users for one in blocks), max(one.most_follows for one in blocks)
 
 
-def add_counted(blocks: list[Packed]) -> Counted:
-    parts = [unpack_counted(block) for block in blocks]
-    if len(parts) == 1:
-        return parts[0]
-    accounts = ids.concat([accounts for accounts, _ in parts])
-    counts = np.concatenate([counts for _, counts in parts])
-    if accounts.type == ids.TEXT:
-        distinct, places = ids.encode(accounts)
-        return distinct, np.bincount(places, counts).astype(np.int64)
-    order = np.argsort(ids.to_numpy(accounts), kind="stable")  # a merge of sorted runs
-    values = ids.to_numpy(accounts)[order]
-    lasts = np.flatnonzero(np.append(values[1:] != values[:-1], len(values) > 0))
-    return ids.to_arrow(values[lasts]), np.diff(np.cumsum(counts[order])[lasts], prepend=0)
-
-
-def _summarize(counted: Counted) -> tuple[Histogram, list[int]]:
-    accounts, counts = counted
-    text_bytes, ends = np.zeros(0), []
-    if accounts.type == ids.TEXT:
-        _, starts, stops = ids.spans(accounts)
-        text_bytes = stops - starts
-    else:
-        ends = ids.to_numpy(accounts)[[0, -1]].tolist()
-    with_count = np.bincount(counts)
-    distinct = np.flatnonzero(with_count)
-    sizes = np.bincount(counts, text_bytes)[distinct] if len(text_bytes) else 0 * distinct
-    return Histogram(distinct, with_count[distinct], sizes), ends
+def _summarize(counts: AccountCounts, users: int, most_follows: int, most_sent: int) -> _Summary:
+    sizes, ends = ids.text_sizes(counts.ids), NOTHING
+    if counts.ids.type == ids.INTEGER and len(counts.ids):
+        ends = ids.unsorted(counts.ids).keys[[0, -1]]
+    histograms = {part: Histogram.counted(own, sizes) for part, own in counts.followers.items()}
+    is_small = counts.ids.nbytes + 8 * len(counts.ids) * len(histograms) <= most_sent
+    examples = [str(one) for one in counts.ids[:20].to_pylist()]
+    whole = counts if is_small else None
+    return _Summary(histograms, users, most_follows, ends.tolist(), examples, whole)

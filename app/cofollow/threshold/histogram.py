@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from cofollow.kernels.jit import Array
+from cofollow.arrays import Array
 
 _PERCENTILES = (50, 90, 99, 99.9)
 
@@ -26,13 +25,20 @@ class Histogram:
         return cls(distinct, *totals)
 
     @classmethod
+    def counted(cls, followers: Array, text_bytes: Array) -> "Histogram":
+        """From each account's followers. Those with none are left out."""
+        accounts = np.bincount(followers, minlength=1)
+        distinct = np.flatnonzero(accounts[1:]) + 1
+        return cls(distinct, accounts[distinct], np.bincount(followers, text_bytes, 1)[distinct])
+
+    @classmethod
     def total(cls, parts: Sequence["Histogram"]) -> "Histogram":
         columns = zip(*((p.followers, p.accounts, p.text_bytes) for p in parts), strict=True)
         return cls.of(*(np.concatenate(column) for column in columns))
 
     @property
     def highest(self) -> int:
-        return int(self.followers[-1])
+        return int(self.followers.max(initial=0))
 
     def accounts_from(self, threshold: int) -> int:
         return int(self.accounts[self.followers >= threshold].sum())
@@ -48,17 +54,17 @@ class Histogram:
         rank = math.ceil(Fraction(str(percent)) * self.accounts_from(1) / 100)
         return int(self.followers[np.searchsorted(np.cumsum(self.accounts), rank)])
 
-    def followers_at(self, place: int) -> int:
-        """The followers of the account in this place from the top, or of the last."""
-        from_bottom = self.accounts_from(1) - place + 1
+    def followers_at(self, position: int) -> int:
+        """The followers of the account in this position from the top, or of the last."""
+        from_bottom = self.accounts_from(1) - position + 1
         return int(self.followers[np.searchsorted(np.cumsum(self.accounts), from_bottom)])
 
-    def ladder(self) -> list[int]:
-        """1, 2, 3, 5, 10, 20 and so on, to the first rung that no account reaches."""
-        rungs = [step * 10**power for power in range(10) for step in (1, 2, 3, 5)]
-        return rungs[: sum(rung <= self.highest for rung in rungs) + 1]
+    def candidate_thresholds(self) -> list[int]:
+        """1, 2, 3, 5, 10, 20 and so on, to the first that no account reaches."""
+        steps = [step * 10**power for power in range(10) for step in (1, 2, 3, 5)]
+        return steps[: sum(step <= self.highest for step in steps) + 1]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, float]:
         mean = self.follows_from(1) / self.accounts_from(1)
         variance = np.average((self.followers - mean) ** 2, weights=self.accounts)
         percentiles = {f"p{percent:g}": self.percentile(percent) for percent in _PERCENTILES}

@@ -1,44 +1,96 @@
 """Count the work at each candidate threshold, without making any pair."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from pyspark import Broadcast
 
-from cofollow.kernels.jit import Array
-from cofollow.kernels.lists import occurrences_added
-from cofollow.reading.follows import Follows
-from cofollow.reading.shard import Shard
-from cofollow.spark.job import Job
-from cofollow.threshold.accounts import AccountTable, broadcast_accounts
-from cofollow.threshold.followers import Followers
+from cofollow.arrays import NOTHING, Array
+from cofollow.data.product import Query
+from cofollow.data.shard import Shard
+from cofollow.kernels.work import dense_counts, row_reach, sum_work
+from cofollow.spark.runtime import Runtime
+from cofollow.threshold.followers import Followers, reused
+from cofollow.threshold.qualifying import Qualifying, broadcast_qualifying
 
 HEAD_ACCOUNTS = 40
 
 
+class Work(NamedTuple):
+    """Of one query. The first four have an entry for each threshold."""
+
+    occurrences: Array
+    steps: Array  # for whole rows, and just the wanted ones
+    heaviest: Array  # the most occurrences of one user
+    heaviest_user: Array  # that user's key
+    reach: Array  # by popularity index: a bound on the length of the account's list
+
+    def plus(self, other: "Work") -> "Work":
+        is_heavier = other.heaviest > self.heaviest
+        return Work(
+            self.occurrences + other.occurrences,
+            self.steps + other.steps,
+            np.where(is_heavier, other.heaviest, self.heaviest),
+            np.where(is_heavier, other.heaviest_user, self.heaviest_user),
+            self.reach + other.reach,
+        )
+
+
 @dataclass(frozen=True)
 class Survey:
-    table: Broadcast[AccountTable]
-    occurrences: dict[int, int]  # by threshold
+    thresholds: list[int]
+    work: list[Work]  # by query
     head_counts: Array  # among the most followed accounts, for the report's heat map
 
+    def plus(self, other: "Survey") -> "Survey":
+        work = [one.plus(two) for one, two in zip(self.work, other.work, strict=True)]
+        return Survey(self.thresholds, work, self.head_counts + other.head_counts)
 
-def survey_work(job: Job, follows: Follows, followers: Followers, rungs: list[int]) -> Survey:
+
+def survey_work(
+    followers: Followers, queries: Sequence[Query], thresholds: list[int], runtime: Runtime
+) -> Survey:
     """The histogram cannot tell the work, since it does not know who follows much."""
-    table = broadcast_accounts(job, followers, min(rungs))
-    sizes = [followers.histogram.accounts_from(rung) for rung in rungs]
+    qualifying = broadcast_qualifying(followers, thresholds[0], runtime)
+    head = HEAD_ACCOUNTS if runtime.for_report else 0
 
-    def survey_shard(shard: Shard) -> tuple[list[int], Array]:
-        kept = table.value.followers_in(shard, max(sizes))
-        running = np.append(0, np.cumsum(occurrences_added(kept, len(shard.users))))
-        head = np.zeros((min(HEAD_ACCOUNTS, max(sizes)), len(shard.users)), np.bool_)
-        for rank, row in enumerate(head):
-            row[kept.items[kept.starts[rank] : kept.starts[rank + 1]]] = True
-        bits = np.packbits(head, axis=1)
-        common = [np.bitwise_count(bits & row).sum(axis=1, dtype=np.int64) for row in bits]
-        return running[sizes].tolist(), np.array(common)
+    def survey_shard(shard: Shard) -> Survey:
+        work = [_work(shard, query, qualifying, thresholds) for query in queries]
+        counts, part = NOTHING, queries[0].right
+        if size := min(head, len(qualifying[part].value)):
+            indexes = qualifying[part].value.find_popular(shard.accounts, size)
+            counts = dense_counts(shard.matrix(part).renumbered(indexes, sort=False), size)
+        return Survey(thresholds, work, counts)
 
-    work, head_counts = follows.shards.map(survey_shard).reduce(
-        lambda one, other: ([*map(sum, zip(one[0], other[0], strict=True))], one[1] + other[1])
-    )
-    return Survey(table, dict(zip(rungs, work, strict=True)), head_counts)
+    def survey() -> Survey:
+        return followers.follows.shards.map(survey_shard).reduce(Survey.plus)
+
+    shapes = tuple((one.left, one.right, one.wanted_rows, one.is_summed) for one in queries)
+    return reused(followers.follows, runtime, (shapes, tuple(thresholds), head), survey)
+
+
+def _work(shard: Shard, query: Query, qualifying: Qualifying, thresholds: list[int]) -> Work:
+    def levels(part: str) -> Array:
+        vocabulary = qualifying[part].value
+        counts = np.append(vocabulary.followers, 0)[vocabulary.find(shard.accounts)]
+        return np.searchsorted(thresholds, counts, side="right").astype(np.uint8)
+
+    left, right = shard.matrix(query.left), shard.matrix(query.right)
+    left_levels = levels(query.left)
+    right_levels = left_levels if query.is_symmetric else levels(query.right)
+    sums = sum_work(left, left_levels, right, right_levels, len(thresholds))
+    occurrences, steps, heaviest = sums.products, sums.products, sums.largest
+    if query.is_symmetric:
+        occurrences, heaviest = (sums.products - sums.lefts) // 2, heaviest // 2
+    if query.wanted_rows is not None:
+        wanted_levels = left_levels * (query.wanted_rows.value.find(shard.accounts) >= 0)
+        steps = sum_work(left, wanted_levels, right, right_levels, len(thresholds)).products
+    reach = NOTHING
+    if query.is_summed:
+        vocabulary = qualifying[query.left].value
+        partners = np.maximum(right.lengths() - query.is_symmetric, 0)
+        reach = np.zeros(len(vocabulary) + 1, np.int64)  # the last takes the accounts left out
+        indexes = vocabulary.find_popular(shard.accounts, len(vocabulary))
+        reach[indexes] = row_reach(left, partners, len(shard.accounts))
+    return Work(occurrences, steps, heaviest, shard.users.keys[sums.largest_user], reach)

@@ -1,0 +1,31 @@
+"""The library."""
+
+from cofollow.api.functions import (
+    audience,
+    evaluate,
+    groups,
+    load,
+    pairs,
+    read_follows,
+    recommend,
+    run,
+    similar,
+    stats,
+)
+from cofollow.api.notebook import measure
+from cofollow.spark.runtime import release
+
+__all__ = [
+    "audience",
+    "evaluate",
+    "groups",
+    "load",
+    "measure",
+    "pairs",
+    "read_follows",
+    "recommend",
+    "release",
+    "run",
+    "similar",
+    "stats",
+]

@@ -1,0 +1,193 @@
+"""The library's functions. Their keywords are the commands' own options."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias, TypeVar, Union, cast
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from cofollow.api.keywords import by_name, describe, keyword_errors, warn
+from cofollow.api.notebook import Statistics
+from cofollow.arrays import to_arrow
+from cofollow.commands import COMMANDS
+from cofollow.commands.audience import Audience
+from cofollow.commands.base import Command
+from cofollow.commands.evaluate import Evaluate
+from cofollow.commands.groups import Groups
+from cofollow.commands.pairs import Pairs
+from cofollow.commands.recommend import Recommend
+from cofollow.commands.result import Result
+from cofollow.commands.similar import Similar
+from cofollow.commands.stats import Stats
+from cofollow.commands.tables import ACCOUNT, USER, Columns, Picked, Speller
+from cofollow.data.shard import Shard
+from cofollow.errors import CofollowError
+from cofollow.io.inputs import PACKED, read_rows, reading_lines
+from cofollow.io.stored import StoredRun
+from cofollow.job import Job, run_job
+from cofollow.options.reading import HistoryOptions, ReadingOptions
+from cofollow.record import RunRecord
+from cofollow.spark.measure import begin_phase
+from cofollow.spark.runtime import Runtime
+
+if TYPE_CHECKING:
+    import pandas
+
+Follows: TypeAlias = Union[DataFrame, pa.Table, "pandas.DataFrame"]
+Location: TypeAlias = str | os.PathLike[str]
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+
+class _Function(Protocol[P, R]):
+    def __call__(self, follows: Follows, *args: P.args, **options: P.kwargs) -> R: ...
+
+
+class _Reader(Protocol[P]):
+    def __call__(
+        self, spark: SparkSession, path: Location, *args: P.args, **options: P.kwargs
+    ) -> DataFrame: ...
+
+
+def _function(
+    kind: Callable[P, Command], answer: Callable[[Command, Result, SparkSession], R]
+) -> _Function[P, R]:
+    options = cast(type[Command], kind)
+
+    def function(follows: Follows, *args: P.args, **given: P.kwargs) -> R:
+        with keyword_errors():
+            command = options.of(by_name(options, args) | given, options.name)
+            frame = _as_frame(follows, options.name)
+            result = command.run(Runtime(frame.sparkSession, command.disk_budget()), frame)
+            warn(_warnings(command, frame, result))
+            return answer(command, result, frame.sparkSession)
+
+    function.__name__ = function.__qualname__ = options.name
+    function.__doc__ = options.__doc__
+    describe(function, options, "follows")
+    return function
+
+
+def _frame(command: Command, result: Result, spark: SparkSession) -> DataFrame:
+    return command.frame(result, spark)
+
+
+def _statistics(command: Command, result: Result, spark: SparkSession) -> Statistics:
+    record = result.record
+    counts = (record["users"], record["accounts"], record["follows"], record["followers"])
+    choice = (record["min_followers"], record["cost_table"])
+    return Statistics(*counts, *choice, command.frame(result, spark), record)
+
+
+def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:
+    def read_follows(
+        spark: SparkSession, path: Location, *args: P.args, **given: P.kwargs
+    ) -> DataFrame:
+        """Read a file, folder, glob, URI or table:NAME into distinct `user, account` rows.
+
+        The input is read and checked at once. Pass the DataFrame on as it is, and the other
+        functions use the packed follows behind it, and what earlier calls counted.
+        """
+        with keyword_errors():
+            options = ReadingOptions.of(by_name(ReadingOptions, args) | given, "read_follows")
+            return _read(Runtime(spark), os.fspath(path), options)
+
+    describe(read_follows, ReadingOptions, "spark", "path")
+    return read_follows
+
+
+read_follows = _reader(ReadingOptions)
+stats = _function(Stats, _statistics)
+pairs = _function(Pairs, _frame)
+similar = _function(Similar, _frame)
+recommend = _function(Recommend, _frame)
+audience = _function(Audience, _frame)
+evaluate = _function(Evaluate, _frame)
+groups = _function(Groups, _frame)
+
+
+def run(
+    spark: SparkSession,
+    command: str,
+    input: Location | Follows,
+    output: Location | None = None,
+    **options: Any,
+) -> RunRecord:
+    """The command line's whole job in this session, with its checks, run.json and report.
+
+    It takes the command's keywords, and `format`, `overwrite`, `fail_if_empty`, `save_table` and
+    `table_format`. It returns the run's record.
+    """
+    with keyword_errors():
+        if command not in COMMANDS:
+            raise CofollowError(f"The command must be one of {', '.join(COMMANDS)}.", "usage")
+        is_named = isinstance(input, str | os.PathLike)
+        origin = os.fspath(input) if is_named else _as_frame(input, command, spark)  # type: ignore[arg-type]
+        job = Job.of(
+            COMMANDS[command], origin, None if output is None else os.fspath(output), options
+        )
+        record = run_job(spark, job, logging.getLogger("cofollow").info)
+        warn([*reading_lines(record), *record["warnings"]])
+        return record
+
+
+def load(output: Location) -> StoredRun:
+    """Open a finished local run, without a JVM."""
+    return StoredRun(output)
+
+
+def _read(runtime: Runtime, location: str, options: ReadingOptions) -> DataFrame:
+    begin_phase("read")
+    follows = read_rows(runtime, location, options.part(HistoryOptions))
+    warn([*reading_lines(follows.record), *follows.warnings])
+    # Each input numbers its baskets from elsewhere, so that a union keeps them apart.
+    digest = hashlib.sha256(f"{location} {follows.record} {follows.checksum}".encode()).digest()
+    first_basket = int.from_bytes(digest[:8]) >> 2 if follows.baskets else 0
+
+    def columns(shard: Shard) -> Columns:
+        users = to_arrow(shard.users.keys + first_basket) if first_basket else shard.users.ids()
+        matrix = shard.matrix()
+        accounts = Picked(shard.accounts.ids(), matrix.items.astype(np.int64))
+        return {"user": Picked(users, matrix.row_of_item()), "account": accounts}
+
+    speller = Speller.of(runtime, follows, None, None)
+    table = speller.table("follows", {"user": USER, "account": ACCOUNT}, follows.shards, columns)
+    marks = {
+        name: getattr(follows, name) for name in ("baskets", "separate_ids", "sides_look_separate")
+    }
+    frame = table.frame(runtime.spark).withMetadata("user", {"cofollow": marks})
+    vars(frame)[PACKED] = replace(follows, warnings=())
+    return frame
+
+
+def _as_frame(follows: Follows, name: str, spark: SparkSession | None = None) -> DataFrame:
+    if isinstance(follows, DataFrame):
+        return follows
+    is_pandas = type(follows).__module__.startswith("pandas") and hasattr(follows, "columns")
+    if not (is_pandas or isinstance(follows, pa.Table)):
+        kinds = "a Spark DataFrame, such as read_follows returns, or a pandas or Arrow table"
+        raise CofollowError(f"{name} takes {kinds}.", "usage")
+    spark = spark or SparkSession.getActiveSession()
+    if spark is None:
+        raise CofollowError(f"Start a SparkSession before {name} is given a local table.", "usage")
+    try:
+        table = pa.Table.from_pandas(follows, preserve_index=False) if is_pandas else follows
+    except pa.ArrowException as error:
+        raise CofollowError(f"The pandas table has a column of mixed types: {error}") from None
+    return spark.createDataFrame(table)
+
+
+def _warnings(command: Command, frame: DataFrame, result: Result) -> list[str]:
+    record, packed = result.record, vars(frame).get(PACKED)
+    told = reading_lines(packed.record) if packed else []
+    messages = [line for line in reading_lines(record) if line not in told] + result.warnings
+    if record["min_followers"] > 1 and not (command.thresholds_given() or command.is_dry_run):
+        messages.append(
+            f"Chose --min-followers {record['min_followers']}: {record['threshold_reason']}."
+        )
+    return messages

@@ -1,0 +1,77 @@
+"""Give options to Python as keywords: in signatures, in docstrings and in messages."""
+
+import inspect
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+
+from cofollow.commands import COMMANDS
+from cofollow.errors import CofollowError
+from cofollow.job import task_errors
+from cofollow.options.base import Options
+from cofollow.options.kinds import Choice, Switch
+from cofollow.options.output import OutputOptions
+
+_GROUPS: list[type[Options]] = [*COMMANDS.values(), OutputOptions]
+_BY_FLAG = {one.flag(name): (name, kind) for one in _GROUPS for name, kind in one.kinds().items()}
+# Users' own text is in double quotes, and stays as it is.
+_FLAG = re.compile(r"""("[^"]*")|(?<![\w-])(--[a-z][a-z-]*)( (?:'[^']*'|"[^"]*"|\d+|[a-z]+\b))?""")
+
+
+def describe(function: Callable[..., object], options: type[Options], *leading: str) -> None:
+    """Show `help` and notebooks the options as the function's own parameters."""
+    first = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in leading]
+    own = [
+        one.replace(annotation=one.annotation.__origin__)
+        for one in inspect.signature(options).parameters.values()
+    ]
+    function.__signature__ = inspect.Signature([*first, *own])  # type: ignore[attr-defined]
+    lines = [f"{name}: {as_keywords(options.help(name))}" for name in options.kinds()]
+    function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", *lines])
+
+
+def by_name(options: type[Options], positional: tuple[object, ...]) -> dict[str, object]:
+    names = [field.name for field in fields(options) if not field.kw_only]
+    if len(positional) > len(names):
+        raise TypeError("Options are given as keywords.")
+    return dict(zip(names, positional, strict=False))
+
+
+def as_keywords(message: str) -> str:
+    def respelt(found: re.Match[str]) -> str:
+        flag, after = found[2], found[3] or ""
+        if flag == "--no-header":
+            return f"header=False{after}"
+        if flag == "--conf":
+            return f"the Spark setting{after}"
+        if flag not in _BY_FLAG:
+            return found[0]
+        (name, kind), value = _BY_FLAG[flag], after.strip()
+        if isinstance(kind, Switch):
+            return f"{name}=True{after}"
+        if isinstance(kind, Choice) and value in kind.choices:
+            return f"{name}={value!r}"
+        return (
+            f"{name}={value}"
+            if value.startswith(("'", '"')) or value.isdecimal()
+            else f"{name}={after}"
+        )
+
+    return _FLAG.sub(respelt, message)
+
+
+@contextmanager
+def keyword_errors() -> Iterator[None]:
+    try:
+        with task_errors():
+            yield
+    except CofollowError as error:
+        error.args = (as_keywords(str(error)),)
+        raise
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(as_keywords(message), stacklevel=4)

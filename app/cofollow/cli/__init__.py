@@ -1,1 +1,0 @@
-"""The command line: the launcher outside the JVM and the driver inside it."""

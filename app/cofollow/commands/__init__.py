@@ -1,0 +1,13 @@
+"""One file for each command. A new one needs just its file and a line here."""
+
+from cofollow.commands.audience import Audience
+from cofollow.commands.base import Command
+from cofollow.commands.evaluate import Evaluate
+from cofollow.commands.groups import Groups
+from cofollow.commands.pairs import Pairs
+from cofollow.commands.recommend import Recommend
+from cofollow.commands.similar import Similar
+from cofollow.commands.stats import Stats
+
+_ALL: tuple[type[Command], ...] = (Stats, Pairs, Similar, Recommend, Audience, Evaluate, Groups)
+COMMANDS = {command.name: command for command in _ALL}

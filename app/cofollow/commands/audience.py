@@ -1,0 +1,190 @@
+"""`audience`: the users most drawn to some accounts that they do not follow yet."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.arrays import NOTHING, Array, take, to_arrow, to_numpy
+from cofollow.commands.base import Command, NameOptions
+from cofollow.commands.result import Result, start_result
+from cofollow.commands.suggesting import history_sizes
+from cofollow.commands.tables import USER, Columns, Picked, Speller
+from cofollow.data import ids
+from cofollow.data.product import Query
+from cofollow.data.shard import Shard
+from cofollow.errors import CofollowError
+from cofollow.io.inputs import Inputs, Lookups
+from cofollow.io.stored import StoredRun
+from cofollow.io.writer import Written
+from cofollow.kernels.cells import Cells
+from cofollow.options.base import several
+from cofollow.options.counting import ListLength, ScoreOptions, Scores
+from cofollow.options.kinds import Several, Text
+from cofollow.pipeline import Counted
+from cofollow.plans.plan import Plan
+from cofollow.plans.planner import Counts
+from cofollow.record import RunRecord
+from cofollow.report import show
+from cofollow.report.sample import ReportSample
+from cofollow.report.summary import Section, label, rows_table
+from cofollow.spark.runtime import Runtime
+from cofollow.units import quoted
+
+Like = Annotated[
+    str | int | Sequence[str | int],
+    Several("an account to start from; repeat it for several", Text(""), True, metavar="ACCOUNT"),
+]
+
+
+class _Ranked(NamedTuple):
+    users: pa.Array
+    scores: Array
+    causes: Array  # the followed account that added most
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audience(NameOptions, ScoreOptions, Command):
+    """The `top` users most drawn to the accounts in `like`: `rank, user, score`."""
+
+    name = "audience"
+    purpose = "rank the users who would follow some accounts"
+    names_users = True
+
+    score: Scores = ("rp3",)
+    top: ListLength = 1000
+    like: Like = field(default=(), kw_only=False)
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        if not self.like:
+            yield "audience needs at least one --like ACCOUNT."
+
+    def read_lookups(self, runtime: Runtime) -> Lookups:
+        liked = self.broadcast_ids(runtime, several(self.like))
+        return replace(super().read_lookups(runtime), accounts=liked)
+
+    def queries(self, inputs: Inputs) -> list[Query]:
+        cuts = (self.alpha, self.beta, self.min_count, self.score_floor())
+        part, liked = inputs.target, inputs.lookups.accounts
+        return [Query(part, part, self.scores()[0], *cuts, wanted_rows=liked)]
+
+    def later_disk(self, plans: Sequence[Plan], runtime: Runtime) -> int:
+        return runtime.broadcast_bytes(12 * plans[0].size.columns + 500)
+
+    def finish(self, counted: Counted) -> Result:
+        counts, inputs, top = counted.counts[0], counted.inputs, self.top
+        side, liked, histories = counts.product.right, inputs.lookups.accounts, inputs.histories
+        assert liked is not None
+        self._refuse_unknown(counted)
+        speller = Speller.for_run(counted, with_users=True)
+        sample = ReportSample.of(counts.product, speller.names, counted.runtime)
+        result, longest = start_result(counted, sample), counted.followers.most_follows
+        if histories is not inputs.model:
+            longest = history_sizes(histories)[1]
+        unit = counts.product.scorer.sum_unit(longest * len(liked.value))
+        affinity = counted.runtime.broadcast(_affinity(counts, sample, unit))
+        kind = ids.TEXT if histories.user_type.is_text else ids.INTEGER
+        same_ids = histories.users_are_accounts()
+
+        def best_in(shard: Shard) -> _Ranked:
+            accounts, amounts = affinity.value
+            slots = np.full(len(side.vocabulary) + 1, -1, np.int32)
+            slots[accounts] = np.arange(len(accounts))
+            follows = shard.matrix(side.part)
+            leading = follows.renumbered(slots[side.vocabulary.find(shard.accounts)])
+            totals = np.diff(np.append(0, np.cumsum(amounts[leading.items]))[leading.starts])
+            is_drawn = leading.lengths() > 0
+            is_drawn &= follows.renumbered(liked.value.find(shard.accounts), False).lengths() == 0
+            if same_ids:
+                is_drawn &= liked.value.find(shard.users) < 0
+            users = np.flatnonzero(is_drawn)
+            best = _best(
+                top, _Ranked(take(shard.users.ids(), users).cast(kind), totals[users] * unit, users)
+            )
+            own = leading.take(best.causes)
+            order = np.lexsort((-amounts[own.items], own.row_of_item()))
+            return best._replace(causes=accounts[own.items[order[own.starts[:-1]]]])
+
+        best = histories.shards.map(best_in).reduce(lambda *both: _best(top, *both))
+
+        def columns(block: _Ranked) -> Columns:
+            rows = np.arange(len(block.scores))
+            return {"rank": rows + 1, "user": Picked(block.users, rows), "score": block.scores}
+
+        def with_causes(written: Written) -> RunRecord:
+            causes = sample.named(side, best.causes[: len(written.first_rows)], "because")
+            rows = [row | cause for row, cause in zip(written.first_rows, causes, strict=True)]
+            asked = sample.named(side, side.vocabulary.find(liked.value), "account")
+            return RunRecord(first_rows=rows, liked=asked)
+
+        fields = {"rank": pa.int32(), "user": USER, "score": pa.float64()}
+        table = speller.table("audience", fields, [best], columns)
+        result.tables, result.after_writing = (
+            [table, speller.accounts_table(side.vocabulary)],
+            with_causes,
+        )
+        return result
+
+    def _refuse_unknown(self, counted: Counted) -> None:
+        side, least = counted.counts[0].product.left, max(counted.threshold.value, self.min_count)
+        for account in map(str, several(self.like)):
+            if side.indexes(ids.unsorted(pa.array([account], ids.TEXT)))[0] < 0:
+                cause = "is not an ID that anyone follows"
+                if least > 1:
+                    cause = (
+                        f"has fewer than {least:,} followers. Check the ID, or lower the threshold"
+                    )
+                raise CofollowError(f"--like {quoted(account)} {cause}.")
+
+    @classmethod
+    def sections(cls, record: RunRecord) -> list[Section]:
+        if not record["first_rows"]:
+            return []
+        liked = [label(one, "account") for one in record.get("liked", ())] or record["options"][
+            "like"
+        ]
+        text = (
+            f"The users most drawn to {', '.join(liked)} who follow none of those yet. "
+            '"Because" is the follow that added most. These are only the first rows. '
+            "For any user, run: cofollow show OUTPUT USER"
+        )
+        return [Section("Audience", text, rows_table(record["first_rows"][:20]))]
+
+    @classmethod
+    def show_one(cls, run: StoredRun, text: str, top: int) -> show.Answer:
+        return show.user(run, text, top)
+
+
+def _affinity(counts: Counts, sample: ReportSample, unit: float) -> tuple[Array, Array]:
+    """The accounts that lead to a liked one, and their summed scores in fixed point."""
+    product = counts.product
+
+    def scored(cells: Cells) -> Cells:
+        liked, seen_from = product.followers(cells)
+        scores = product.scorer.of(cells.counts, seen_from, liked, cells.weight)
+        amounts = np.rint(scores / unit).astype(np.int64)
+        return cells._replace(weight=amounts).where(scores >= product.query.min_score)
+
+    def added(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
+        accounts, at = np.unique(np.concatenate([part[0] for part in parts]), return_inverse=True)
+        sums = np.zeros(len(accounts), np.int64)
+        np.add.at(sums, at, np.concatenate([part[1] for part in parts]))
+        return accounts, sums
+
+    parts = sample.of_cells(counts.cells().map(scored)).map(lambda one: (one.column, one.weight))
+    accounts, sums = parts.fold((NOTHING, NOTHING), added)
+    return accounts.astype(np.int32), sums
+
+
+def _best(top: int, *parts: _Ranked) -> _Ranked:
+    import pyarrow.compute as pc
+
+    users = pa.concat_arrays([part.users for part in parts])
+    scores, causes = (np.concatenate([part[at] for part in parts]) for at in (1, 2))
+    batch = pa.RecordBatch.from_arrays([to_arrow(scores), users], ["score", "user"])
+    order = pc.sort_indices(batch, [("score", "descending"), ("user", "ascending")])[:top]
+    at = to_numpy(order.cast(ids.INTEGER))
+    return _Ranked(take(users, at), scores[at], causes[at])

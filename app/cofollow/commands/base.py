@@ -1,0 +1,163 @@
+"""What a command is: its options, the products that it wants, and how it finishes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from pyspark import Broadcast
+from pyspark.sql import DataFrame, SparkSession
+
+from cofollow import pipeline
+from cofollow.commands.result import Result, start_result
+from cofollow.data.ids import IdSet
+from cofollow.data.interactions import Interactions
+from cofollow.data.product import Query
+from cofollow.errors import CofollowError
+from cofollow.io.inputs import Inputs, Lookups, Origin, no_users, read_rows
+from cofollow.io.lookups import IdList, LabelTable, read_ids, read_labels
+from cofollow.io.stored import StoredRun
+from cofollow.options.base import Options, several
+from cofollow.options.counting import ThresholdOptions
+from cofollow.options.kinds import Column, Location
+from cofollow.options.reading import EventOptions, HistoryOptions
+from cofollow.pipeline import Counted
+from cofollow.plans.plan import Plan
+from cofollow.record import RunRecord
+from cofollow.report import show
+from cofollow.report.summary import Section, strongest_section
+from cofollow.spark.measure import begin_phase
+from cofollow.spark.runtime import Runtime
+from cofollow.threshold.choice import LISTS_BUDGET
+from cofollow.threshold.costs import Workload
+from cofollow.threshold.followers import Followers
+from cofollow.threshold.warning_signs import refuse_lists_in_cells
+
+Candidates = Annotated[IdList | None, Location("only these accounts may be listed, one a line")]
+_NOT_IN_CLASSIC = ("action_column", "candidates", "categories", "significance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NameOptions(Options):
+    names: Annotated[LabelTable | None, Location("each ID with its name")] = None
+    name_column: Annotated[str | int | None, Column("the column of --names with the name")] = None
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        if self.name_column is not None and self.names is None:
+            yield "--name-column needs --names."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(ThresholdOptions, EventOptions, ABC):
+    """A subclass's fields are its flags and its keywords. Tasks must never be sent one."""
+
+    name: ClassVar[str]
+    purpose: ClassVar[str]
+    default_budget: ClassVar[int] = LISTS_BUDGET  # pair occurrences
+    formats: ClassVar[tuple[str, ...]] = ("parquet", "csv")
+    comma_lists: ClassVar[tuple[str, ...]] = ()  # the options that may have several values
+    needs_output: ClassVar[bool] = True
+    names_users: ClassVar[bool] = False
+    is_dry_run: ClassVar[bool] = False
+
+    @abstractmethod
+    def queries(self, inputs: Inputs) -> list[Query]:
+        """The products to count."""
+
+    def finish(self, counted: Counted) -> Result:
+        """Step 5. On its own, it gives what is known before any pair is counted."""
+        return start_result(counted, None, announce=False)
+
+    def run(self, runtime: Runtime, origin: Origin) -> Result:
+        begin_phase("read")
+        lookups = self.read_lookups(runtime)  # first, as they are quick to refuse
+        by_user, by_basket = self.read(runtime, origin)
+        inputs = Inputs.of(by_user, by_basket, self.part(HistoryOptions), lookups, runtime)
+        return pipeline.run(self, inputs, runtime)
+
+    def read(self, runtime: Runtime, origin: Origin) -> tuple[Interactions, Interactions | None]:
+        """The rows by user, and by basket if those are what counts."""
+        options, by_basket = self.part(HistoryOptions), None
+        if self.basket_column is not None:
+            by_basket = read_rows(runtime, origin, options, owner="basket", spell_users=False)
+            if not self.names_users:
+                return by_basket, None
+        needs_same = next(iter(self.needing_same_ids()), None)
+        rows = read_rows(
+            runtime, origin, options, spell_users=self.names_users, needs_same_ids=needs_same
+        )
+        if self.names_users and rows.baskets:
+            raise no_users(self.name)
+        if self.names_users and rows.user_doubt and not by_basket:
+            raise CofollowError(f"{rows.user_doubt}. Pass --user-column.")
+        return rows, by_basket
+
+    def read_lookups(self, runtime: Runtime) -> Lookups:
+        if not isinstance(self, NameOptions) or self.names is None:
+            return Lookups()
+        return Lookups(
+            read_labels(runtime.spark, self.names, self.encoding, "name", self.name_column)
+        )
+
+    def broadcast_ids(self, runtime: Runtime, given: IdList | None) -> Broadcast[IdSet] | None:
+        return (
+            None
+            if given is None
+            else runtime.broadcast(read_ids(runtime.spark, given, self.encoding))
+        )
+
+    def workload(self, inputs: Inputs, followers: Followers, runtime: Runtime) -> Workload:
+        if self.layout != "edges" and not self.list_separator:
+            refuse_lists_in_cells(followers)
+
+        def later_disk(plans: Sequence[Plan]) -> int:
+            names, size = inputs.lookups.names, self.later_disk(plans, runtime)
+            if names:
+                count = 2 * sum(max(plan.size.left_accounts, plan.size.columns) for plan in plans)
+                names_users = self.names_users and inputs.histories.users_are_accounts()
+                size += runtime.broadcast_bytes(
+                    names.most_bytes(len(names.ids) if names_users else count)
+                )
+            return size
+
+        options = self.part(ThresholdOptions)
+        return Workload(
+            self.queries(inputs), options, self.default_budget, later_disk, self.is_dry_run
+        )
+
+    def later_disk(self, plans: Sequence[Plan], runtime: Runtime) -> int:
+        """A bound on the scratch bytes that `finish` writes."""
+        return 0
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        for name in ("min_followers", "score", "recent", "half_life"):
+            if len(several(getattr(self, name, ()))) > 1 and name not in self.comma_lists:
+                yield f"{self.name} takes one {self.flag(name)}. evaluate compares several."
+        if self.plan == "classic" and self.given(*_NOT_IN_CLASSIC):
+            yield f"--plan classic is a baseline, and has no {self.given(*_NOT_IN_CLASSIC)[0]}."
+        has_no_users = self.layout == "baskets" or (
+            self.layout == "matrix" and not self.user_column
+        )
+        needing_users = [self.name] if self.names_users else self.needing_same_ids()
+        if has_no_users and needing_users:
+            yield str(no_users(needing_users[0]))
+
+    def frame(self, result: Result, spark: SparkSession) -> DataFrame:
+        """What the library returns."""
+        return result.tables[0].frame(spark)
+
+    @classmethod
+    def sections(cls, record: RunRecord) -> list[Section]:
+        """The result, as the summary and the report give it."""
+        return strongest_section(record)
+
+    @classmethod
+    def remarks(cls, record: RunRecord) -> list[str]:
+        return []
+
+    @classmethod
+    def show_one(cls, run: StoredRun, text: str, top: int) -> show.Answer:
+        """The answer to `show OUTPUT TEXT`."""
+        return show.account(run, text)

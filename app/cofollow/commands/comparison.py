@@ -1,0 +1,140 @@
+"""The models and baselines of one evaluation, all judged on the same test users."""
+
+import shlex
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+from pyspark import Broadcast
+
+from cofollow import pipeline
+from cofollow.commands.recommend import Recommend
+from cofollow.commands.result import Result, start_result
+from cofollow.commands.suggesting import Suggesting
+from cofollow.commands.tables import Speller
+from cofollow.data.vocabulary import Vocabulary
+from cofollow.io.inputs import Inputs
+from cofollow.options.base import several
+from cofollow.pipeline import Counted
+from cofollow.recommending import metrics
+from cofollow.recommending.blending import Rules
+from cofollow.recommending.histories import Sides
+from cofollow.recommending.metrics import Hits, TestUsers
+from cofollow.recommending.suggestions import suggest_without_lists
+from cofollow.record import Row
+from cofollow.report.sample import ReportSample
+from cofollow.spark.runtime import Runtime
+from cofollow.threshold.costs import Workload
+from cofollow.threshold.followers import Followers, count_followers
+from cofollow.threshold.qualifying import most_followed
+
+
+class _Entry(NamedTuple):
+    row: Row
+    hits: Hits
+    model: Recommend | None  # None for a baseline
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """The steps of `recommend`, but the last one judges the lists in place of writing them."""
+
+    model: Recommend
+    users: TestUsers
+    drop_had: bool
+
+    def workload(self, inputs: Inputs, followers: Followers, runtime: Runtime) -> Workload:
+        return self.model.workload(inputs, followers, runtime)
+
+    def finish(self, counted: Counted) -> tuple[Counted, Result, Hits]:
+        inputs, users = counted.inputs, self.users
+        sample = ReportSample.of(counted.counts[0].product, None, counted.runtime)
+        result = start_result(counted, sample)
+        shards = metrics.test_histories(inputs.histories, inputs.target, self.drop_had)
+        lists, sides = self.model.suggestions(
+            counted, shards, users.count, users.longest_history, sample
+        )
+        return counted, result, metrics.judge(lists, sides.accounts, users)
+
+
+class Comparison:
+    """With `drop_had`, a test follow that the user has already is left out."""
+
+    def __init__(self, options: Suggesting, everything: Inputs, runtime: Runtime, drop_had: bool):
+        self._options, self._runtime, self._drop_had = options, runtime, drop_had
+        self._users = metrics.count_test_users(everything.histories, everything.target, drop_had)
+        histogram = count_followers(everything.model, runtime).histograms[everything.target]
+        self._accounts, self._spent = histogram.accounts_from(1), runtime.spent()
+        self._entries: list[_Entry] = []
+        self._results: list[Result] = []
+
+    def try_models(self, inputs: Inputs, recent: str | None, half_life: str | None) -> None:
+        options, labels = self._options, {"recent": recent, "half_life": half_life}
+        settings = product(options.scores(), several(options.min_followers) or [None])
+        for number, (score, threshold) in enumerate(settings):
+            unused = {} if score == "rp3" else {"alpha": None, "beta": None}
+            model = options.part(
+                Recommend, score=score, min_followers=threshold, **labels, **unused
+            )
+            self._runtime.restart_budget(self._spent)
+            counted, result, hits = pipeline.run(
+                _Judged(model, self._users, self._drop_had), inputs, self._runtime
+            )
+            accounts, threshold = counted.qualifying[inputs.target], counted.threshold.value
+            result.tables = [Speller.for_run(counted).accounts_table(accounts.value)]
+            self._results.append(result)
+            self._add({"model": score, "min_followers": threshold}, labels, hits, model)
+            rules, baseline = model.rules(inputs), {"min_followers": threshold}
+            if rules.again and not number:
+                hits = self._baseline(inputs, accounts, replace(rules, seen=False))
+                self._add({"model": "buy again"} | baseline, labels, hits, None)
+            if rules.seen and not number and half_life in (None, *several(options.half_life)[:1]):
+                hits = self._baseline(inputs, accounts, replace(rules, again=False, seen_boost=0))
+                self._add({"model": "seen"} | baseline, {"recent": recent}, hits, None)
+
+    def try_most_followed(self, name: str, inputs: Inputs, recent: str | None) -> None:
+        followers = count_followers(inputs.model, self._runtime)
+        enough = self._options.top + self._users.longest_history + 1
+        head = most_followed(followers, inputs.target, enough, inputs.lookups.candidates)
+        rules = replace(self._options.rules(inputs), again=False, seen=False, fill=True)
+        hits = self._baseline(inputs, self._runtime.broadcast(head), rules)
+        self._add({"model": name, "min_followers": 1}, {"recent": recent}, hits, None)
+
+    def result(self, input_name: str) -> Result:
+        """Its counts are the first model's."""
+        result = self._results[0]
+        models = [entry for entry in self._entries if entry.model]
+        baselines = [entry for entry in self._entries if not entry.model]
+        baselines.sort(key=lambda entry: not entry.row["model"].startswith("most followed"))
+        rows = [entry.row for entry in models + baselines]
+        best, rival = (max(own, key=lambda one: one.row["recall"]) for own in (models, baselines))
+        margin = best.row["recall"] - rival.row["recall"]
+        error = metrics.margin_error(best.hits, rival.hits, self._users)
+        assert best.model
+        result.record["verdict"] = {
+            "model": rows.index(best.row),
+            "baseline": rows.index(rival.row),
+            "margin": margin,
+            "low": margin - error,
+            "high": margin + error,
+            "command": shlex.join(
+                ["cofollow", "recommend", input_name, "OUTPUT", *best.model.flags()]
+            ),
+        }
+        disk = [one.record["predicted_disk_bytes"] - self._spent for one in self._results]
+        result.record["predicted_disk_bytes"] = self._spent + sum(disk)
+        result.record["unreachable_test_follows"] = (
+            0 if self._options.repeats else self._users.unreachable
+        )
+        result.record["metrics"], result.record["rows"] = rows, len(rows)
+        return result
+
+    def _baseline(self, inputs: Inputs, accounts: Broadcast[Vocabulary], rules: Rules) -> Hits:
+        shards = metrics.test_histories(inputs.histories, inputs.target, self._drop_had)
+        sides = Sides({}, inputs.target, accounts, inputs.histories.parts)
+        return metrics.judge(suggest_without_lists(shards, sides, rules), accounts, self._users)
+
+    def _add(self, name: Row, labels: Row, hits: Hits, model: Recommend | None) -> None:
+        figures = metrics.figures(hits, self._users, self._options.top, self._accounts)
+        kind = {"recent": None, "half_life": None, **labels, "baseline": model is None}
+        self._entries.append(_Entry(name | figures | kind, hits, model))

@@ -1,0 +1,124 @@
+"""`groups`: the communities that the accounts form."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.arrays import to_arrow
+from cofollow.commands.base import Command, NameOptions
+from cofollow.commands.result import Result, start_result
+from cofollow.commands.tables import ACCOUNT, Columns, Picked, Speller
+from cofollow.data.product import Query
+from cofollow.errors import CofollowError
+from cofollow.grouping.communities import Communities, Links, find_communities
+from cofollow.grouping.gexf import to_gexf
+from cofollow.grouping.layout import Layout, lay_out
+from cofollow.io.inputs import Inputs
+from cofollow.io.stored import StoredRun
+from cofollow.options.counting import LARGEST_COUNT, Neighborhood, Seed
+from cofollow.options.kinds import Real, Whole
+from cofollow.pipeline import Counted
+from cofollow.record import RunRecord
+from cofollow.report import show
+from cofollow.report.group_map import group_map, group_rows, groups_section
+from cofollow.report.sample import ReportSample
+from cofollow.report.summary import Section
+from cofollow.spark.measure import begin_phase
+
+MOST_LINKS = 10_000_000  # which the driver holds: 500,000 accounts with 20 neighbours each
+
+
+@dataclass(frozen=True, kw_only=True)
+class Groups(NameOptions, Command):
+    """Each account's community: `account, group, rank`. Rank 1 is a group's most central member."""
+
+    name = "groups"
+    purpose = "find the communities of accounts, and draw their map"
+
+    neighbors: Neighborhood = 20
+    min_count: Annotated[int, Whole("the co-followed threshold", 1, LARGEST_COUNT)] = 1
+    resolution: Annotated[float, Real("higher gives more and smaller groups", 0.001, 1000)] = 1.0
+    seed: Seed = 0
+
+    def queries(self, inputs: Inputs) -> list[Query]:
+        """Damped cosine: the sum of 1 / degree over common users, divided by sqrt(ab)."""
+        part = inputs.target
+        return [
+            Query(part, part, "rp3", 0.5, 0.5, self.min_count, top=self.neighbors, user_exponent=1)
+        ]
+
+    def finish(self, counted: Counted) -> Result:
+        self._refuse_too_many(counted)
+        counts, speller = counted.counts[0], Speller.for_run(counted)
+        side, accounts = counts.product.right, counts.product.right.vocabulary
+        sample = ReportSample.of(counts.product, speller.names, counted.runtime)
+        result = start_result(counted, sample)
+        links = Links.joined(sample.of_lists(counts.top()).map(Links.of).collect(), len(accounts))
+        begin_phase("groups")
+        found = find_communities(links, len(accounts), self.resolution, self.seed)
+        if not found.count:
+            result.warnings.append(
+                "No two accounts have a follower in common, so there are no links and no groups."
+            )
+        result.record.update(
+            {
+                "group_count": found.count,
+                "links": len(links.weight),
+                "modularity": found.modularity,
+                "groups": group_rows(found, sample, side),
+            }
+        )
+
+        def member_columns(found: Communities) -> Columns:
+            order, numbers = found.in_order(), to_arrow(np.arange(1, len(accounts) + 1))
+            return {
+                "account": Picked(accounts.ids, order),
+                "group": Picked(numbers, found.group[order]),
+                "rank": Picked(numbers, found.rank[order]),
+            }
+
+        def link_columns(links: Links) -> Columns:
+            a, b = Picked(accounts.ids, links.a), Picked(accounts.ids, links.b)
+            return {"account_a": a, "account_b": b, "weight": links.weight}
+
+        @cache
+        def layout() -> Layout:
+            return lay_out(links, found, self.seed)
+
+        def gexf() -> bytes:
+            names = speller.names.value.of(accounts.ids) if speller.names else None
+            return to_gexf(accounts, names, links, found, layout())
+
+        member_fields = {"account": ACCOUNT, "group": pa.int32(), "rank": pa.int32()}
+        link_fields = {"account_a": ACCOUNT, "account_b": ACCOUNT, "weight": pa.float64()}
+        result.tables = [
+            speller.table("groups", member_fields, [found], member_columns),
+            speller.table("links", link_fields, [links], link_columns),
+            speller.accounts_table(accounts),
+        ]
+        figures, result.files = result.figures, {"graph.gexf": gexf}
+        result.figures = lambda: replace(
+            figures(), **group_map(links, found, layout(), sample, side)
+        )
+        return result
+
+    def _refuse_too_many(self, counted: Counted) -> None:
+        most, accounts = MOST_LINKS // self.neighbors, counted.threshold.chosen.row["accounts"]
+        if accounts > most:
+            fitting = counted.followers.histograms[counted.inputs.target].followers_at(most + 1) + 1
+            raise CofollowError(
+                f"{accounts:,} accounts qualify, and with {self.neighbors:,} neighbours each the "
+                f"limit for groups is {most:,}. Pass --min-followers {fitting}.",
+                "over_budget",
+            )
+
+    @classmethod
+    def sections(cls, record: RunRecord) -> list[Section]:
+        return groups_section(record)
+
+    @classmethod
+    def show_one(cls, run: StoredRun, text: str, top: int) -> show.Answer:
+        return show.group(run, text, top)

@@ -1,0 +1,185 @@
+"""What `pairs` and `similar` share: two actions, and the ways to leave pairs out before the cut."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark import Broadcast
+
+from cofollow.arrays import Array, take, to_numpy
+from cofollow.commands.base import Candidates, Command, NameOptions
+from cofollow.commands.result import Result, examples
+from cofollow.data.events import part_of
+from cofollow.data.ids import IdSet
+from cofollow.data.labels import Labels
+from cofollow.data.product import CellFilter, Product, Query
+from cofollow.io.inputs import Inputs, Lookups, check_action
+from cofollow.io.lookups import IdList, LabelTable, read_labels
+from cofollow.io.stored import StoredRun
+from cofollow.kernels.cells import Cells
+from cofollow.options.counting import ScoreOptions
+from cofollow.options.kinds import Choice, Location, Real, Text
+from cofollow.pipeline import Counted
+from cofollow.plans.plan import Plan
+from cofollow.record import RunRecord
+from cofollow.report import show
+from cofollow.significance.cut import significance_cut
+from cofollow.significance.null_model import NullModel, fit_null_model, null_model_bytes
+from cofollow.spark.runtime import Runtime
+from cofollow.units import plural
+
+SIGNIFICANCE_FIELDS = {"expected": pa.float64(), "p_value": pa.float64()}
+
+
+class Selection(NamedTuple):
+    keep: CellFilter | None
+    null_model: Broadcast[NullModel] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoActions(Command):
+    from_action: Annotated[
+        str | None, Text("pair this action with --target-action", metavar="ACTION")
+    ] = None
+
+    def left_part(self, inputs: Inputs) -> str:
+        if self.from_action is None:
+            return inputs.target
+        check_action(self.from_action, "--from-action", inputs.model)
+        return part_of(self.from_action)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pairing(NameOptions, ScoreOptions, TwoActions):
+    only_accounts: Annotated[
+        IdList | None, Location("results for just these accounts, one a line")
+    ] = None
+    candidates: Candidates = None
+    categories: Annotated[LabelTable | None, Location("each ID with its category")] = None
+    category_rule: Annotated[
+        str, Choice("keep the pairs across categories, or within one", ("across", "within"))
+    ] = "across"
+    significance: Annotated[
+        float | None,
+        Real(
+            "keep the pairs that beat chance, at this false discovery rate", 1e-12, 1, metavar="Q"
+        ),
+    ] = None
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        if self.given("category_rule") and self.categories is None:
+            yield "--category-rule needs --categories."
+        if self.significance and self.from_action not in (None, self.target_action):
+            yield "--significance tests the pairs of one action, so leave out --from-action."
+
+    def read_lookups(self, runtime: Runtime) -> Lookups:
+        categories = None
+        if self.categories is not None:
+            categories = read_labels(
+                runtime.spark, self.categories, self.encoding, "category", None
+            )
+        return replace(
+            super().read_lookups(runtime),
+            accounts=self.broadcast_ids(runtime, self.only_accounts),
+            candidates=self.broadcast_ids(runtime, self.candidates),
+            categories=categories,
+        )
+
+    def with_tests(self, query: Query) -> list[Query]:
+        """Significance is judged among all pairs, whatever else cuts the result."""
+        return [query, Query(query.right, query.right)] if self.significance else [query]
+
+    def query(self, inputs: Inputs, score: str) -> Query:
+        return Query(
+            self.left_part(inputs),
+            inputs.target,
+            score,
+            self.alpha,
+            self.beta,
+            self.min_count,
+            self.score_floor(),
+            wanted_rows=inputs.lookups.accounts,
+            allowed_columns=inputs.lookups.candidates,
+        )
+
+    def later_disk(self, plans: Sequence[Plan], runtime: Runtime) -> int:
+        size, total = plans[-1].size, 0
+        if self.categories is not None:
+            total += runtime.broadcast_bytes(4 * (size.left_accounts + size.columns) + 500)
+        if self.significance:
+            total += runtime.broadcast_bytes(null_model_bytes(size.columns, size.right_follows))
+        return total
+
+    def selection(self, counted: Counted, result: Result) -> Selection:
+        """Also adds to the result's warnings and record."""
+        product, lookups, filters = counted.counts[0].product, counted.inputs.lookups, []
+        if lookups.accounts is not None:
+            wanted = lookups.accounts.value
+            absent = take(wanted.ids(), np.flatnonzero(product.left.vocabulary.find(wanted) < 0))
+            if len(absent):
+                result.warnings.append(
+                    f"--only-accounts has {plural(len(absent), 'account')} unknown or below the "
+                    f"threshold: {examples(absent[:5].to_pylist())}."
+                )
+        if lookups.categories:
+            within = self.category_rule == "within"
+            filters.append(_category_filter(counted.runtime, product, lookups.categories, within))
+        null_model = None
+        if self.significance:
+            null_model = fit_null_model(counted.followers, product.right, counted.runtime)
+            keep, result.record["significance"] = significance_cut(
+                counted.counts[1], null_model, self.significance
+            )
+            filters.append(keep)
+
+        def keep_all(cells: Cells) -> Array:
+            return np.logical_and.reduce([keep(cells) for keep in filters])
+
+        return Selection(keep_all if filters else None, null_model)
+
+    @classmethod
+    def remarks(cls, record: RunRecord) -> list[str]:
+        remarks = []
+        if test := record.get("significance"):
+            remarks.append(
+                f"{test['significant_pairs']:,} of {plural(test['tests'], 'possible pair')} beat "
+                f"chance at a false discovery rate of {record['options']['significance']:g}."
+            )
+        if 2 * record["single_user_rows"] > record["rows"]:
+            remarks.append(
+                f"{record['single_user_rows'] / record['rows']:.0%} of the rows rest on one user, "
+                f"and may be coincidences. To leave them out: {_with_min_count(record)}"
+            )
+        return remarks
+
+    @classmethod
+    def show_one(cls, run: StoredRun, text: str, top: int) -> show.Answer:
+        return show.neighbors(run, text, top)
+
+
+def _with_min_count(record: RunRecord) -> str:
+    words = ["cofollow", record["command"], record["input"], "OUTPUT", *record.get("flags", ())]
+    return shlex.join([*words, "--min-count", "2"])
+
+
+def _category_filter(
+    runtime: Runtime, product: Product, categories: Labels, within: bool
+) -> CellFilter:
+    """An account with no category is a category of its own."""
+    numbers = to_numpy(categories.texts.dictionary_encode().indices)
+    left, right = product.left.vocabulary, product.right.vocabulary
+
+    def numbered(ids: pa.Array, own: Array) -> Array:
+        return np.where(
+            (found := categories.ids.locate(ids)) < 0, -1 - own, np.append(numbers, 0)[found]
+        ).astype(np.int32)
+
+    own = IdSet.of(pa.concat_arrays([left.ids, right.ids]), keep_text=False)[1].astype(np.int64)
+    both = runtime.broadcast(
+        (numbered(left.ids, own[: len(left)]), numbered(right.ids, own[len(left) :]))
+    )
+    return lambda cells: (both.value[0][cells.row] == both.value[1][cells.column]) == within

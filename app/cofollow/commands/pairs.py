@@ -1,0 +1,106 @@
+"""`pairs`: every pair of accounts with a follower in common."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.arrays import Array
+from cofollow.commands.pairing import SIGNIFICANCE_FIELDS, Pairing
+from cofollow.commands.result import Result, start_result
+from cofollow.commands.tables import ACCOUNT, Columns, Picked, Speller
+from cofollow.data.product import Product, Query
+from cofollow.io.inputs import Inputs
+from cofollow.kernels.cells import Cells
+from cofollow.kernels.scores import ONE_WAY_SCORES, Scorer
+from cofollow.pipeline import Counted
+from cofollow.report.sample import ReportSample
+from cofollow.threshold.choice import PAIRS_BUDGET
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pairs(Pairing):
+    """`account_a, account_b, count, followers_a, followers_b`, and a column for each `score`."""
+
+    name = "pairs"
+    purpose = "count the users who follow each pair of accounts"
+    default_budget = PAIRS_BUDGET
+    comma_lists = ("score",)
+
+    def queries(self, inputs: Inputs) -> list[Query]:
+        return self.with_tests(self.query(inputs, "rp3" if "rp3" in self.scores() else "count"))
+
+    def finish(self, counted: Counted) -> Result:
+        counts, speller = counted.counts[0], Speller.for_run(counted)
+        product = counts.product
+        sample = ReportSample.of(product, speller.names, counted.runtime)
+        result = start_result(counted, sample)
+        keep, null_model = self.selection(counted, result)
+        users, floor = counted.followers.users, self.score_floor()
+        scorers = {name: Scorer.named(name, users, self.alpha, self.beta) for name in self.scores()}
+
+        def scores(name: str, cells: Cells) -> dict[str, Array]:
+            a, b = product.followers(cells)
+            ways = zip(_score_columns(name), ((a, b), (b, a)), strict=False)
+            return {
+                column: scorers[name].of(cells.counts, *way, cells.weight) for column, way in ways
+            }
+
+        def cut(cells: Cells) -> Cells:
+            cells = _each_pair_once(cells, product)
+            if floor > -math.inf:  # either way of a rule may pass
+                first = scores(next(iter(scorers)), cells).values()
+                cells = cells.where(np.maximum.reduce(list(first)) >= floor)
+            return cells.where(keep(cells)) if keep else cells
+
+        def columns(cells: Cells) -> Columns:
+            a, b = product.followers(cells)
+            return {
+                **{
+                    column: values
+                    for name in scorers
+                    for column, values in scores(name, cells).items()
+                },
+                **(
+                    null_model.value.test(cells.row, cells.column, cells.counts)
+                    if null_model
+                    else {}
+                ),
+                "account_a": Picked(product.left.vocabulary.ids, cells.row),
+                "account_b": Picked(product.right.vocabulary.ids, cells.column),
+                "count": cells.counts,
+                "followers_a": a,
+                "followers_b": b,
+            }
+
+        fields = {"account_a": ACCOUNT, "account_b": ACCOUNT}
+        fields |= dict.fromkeys(("count", "followers_a", "followers_b"), pa.int64())
+        for column in (column for name in scorers for column in _score_columns(name)):
+            fields.setdefault(column, pa.float64())
+        if null_model:
+            fields |= SIGNIFICANCE_FIELDS
+        pairs = speller.table("pairs", fields, sample.of_cells(counts.cells().map(cut)), columns)
+        result.tables = [pairs, speller.accounts_table(product.right.vocabulary)]
+        return result
+
+
+def _each_pair_once(cells: Cells, product: Product) -> Cells:
+    """With one action, the smaller ID comes first."""
+    query, accounts = product.query, product.right.vocabulary
+    if not query.is_symmetric:
+        return cells
+    if not query.is_triangular:  # whole rows hold a pair twice, if its mirror image is wanted too
+        is_row, is_column = (
+            np.ones(len(accounts), np.bool_) if given is None else accounts.among(given.value)
+            for given in (query.wanted_rows, query.allowed_columns)
+        )
+        cells = cells.where(
+            (cells.row < cells.column) | ~(is_row[cells.column] & is_column[cells.row])
+        )
+    one, other = cells.row, cells.column
+    return cells._replace(row=np.minimum(one, other), column=np.maximum(one, other))
+
+
+def _score_columns(name: str) -> list[str]:
+    return [f"{name}_ab", f"{name}_ba"] if name in ONE_WAY_SCORES else [name]

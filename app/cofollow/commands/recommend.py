@@ -1,0 +1,220 @@
+"""`recommend`: each user's best accounts, from the neighbour lists of that user's history."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD
+
+from cofollow.arrays import NOTHING
+from cofollow.commands.base import NameOptions
+from cofollow.commands.result import Result, examples, start_result
+from cofollow.commands.suggesting import Suggesting, history_sizes
+from cofollow.commands.tables import ACCOUNT, USER, Columns, Picked, Speller
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.shard import Shard
+from cofollow.io.inputs import Inputs, Lookups, Origin
+from cofollow.io.lookups import IdList
+from cofollow.io.stored import StoredRun
+from cofollow.io.writer import ResultTable, Written
+from cofollow.kernels.scores import Scorer
+from cofollow.options.kinds import Location
+from cofollow.options.reading import HistoryOptions
+from cofollow.pipeline import Counted
+from cofollow.recommending.blending import AGAIN, POPULAR, REASONS
+from cofollow.recommending.histories import Sides
+from cofollow.recommending.lists import ListLayout
+from cofollow.recommending.stored_lists import read_lists
+from cofollow.recommending.suggestions import Suggestions, suggest
+from cofollow.record import RunRecord
+from cofollow.report import show
+from cofollow.report.sample import ReportSample
+from cofollow.report.summary import Section, rows_table
+from cofollow.spark.measure import begin_phase
+from cofollow.spark.runtime import Runtime
+from cofollow.units import plural
+
+_FIELDS = {
+    "user": USER,
+    "rank": pa.int32(),
+    "account": ACCOUNT,
+    "score": pa.float64(),
+    "because": ACCOUNT,
+}
+_FOR_COUNTING = (
+    "score",
+    "min_count",
+    "min_score",
+    "alpha",
+    "beta",
+    "plan",
+    "recent",
+    "basket_column",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recommend(NameOptions, Suggesting):
+    """Each user's best `top` accounts: `user, rank, account, score, because`.
+
+    With `repeats`, `fill` or actions, there is also a `reason`.
+    """
+
+    name = "recommend"
+    purpose = "suggest accounts to each user"
+
+    only_users: Annotated[IdList | None, Location("lists for just these users, one a line")] = None
+    from_run: Annotated[
+        str | PathLike[str] | None,
+        Location("take the neighbour lists of this similar run", metavar="RUN", flag="--from"),
+    ] = None
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        unused = self.given(*_FOR_COUNTING) + self.thresholds_given()
+        if self.from_run is not None and unused:
+            yield f"--from takes lists that are counted already, so leave out {unused[0]}."
+
+    def read_lookups(self, runtime: Runtime) -> Lookups:
+        users = self.broadcast_ids(runtime, self.only_users)
+        return replace(super().read_lookups(runtime), users=users)
+
+    def run(self, runtime: Runtime, origin: Origin) -> Result:
+        return (
+            super().run(runtime, origin) if self.from_run is None else self._serve(runtime, origin)
+        )
+
+    def finish(self, counted: Counted) -> Result:
+        inputs, speller = counted.inputs, Speller.for_run(counted, with_users=True)
+        sample = ReportSample.of(counted.counts[0].product, speller.names, counted.runtime)
+        result = start_result(counted, sample)
+        users, longest = counted.followers.users, counted.followers.most_follows
+        if inputs.histories is not inputs.model:
+            users, longest = history_sizes(inputs.histories)
+        shards = self._asked_for(counted.runtime, inputs, users, result)
+        suggestions, sides = self.suggestions(counted, shards, users, longest, sample)
+        result.tables = self._tables(suggestions, sides, speller)
+        return result
+
+    def _serve(self, runtime: Runtime, origin: Origin) -> Result:
+        """Nothing is counted, so the record's counts are those of the stored run."""
+        begin_phase("read")
+        lookups = self.read_lookups(runtime)
+        stored = read_lists(runtime, str(self.from_run), self.neighbors, lookups.candidates)
+        inputs = Inputs.of(*self.read(runtime, origin), self.part(HistoryOptions), lookups, runtime)
+        histories, accounts = (
+            replace(inputs.histories, account_type=stored.account_type),
+            stored.accounts,
+        )
+        record = stored.record | inputs.model.record
+        record["separate_ids"] = not histories.users_are_accounts()
+        for key in ("rows", "significance"):
+            record.pop(key, None)  # type: ignore[misc]
+        result = Result([], record, list(histories.warnings))
+        users, longest = history_sizes(histories)
+        shards = self._asked_for(runtime, inputs, users, result)
+        options, sides = (
+            record["options"],
+            Sides({inputs.target: accounts}, inputs.target, accounts, histories.parts),
+        )
+        scorer = Scorer.named(
+            options["score"][0], record["users"], options["alpha"], options["beta"]
+        )
+        layout = ListLayout.of(
+            len(accounts.value), stored.record["rows"], scorer, longest, runtime.memory
+        )
+        lists = layout.shuffled(runtime, [stored.lists], [0])
+        suggestions = suggest(runtime, shards, users, lists, layout, sides, self.rules(inputs))
+        named = None if histories.users_are_accounts() else [accounts.value.ids]
+        result.tables = self._tables(
+            suggestions, sides, Speller.of(runtime, histories, lookups.names, named)
+        )
+        return result
+
+    def _asked_for(
+        self, runtime: Runtime, inputs: Inputs, users: int, result: Result
+    ) -> RDD[Shard]:
+        """Also adds to the result's warnings and record."""
+        shards, only, record = inputs.histories.shards, inputs.lookups.users, result.record
+        record["users_asked"] = users
+
+        def count_left_out(written: Written) -> RunRecord:
+            left_out = record["users_asked"] - written.lists
+            return RunRecord(first_rows=written.first_rows, users_without_recommendations=left_out)
+
+        result.after_writing = count_left_out
+        if only is None:
+            return shards
+        known = shards.map(lambda shard: shard.users.find(only.value) >= 0).reduce(np.logical_or)
+        unknown = only.value.take(np.flatnonzero(~known))
+        record.update({"users_asked": int(known.sum()), "unknown_users": len(unknown)})
+        shards = shards.map(lambda shard: shard.keep_users(only.value.find(shard.users) >= 0))
+        if self.fill:  # but text has no place in a column of integers
+            fits = (unknown.every_check() == 0) | inputs.histories.user_type.is_text
+            newcomers = unknown.take(np.flatnonzero(fits))
+            unknown = unknown.take(np.flatnonzero(~fits))
+            record["users_asked"] += len(newcomers)
+            shard = Shard((2, 0), newcomers, IdSet(NOTHING, NOTHING), {})
+            shards = shards.union(runtime.context.parallelize([shard], 1))
+        if len(unknown):
+            result.warnings.append(
+                f"--only-users has {plural(len(unknown), 'user')} with no follows here: "
+                f"{examples(unknown.ids()[:5].to_pylist())}."
+            )
+        return shards
+
+    def _tables(
+        self, suggestions: RDD[Suggestions], sides: Sides, speller: Speller
+    ) -> list[ResultTable]:
+        has_reasons = self.repeats or self.fill or self.action_column is not None
+        spelt: dict[object, pa.Array] = {}  # in each task, so that blocks share their arrays
+
+        def columns(block: Suggestions) -> Columns:
+            if block.shard.key not in spelt:
+                spelt.clear()
+                spelt[block.shard.key] = block.shard.users.ids()
+                spelt["causes"] = pa.concat_arrays(
+                    [one.value.ids for one in sides.sources.values()]
+                )
+            causes, reasons = block.cause, {}
+            if has_reasons:  # the target's accounts are the first causes
+                causes = np.select(
+                    [causes == POPULAR, causes >= AGAIN], [-1, block.account], causes
+                )
+                reason = np.maximum(block.cause - AGAIN + 1, 0)
+                reasons = {"reason": Picked(pa.array(REASONS, ids.TEXT), reason)}
+            return {
+                "user": Picked(spelt[block.shard.key], block.user),
+                "rank": block.rank,
+                "account": Picked(sides.accounts.value.ids, block.account),
+                "score": block.score,
+                "because": Picked(spelt["causes"], causes),
+                **reasons,
+            }
+
+        last = [pa.field("reason", pa.string())] if has_reasons else []
+        table = speller.table("recommendations", _FIELDS, suggestions, columns, after_names=last)
+        return [table, speller.accounts_table(sides.accounts.value)]
+
+    @classmethod
+    def sections(cls, record: RunRecord) -> list[Section]:
+        if not record["first_rows"]:
+            return []
+        text = (
+            '"Because" is the followed account that added most. These are only the first rows. '
+            "For any user's list, run: cofollow show OUTPUT USER"
+        )
+        return [Section("Recommendations", text, rows_table(record["first_rows"][:20]))]
+
+    @classmethod
+    def remarks(cls, record: RunRecord) -> list[str]:
+        nothing, asked = record["users_without_recommendations"], record["users_asked"]
+        return [f"{nothing:,} of {plural(asked, 'user')} got no recommendation."]
+
+    @classmethod
+    def show_one(cls, run: StoredRun, text: str, top: int) -> show.Answer:
+        return show.user(run, text, top)

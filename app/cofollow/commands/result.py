@@ -1,0 +1,83 @@
+"""What a command gives back, to the command line and to the library alike."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from cofollow.io.writer import ResultTable, Written
+from cofollow.pipeline import Counted
+from cofollow.record import RunRecord
+from cofollow.report.page import Figures
+from cofollow.report.sample import ReportSample
+from cofollow.threshold.warning_signs import warning_signs
+from cofollow.units import format_size, plural, quoted
+
+
+@dataclass
+class Result:
+    tables: list[ResultTable]  # the result itself comes first
+    record: RunRecord
+    warnings: list[str]
+    figures: Callable[[], Figures] = Figures  # for the report, once the result is written
+    sample: ReportSample | None = None
+    after_writing: Callable[[Written], RunRecord] = lambda _: RunRecord()
+    files: dict[str, Callable[[], bytes]] = field(default_factory=dict)
+    writing_phase: str | None = None  # where writing is not part of the last phase of counting
+
+
+def start_result(counted: Counted, sample: ReportSample | None, announce: bool = True) -> Result:
+    """A result without tables yet, which has all that is known before any pair is counted."""
+    threshold, follows = counted.threshold, counted.inputs.model
+    cost, plan = threshold.chosen.row, threshold.chosen.plans[0]
+    histogram = counted.followers.histograms[counted.inputs.target]
+    record = follows.record | RunRecord(
+        separate_ids=not counted.inputs.histories.users_are_accounts(),
+        users=counted.followers.users,
+        accounts=histogram.accounts_from(1),
+        follows=histogram.follows_from(1),
+        followers=histogram.summary(),
+        min_followers=threshold.value,
+        threshold_reason=threshold.reason,
+        qualifying_accounts=cost["accounts"],
+        qualifying_follows=histogram.follows_from(threshold.value),
+        pair_occurrences=cost["pair_occurrences"],
+        summed_entries=threshold.chosen.summed,
+        plan=plan.name,
+        plan_reason=threshold.chosen.plan_reason,
+        plan_groups=plan.cost.groups,
+        plan_tasks=plan.cost.tasks,
+        predicted_disk_bytes=cost["predicted_disk_bytes"],
+        predicted_fetch_bytes=cost["predicted_fetch_bytes"],
+        cost_table=[one.row for one in threshold.costs],
+    )
+    if announce:
+        work = plural(cost["pair_occurrences"], "pair occurrence")
+        if threshold.chosen.summed:
+            work += f" and up to {threshold.chosen.summed:,} list entries to sum,"
+        counted.runtime.announce(
+            f"--min-followers {threshold.value}: {work} on the {plan.name} plan, "
+            f"in at most {format_size(cost['predicted_disk_bytes'])} of scratch."
+        )
+
+    def figures() -> Figures:
+        if sample is None:
+            return Figures(histogram.curve())
+        return Figures(
+            histogram.curve(), sample.heat_map(threshold.survey.head_counts), sample.index()
+        )
+
+    return Result([], record, _warnings(counted), figures, sample)
+
+
+def examples(texts: Sequence[object]) -> str:
+    return ", ".join(quoted(str(text)) for text in texts[:5])
+
+
+def _warnings(counted: Counted) -> list[str]:
+    follows, names = counted.inputs.model, counted.inputs.lookups.names
+    warnings = [*follows.warnings, *warning_signs(counted.followers, counted.threshold)]
+    if follows.user_doubt:
+        warnings.append(f"{follows.user_doubt}. The latter was taken; --user-column decides.")
+    accounts = counted.qualifying[counted.inputs.target].value.ids
+    if names and len(accounts) and names.ids.locate(accounts).max() < 0:
+        warnings.append("--names matches no qualifying account. Is the ID in its first column?")
+    return warnings

@@ -1,0 +1,75 @@
+"""`similar`: each account's best neighbours."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.arrays import take
+from cofollow.commands.pairing import SIGNIFICANCE_FIELDS, Pairing
+from cofollow.commands.result import Result, start_result
+from cofollow.commands.tables import ACCOUNT, Columns, Picked, Speller
+from cofollow.data.product import Neighbors, Query
+from cofollow.io.inputs import Inputs
+from cofollow.options.counting import ListLength, Scores
+from cofollow.options.kinds import Switch
+from cofollow.pipeline import Counted
+from cofollow.report.sample import ReportSample
+
+_FIELDS = {
+    "account": ACCOUNT,
+    "rank": pa.int32(),
+    "neighbor": ACCOUNT,
+    "score": pa.float64(),
+    "count": pa.int64(),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Similar(Pairing):
+    """Each account's best `top` neighbours: `account, rank, neighbor, score, count`."""
+
+    name = "similar"
+    purpose = "list each account's best neighbours"
+    formats = ("parquet", "csv", "mahout")
+
+    score: Scores = ("cosine",)
+    top: ListLength = 10
+    exclude_followed: Annotated[
+        bool, Switch("leave out accounts that the account itself follows")
+    ] = False
+
+    def queries(self, inputs: Inputs) -> list[Query]:
+        query = self.query(inputs, self.scores()[0])
+        return self.with_tests(replace(query, top=self.top, exclude_followed=self.exclude_followed))
+
+    def finish(self, counted: Counted) -> Result:
+        counts, speller = counted.counts[0], Speller.for_run(counted)
+        left, right = counts.product.left, counts.product.right
+        sample = ReportSample.of(counts.product, speller.names, counted.runtime)
+        result = start_result(counted, sample)
+        keep, null_model = self.selection(counted, result)
+
+        def columns(block: Neighbors) -> Columns:
+            return {
+                **(
+                    null_model.value.test(block.account, block.neighbor, block.counts)
+                    if null_model
+                    else {}
+                ),
+                "account": Picked(left.vocabulary.ids, block.account),
+                "rank": block.rank,
+                "neighbor": Picked(right.vocabulary.ids, block.neighbor),
+                "score": block.score,
+                "count": block.counts,
+            }
+
+        fields = _FIELDS | SIGNIFICANCE_FIELDS if null_model else _FIELDS
+        lists = speller.table("similar", fields, sample.of_lists(counts.top(keep)), columns, True)
+        owners, wanted = left.vocabulary.ids, counted.inputs.lookups.accounts
+        if wanted is not None:
+            owners = take(owners, np.flatnonzero(left.vocabulary.among(wanted.value)))
+        lists = replace(lists, list_owners=owners)
+        result.tables = [lists, speller.accounts_table(right.vocabulary)]
+        return result

@@ -1,0 +1,56 @@
+"""`stats`: the follower counts, and what `pairs` would cost at each threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.commands.base import NameOptions
+from cofollow.commands.pairing import TwoActions
+from cofollow.commands.result import Result, start_result
+from cofollow.commands.tables import ACCOUNT, Columns, Picked, Speller
+from cofollow.data.product import Query
+from cofollow.io.inputs import Inputs
+from cofollow.pipeline import Counted
+from cofollow.record import RunRecord
+from cofollow.report.summary import Section, cost_table
+from cofollow.threshold.choice import PAIRS_BUDGET
+from cofollow.threshold.followers import AccountCounts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stats(NameOptions, TwoActions):
+    """Follower statistics, the cost of `pairs` at each threshold, and the threshold chosen."""
+
+    name = "stats"
+    purpose = "print follower statistics, and what each threshold would cost"
+    default_budget = PAIRS_BUDGET
+    needs_output = False
+    is_dry_run = True
+
+    def queries(self, inputs: Inputs) -> list[Query]:
+        return [Query(self.left_part(inputs), inputs.target)]
+
+    def finish(self, counted: Counted) -> Result:
+        result, inputs, target = (
+            start_result(counted, None, announce=False),
+            counted.inputs,
+            counted.inputs.target,
+        )
+
+        def columns(counts: AccountCounts) -> Columns:
+            followed = np.flatnonzero(counts.followers[target])
+            return {
+                "account": Picked(counts.ids, followed),
+                "followers": counts.followers[target][followed],
+            }
+
+        speller = Speller.of(counted.runtime, inputs.model, inputs.lookups.names, None)
+        fields = {"account": ACCOUNT, "followers": pa.int64()}
+        result.tables = [speller.table("accounts", fields, counted.followers.counts, columns)]
+        result.record["rows"], result.writing_phase = result.record["accounts"], "write"
+        return result
+
+    @classmethod
+    def sections(cls, record: RunRecord) -> list[Section]:
+        return [Section("The cost of pairs", "* marks the recommended row.", cost_table(record))]

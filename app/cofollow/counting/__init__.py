@@ -1,1 +1,0 @@
-"""The plans that count pairs, and the planner that picks one."""

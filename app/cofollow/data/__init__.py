@@ -1,0 +1,1 @@
+"""What the engine works on: IDs, shards, vocabularies and the product of two matrices."""

@@ -1,0 +1,81 @@
+"""From the rows of an event log to the two things that are made of them.
+
+The *model* counts distinct users, and is never weighted. A *history* is what one user has done,
+and is all that weights touch. Both have a part for each action.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.arrays import Array
+from cofollow.data import ids
+from cofollow.data.shard import FOLLOWS, Part, Shard
+
+TIME, VALUE, ACTION = "time", "value", "action"  # of a row
+WEIGHT = "weight"  # of an account in a history
+TEST = "test"  # the part that evaluation holds out
+MOST_ACTIONS = 20
+
+
+def action_codes(names: Sequence[str]) -> Array:
+    return ids.unsorted(pa.array(names, ids.TEXT)).keys
+
+
+def part_of(action: str | None) -> str:
+    return FOLLOWS if action is None else f"action {action}"
+
+
+@dataclass(frozen=True)
+class EventRules:
+    """Times and spans are microseconds."""
+
+    actions: tuple[str, ...] = ()
+    now: int = 0
+    recent: int | None = None
+    half_life: int | None = None
+
+    def parts(self) -> list[str]:
+        return [part_of(action) for action in self.actions or [None]]
+
+    def model(self, shard: Shard) -> Shard:
+        rows = shard.part()
+        if self.recent is not None:
+            rows = rows.where(rows.values[TIME] >= self.now - self.recent)
+        parts = {name: Part(own.distinct()) for name, own in self._by_action(rows).items()}
+        return shard.with_parts(parts)
+
+    def histories(self, shard: Shard) -> Shard:
+        """Any test part stays."""
+        parts = {name: self._weighed(rows) for name, rows in self._by_action(shard.part()).items()}
+        return shard.with_parts({**parts, TEST: shard.part(TEST)} if TEST in shard.parts else parts)
+
+    def _by_action(self, rows: Part) -> Mapping[str, Part]:
+        if not self.actions:
+            return {FOLLOWS: rows}
+        codes = zip(self.parts(), action_codes(self.actions), strict=True)
+        actions = rows.values.get(ACTION, np.empty(0))  # a shard of test users has no rows
+        return {name: rows.where(actions == code) for name, code in codes}
+
+    def _weighed(self, rows: Part) -> Part:
+        values, follows = rows.values, rows.follows
+        if not len(follows.items) or (self.half_life is None and VALUE not in values):
+            return Part(rows.distinct())
+        weights = values[VALUE].copy() if VALUE in values else np.ones(len(follows.items))
+        if self.half_life is not None:
+            weights *= np.exp2((values[TIME] - self.now) / self.half_life)
+        is_first = follows.first_of_each()
+        # Rows of one follow are added in a fixed order, so that the input's order cannot matter.
+        repeated = np.flatnonzero(~is_first | np.append(~is_first[1:], False))
+        follow = np.cumsum(is_first)[repeated]
+        order = repeated[
+            np.lexsort((weights[repeated] if VALUE in values else values[TIME][repeated], follow))
+        ]
+        weights[repeated] = weights[order]
+        if VALUE not in values:  # then a follow counts once for each distinct time
+            again = (np.diff(values[TIME][order]) == 0) & (np.diff(follow) == 0)
+            weights[repeated[1:][again]] = 0
+        totals = np.add.reduceat(weights, np.flatnonzero(is_first))
+        return Part(follows.where(is_first), {WEIGHT: totals})

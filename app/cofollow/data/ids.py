@@ -1,0 +1,165 @@
+"""Sets of IDs as fixed-width keys, so that text is hashed once and never compared.
+
+A plain 64-bit integer is its own key, whether it was typed or spelt. Any other text has a 127-bit
+hash: a key and a check. Two IDs with one key are told apart by their checks.
+"""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.arrays import NOTHING, Array, sort_order, take, to_arrow, to_numpy
+from cofollow.kernels.keys import find_sorted, text_keys
+from cofollow.kernels.packing import pack_counts, pack_sorted, unpack_counts, unpack_sorted
+
+INTEGER, TEXT = pa.int64(), pa.large_string()
+LONGEST_ID = 4096
+
+
+@dataclass(frozen=True)
+class IdSet:
+    """Distinct IDs, sorted by key and then check."""
+
+    keys: Array
+    checks: Array  # empty if no ID was text
+    text: pa.Array | None = None  # None if no ID was text, or if no one needs the spellings
+
+    @classmethod
+    def of(cls, ids: pa.Array, keep_text: bool = True) -> tuple["IdSet", Array]:
+        """The set of some IDs, and each one's index in it."""
+        listed = unsorted(ids) if keep_text else unsorted(ids).without_text()
+        return listed.distinct(sort_order(listed.keys))
+
+    @classmethod
+    def union(cls, sets: Sequence["IdSet"]) -> tuple["IdSet", list[Array]]:
+        """The union, and the indexes in it of each set's IDs."""
+        if len(sets) == 1:
+            return sets[0], [np.arange(len(sets[0]), dtype=np.uint32)]
+        keys, checks, text = np.concatenate([one.keys for one in sets]), NOTHING, None
+        hashed = [one for one in sets if len(one.checks)]
+        if hashed:
+            checks = np.concatenate([one.every_check() for one in sets])
+            if all(one.text is not None for one in hashed):
+                text = pa.concat_arrays([one.ids().cast(TEXT) for one in sets])
+        # NumPy's stable sort merges runs that are sorted already.
+        union, indexes = cls(keys, checks, text).distinct(np.argsort(keys, kind="stable"))
+        return union, np.split(indexes, np.cumsum([len(one) for one in sets[:-1]]))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.checks.nbytes + (self.text.nbytes if self.text else 0)
+
+    def ids(self) -> pa.Array:
+        if not len(self.checks):
+            return to_arrow(self.keys)
+        assert self.text is not None, "these IDs were read without their spellings"
+        return self.text
+
+    def every_check(self) -> Array:
+        return self.checks if len(self.checks) else np.zeros(len(self), np.int64)
+
+    def take(self, indexes: Array) -> "IdSet":
+        """Indexes must rise, to keep the set sorted."""
+        if not len(self.checks):
+            return IdSet(self.keys[indexes], NOTHING)
+        text = None if self.text is None else take(self.text, indexes)
+        return IdSet(self.keys[indexes], self.checks[indexes], text)
+
+    def find(self, wanted: "IdSet") -> Array:
+        """The index in this set of each wanted ID, or -1."""
+        return find_sorted(self.keys, self.checks, wanted.keys, wanted.checks)
+
+    def locate(self, ids: pa.Array) -> Array:
+        """As `find`, for IDs in any order."""
+        wanted, indexes = IdSet.of(ids, keep_text=False)
+        return self.find(wanted)[indexes]
+
+    def distinct(self, order: Array) -> tuple["IdSet", Array]:
+        """Make a true set of entries that `order` sorts by key, and give each entry's index."""
+        keys = self.keys[order]
+        is_new = np.ones(len(order), np.bool_)
+        np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+        if len(self.checks) and not is_new.all():
+            checks = self.checks[order]
+            if (~is_new[1:] & (checks[1:] != checks[:-1])).any():  # two IDs share a key
+                order = np.lexsort((self.checks, self.keys))
+                is_new[1:] |= np.diff(self.checks[order]) != 0
+        del keys
+        indexes = np.empty(len(order), np.uint32)
+        indexes[order] = np.cumsum(is_new, dtype=np.uint32) - np.uint32(1)
+        return self.take(order if is_new.all() else order[is_new]), indexes
+
+    def pack(self) -> bytes:
+        if self.text is not None:
+            return pack_ids(self.text)  # its keys follow from it
+        return b"k" + pickle.dumps((pack_sorted(self.keys), self.checks), 5)
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "IdSet":
+        if packed[:1] != b"k":
+            return unsorted(unpack_ids(packed))
+        keys, checks = pickle.loads(memoryview(packed)[1:])
+        return cls(unpack_sorted(keys), checks)
+
+    def without_text(self) -> "IdSet":
+        return replace(self, text=None)
+
+
+def unsorted(ids: pa.Array) -> IdSet:
+    """The keys of IDs in their own order, repeats included."""
+    if ids.type == INTEGER:
+        return IdSet(to_numpy(ids), NOTHING)
+    ids = ids.cast(TEXT)
+    return IdSet(*text_keys(*spans(ids)), ids)
+
+
+def from_bytes(offsets: Array, data: Array | bytes) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
+
+
+def spans(words: pa.Array) -> tuple[Array, Array, Array]:
+    """The bytes of text IDs, with the start and end of each."""
+    if not len(words):
+        return np.empty(0, np.uint8), NOTHING, NOTHING
+    _, offsets, data = words.buffers()
+    bounds = np.frombuffer(offsets, np.int64)[words.offset : words.offset + len(words) + 1]
+    return np.frombuffer(data or b"", np.uint8), bounds[:-1], bounds[1:]
+
+
+def text_sizes(ids: pa.Array) -> Array:
+    """The bytes of each ID's text, which for integers is none."""
+    if ids.type == INTEGER:
+        return np.zeros(len(ids), np.int64)
+    _, starts, ends = spans(ids.cast(TEXT))
+    return ends - starts
+
+
+def as_type(ids: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_decimal(kind):  # Arrow refuses to cast integers to a narrow decimal
+        ids = ids.cast(TEXT)
+    return ids.cast(kind)
+
+
+def pack_ids(ids: pa.Array) -> bytes:
+    """Text in any order, or sorted integers."""
+    if ids.type == INTEGER:
+        return b"i" + pack_sorted(to_numpy(ids))
+    text, starts, ends = spans(ids)
+    data = text[starts[0] : ends[-1]] if len(ids) else text
+    squeezed = pa.Codec("zstd", 1).compress(data, asbytes=True)
+    return b"t" + pickle.dumps((pack_counts(ends - starts), squeezed))
+
+
+def unpack_ids(packed: bytes) -> pa.Array:
+    if packed[:1] == b"i":
+        return to_arrow(unpack_sorted(packed[1:]))
+    lengths, squeezed = pickle.loads(memoryview(packed)[1:])
+    offsets = np.append(0, np.cumsum(unpack_counts(lengths)))
+    return from_bytes(offsets, pa.decompress(squeezed, int(offsets[-1]), "zstd"))

@@ -1,0 +1,43 @@
+"""The whole input: shards by user, with what is known of their IDs."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+from pyspark import RDD
+
+from cofollow.data.shard import FOLLOWS, Shard
+from cofollow.record import RunRecord
+
+
+@dataclass(frozen=True)
+class IdType:
+    declared: pa.DataType  # as results give it
+    is_text: bool  # whether IDs sort by code point, rather than by value
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """Each user is in one shard."""
+
+    shards: RDD[Shard]
+    shard_count: int  # at most
+    rows: int  # follows as read, repeats included
+    peak_bytes: int  # that building all the shards took
+    checksum: int
+    user_type: IdType
+    account_type: IdType
+    baskets: bool
+    separate_ids: bool
+    record: RunRecord  # how the input was read
+    spell_user: Callable[[int], str]  # from its key, at the price of reading the input again
+    parts: tuple[str, ...] = (FOLLOWS,)  # that are counted
+    warnings: tuple[str, ...] = ()
+    newest: int | None = None  # the latest time, in microseconds
+    sides_look_separate: bool = False  # by the names of their columns
+    user_doubt: str | None = None  # why the users may be the wrong column
+    # What the steps worked out from these very shards, for the next call. `replace` starts afresh.
+    reusable: dict[Hashable, object] = field(default_factory=dict, init=False)
+
+    def users_are_accounts(self) -> bool:
+        return not (self.separate_ids or self.sides_look_separate)

@@ -1,0 +1,167 @@
+"""What the engine computes: cut(score(LᵀR)), for two sparse user-by-account matrices."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pyspark import Broadcast
+
+from cofollow.arrays import NOTHING, Array
+from cofollow.data.ids import IdSet
+from cofollow.data.shard import FOLLOWS, Shard
+from cofollow.data.vocabulary import Vocabulary
+from cofollow.kernels.cells import Cells
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.scores import Scorer
+
+
+@dataclass(frozen=True)
+class Query:
+    """A product as a command asks for it, before a threshold says which accounts are in it."""
+
+    left: str = FOLLOWS  # the part whose accounts are the rows
+    right: str = FOLLOWS  # and the columns
+    score: str = "count"
+    alpha: float = 0
+    beta: float = 0
+    min_count: int = 1
+    min_score: float = -math.inf
+    top: int | None = None  # the length of each row's list, if lists are wanted
+    wanted_rows: Broadcast[IdSet] | None = None
+    allowed_columns: Broadcast[IdSet] | None = None
+    exclude_followed: bool = False  # leave out what a row's account follows as a user
+    user_exponent: float | None = None  # of a user's weight, where it is not alpha
+    is_summed: bool = False  # whether each follow on the left will then add up its row's list
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Then an account is no neighbour of itself."""
+        return self.left == self.right
+
+    @property
+    def has_one_matrix(self) -> bool:
+        return self.is_symmetric and self.allowed_columns is None
+
+    @property
+    def is_triangular(self) -> bool:
+        """Whether the cells below the diagonal are enough."""
+        return self.has_one_matrix and self.top is None and self.wanted_rows is None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether cells also sum a weight for each user."""
+        return self.score == "rp3"
+
+
+class Neighbors(NamedTuple):
+    """Whole neighbour lists, best first, by ID index."""
+
+    account: Array
+    rank: Array
+    neighbor: Array
+    score: Array
+    counts: Array
+
+
+CellFilter = Callable[[Cells], Array]  # which cells to keep, given by ID index
+
+
+class Operands(NamedTuple):
+    """One shard after the followed filter. Accounts are popularity indexes."""
+
+    left: Csr
+    right: Csr
+    degrees: Array  # what each user's weight comes from; empty unless users are weighted
+    own_row: Array  # each user's row as an account, or -1; empty unless follows are excluded
+
+
+@dataclass(frozen=True)
+class Side:
+    """The `size` most followed accounts of one part."""
+
+    part: str
+    broadcast: Broadcast[Vocabulary]
+    size: int
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.broadcast.value
+
+    def indexes(self, accounts: IdSet) -> Array:
+        return self.vocabulary.find_popular(accounts, self.size)
+
+    def filtered(self, shard: Shard, allowed: Broadcast[IdSet] | None = None) -> Csr:
+        """The followed filter."""
+        indexes = self.indexes(shard.accounts)
+        if allowed is not None:
+            indexes[allowed.value.find(shard.accounts) < 0] = -1
+        return shard.matrix(self.part).renumbered(indexes)
+
+
+@dataclass(frozen=True)
+class Product:
+    query: Query
+    left: Side
+    right: Side
+    scorer: Scorer
+
+    @classmethod
+    def of(
+        cls, query: Query, qualifying: Mapping[str, Broadcast[Vocabulary]], users: int
+    ) -> "Product":
+        def side(part: str) -> Side:
+            # No count exceeds an account's followers.
+            size = np.count_nonzero(qualifying[part].value.followers >= query.min_count)
+            return Side(part, qualifying[part], int(size))
+
+        scorer = Scorer.named(query.score, users, query.alpha, query.beta)
+        return cls(query, side(query.left), side(query.right), scorer)
+
+    def rows(self) -> Array:
+        if self.query.wanted_rows is None:
+            return np.arange(self.left.size)
+        rows = self.left.indexes(self.query.wanted_rows.value)
+        return np.sort(rows[rows >= 0]).astype(np.int64)
+
+    def widths(self, rows: Array) -> Array:
+        """How many columns each row needs."""
+        return rows if self.query.is_triangular else np.full(len(rows), self.right.size)
+
+    def operands(self, shard: Shard) -> Operands:
+        query = self.query
+        right = self.right.filtered(shard, query.allowed_columns)
+        left = right if query.has_one_matrix else self.left.filtered(shard)
+        degrees = own_row = NOTHING
+        if query.is_weighted:
+            degrees = shard.matrix(query.left).lengths()
+            if not query.is_symmetric:
+                degrees *= shard.matrix(query.right).lengths()
+        if query.exclude_followed:
+            own_row = self.left.indexes(shard.users)
+        return Operands(left, right, degrees, own_row)
+
+    def weights(self, degrees: Array) -> Array:
+        """Across two parts, a user's degree is the geometric mean of the two."""
+        query = self.query
+        exponent = query.alpha if query.user_exponent is None else query.user_exponent
+        if not query.is_symmetric:
+            exponent /= 2
+        return self.scorer.user_weights(np.maximum(degrees, 1), exponent)
+
+    def by_id_index(self, cells: Cells) -> Cells:
+        """Turn a plan's cells into a result's."""
+        if self.query.is_symmetric and not self.query.is_triangular:
+            cells = cells.where(cells.row != cells.column)
+        return cells._replace(
+            row=self.left.vocabulary.by_popularity[cells.row],
+            column=self.right.vocabulary.by_popularity[cells.column],
+        )
+
+    def followers(self, cells: Cells) -> tuple[Array, Array]:
+        left, right = self.left.vocabulary, self.right.vocabulary
+        return left.followers[cells.row], right.followers[cells.column]
+
+    def scores(self, cells: Cells) -> Array:
+        return self.scorer.of(cells.counts, *self.followers(cells), cells.weight)

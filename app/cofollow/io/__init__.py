@@ -1,0 +1,1 @@
+"""Sources of follows, sinks for results, and the stored run."""

@@ -1,0 +1,52 @@
+"""Several accounts in a row, but not as an array: a list in a cell, or a one-hot table."""
+
+import ast
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cofollow.arrays import Array, take, to_mask, to_numpy
+from cofollow.data.ids import TEXT
+from cofollow.io.times import read_numbers
+
+TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "x"), ("false", "f", "no", "n", "")
+
+
+def split_cells(cells: pa.Array, separator: str) -> tuple[Array, pa.Array]:
+    """The accounts listed in some cells, each with the index of its cell."""
+    cells = pc.utf8_trim_whitespace(cells.cast(TEXT)).fill_null("")
+    lists = pc.split_pattern(cells, separator)
+    bracketed = pc.match_substring_regex(cells, r"^\[.*\]$")
+    if pc.any(bracketed).as_py():
+        spelt = [_spelt_list(cell, separator) for cell in cells.to_pylist()]
+        lists = pa.array(spelt, pa.list_(TEXT))
+    accounts = pc.utf8_trim_whitespace(lists.flatten())
+    filled = pc.not_equal(accounts, "")
+    return to_numpy(pc.list_parent_indices(lists))[to_mask(filled)], accounts.filter(filled)
+
+
+def one_hot(columns: dict[str, pa.Array]) -> tuple[Array, pa.Array, Array]:
+    """The row and the account of each true cell, and the rows with a cell that cannot be read."""
+    values = np.column_stack([_cell_values(column) for column in columns.values()])
+    rows, accounts = np.nonzero(values > 0)
+    return rows, take(pa.array(list(columns), TEXT), accounts), np.isnan(values).any(axis=1)
+
+
+def _spelt_list(cell: str, separator: str) -> list[str]:
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return cell.split(separator)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+        values = ast.literal_eval(cell)  # JSON's lists of IDs are Python's too
+        if all(isinstance(one, str | int | None) for one in values):
+            return [str(one) for one in values if one is not None]
+    return [one.strip(" '\"") for one in cell[1:-1].split(separator) if one.strip() != "null"]
+
+
+def _cell_values(column: pa.Array) -> Array:
+    words = pc.utf8_lower(column.cast(TEXT)).fill_null("")
+    is_true, is_false = (
+        to_mask(pc.is_in(words, pa.array(known, TEXT))) for known in (TRUE_WORDS, FALSE_WORDS)
+    )
+    return np.select([is_true, is_false], [1, 0], read_numbers(words)).astype(np.float32)

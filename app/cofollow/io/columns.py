@@ -1,0 +1,191 @@
+"""Find the user, the account and the other roles among named columns."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cofollow.errors import CofollowError
+from cofollow.options.reading import ReadingOptions
+from cofollow.units import listed, quoted
+
+CELL, FILTER = "cell:", "filter:"  # roles of a matrix's columns, and of those that --where reads
+
+
+def _spellings(words: str, suffixes: str = "id no number key name") -> frozenset[str]:
+    ends = ["", *suffixes.split()]
+    return frozenset(word + end + s for word in words.split() for end in ends for s in ("", "s"))
+
+
+_BASKETS = "basket order transaction session invoice cart playlist"
+_THINGS = "item product sku stockcode asin article song track artist movie book iid"
+_KNOWN = {
+    "user": _spellings(
+        "user follower customer shopper buyer member listener visitor voter reviewer "
+        f"uid src source from fromnode {_BASKETS}"
+    ),
+    "account": _spellings(
+        f"account followee followed following follow friend {_THINGS} "
+        "dst dest destination target to tonode"
+    ),
+}
+# These count only where no column has a name from above.
+_LESS_SURE = {
+    "user": _spellings("household client person player reader subscriber"),
+    "account": _spellings(f"{_THINGS} isbn game film video", "id code description title"),
+}
+_BASKET_NAMES = _spellings(_BASKETS)
+_THING_NAMES = _spellings(_THINGS) | _LESS_SURE["account"]
+_NO_ID = re.compile(r".*(date|time|timestamp|rating|quantity|price)")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The columns to read. Baskets have no user."""
+
+    names: tuple[str, ...] = ()
+    roles: dict[str, int] = field(default_factory=dict)
+    user_doubt: str | None = None
+
+    def named(self) -> dict[str, str]:
+        return {role: self.names[at] for role, at in self.roles.items()}
+
+    def tells_sides_apart(self) -> bool:
+        """As customer_id and product_id do: such users are no accounts."""
+        named = {role: _plain(name) for role, name in self.named().items()}
+        return named.get("account") in _THING_NAMES or named.get("user") in _BASKET_NAMES
+
+    def describe(self) -> str:
+        """Such as: user in column "buyer", account in column 2."""
+        return ", ".join(
+            f"{role} in column {at + 1 if name == f'_c{at}' else quoted(name)}"
+            for (role, at), name in zip(self.roles.items(), self.named().values(), strict=True)
+            if ":" not in role
+        )
+
+
+def names_list(name: str) -> bool:
+    """Whether a heading such as "friends" promises several accounts."""
+    return _plain(name).endswith(("s", "following"))
+
+
+def is_heading(name: str) -> bool:
+    return any(_plain(name) in known for known in _KNOWN.values())
+
+
+def is_header(names: Sequence[str], options: ReadingOptions) -> bool:
+    """Whether a row names both columns, or every column that was asked for by name."""
+    asked = [one for one in options.columns().values() if isinstance(one, str)]
+    if asked:
+        return all(_matching(names, one) for one in asked)
+    return all(_guesses(names, role, []) for role in _KNOWN)
+
+
+def with_partition(names: Sequence[str], keys: Sequence[str], options: ReadingOptions) -> list[str]:
+    """Add the partition columns that an option names, or that hold a role which a file lacks."""
+    wanted = {_plain(one) for one in options.columns().values() if isinstance(one, str)}
+    for role, other in (("user", "account"), ("account", "user")):
+        if not _guesses(names, role, []) and (len(names) == 1 or _guesses(names, other, [])):
+            wanted |= _KNOWN[role]
+    used = [key for key in keys if _plain(key) in wanted or _is_in_where(key, options)]
+    return [*names, *(key for key in used if key not in names)]
+
+
+def select(
+    names: Sequence[str], options: ReadingOptions, source: str, layout: str | None
+) -> Selection:
+    """With `layout`, unknown names mean the first two columns."""
+    roles = {role: _asked(names, role, one, source) for role, one in options.columns().items()}
+    if layout == "matrix":
+        roles |= _cells(names, roles, source)
+    elif layout == "baskets":
+        account = 0 if len(names) == 1 else _guess(names, "account", roles, source)
+        if account is None:
+            raise CofollowError(f"{source}: pass --account-column, one of {listed(names)}.")
+        roles["account"] = account
+    else:
+        roles = _user_and_account(names, roles, source, bool(layout)) | roles
+    doubt = None if "user" in options.columns() else _user_doubt(names, roles, source)
+    roles |= {FILTER + name: at for at, name in enumerate(names) if _is_in_where(name, options)}
+    return Selection(tuple(names), roles, doubt)
+
+
+def _user_and_account(
+    names: Sequence[str], asked: dict[str, int], source: str, in_order: bool
+) -> dict[str, int]:
+    user, account = (_guess(names, role, asked, source) for role in _KNOWN)
+    if user is None and "basket" in asked:
+        user = asked["basket"]
+    free = [at for at in range(len(names)) if at not in (user, account, *asked.values())]
+    missing = [user, account].count(None)
+    if len(free) == missing or (in_order and user in (0, None) and missing <= len(free)):
+        if user is None and (account is None or len(free) == 1):
+            user = free.pop(0)
+        if account is None and (len(names) == 2 or not _NO_ID.fullmatch(_plain(names[free[0]]))):
+            account = free.pop(0)
+    if user is None or account is None or user == account:
+        raise CofollowError(
+            f"{source}: cannot tell the user and the account among the columns {listed(names)}. "
+            "Pass --user-column and --account-column, or --layout matrix if each is an account."
+        )
+    return {"user": user, "account": account}
+
+
+def _cells(names: Sequence[str], asked: dict[str, int], source: str) -> dict[str, int]:
+    cells = [at for at, name in enumerate(names) if name and at not in asked.values()]
+    first = _plain(names[cells[0]]) if cells else ""
+    if "user" not in asked and first in {"id", "index", "unnamed0", *_KNOWN["user"]}:
+        raise CofollowError(f"{source}: pass --user-column {names[cells[0]]}. It is no account.")
+    if not cells or len({names[at] for at in cells}) < len(cells):
+        raise CofollowError(f"{source}: the header must name each account once: {listed(names)}.")
+    return {CELL + names[at]: at for at in cells}
+
+
+def _user_doubt(names: Sequence[str], roles: dict[str, int], source: str) -> str | None:
+    others = [name for name in names if _plain(name) in _LESS_SURE["user"]]
+    user = names[roles["user"]] if "user" in roles else ""
+    if not others or _plain(user) not in _BASKET_NAMES:
+        return None
+    return f"{source}: the user could be {quoted(others[0])} or {quoted(user)}"
+
+
+def _asked(names: Sequence[str], role: str, column: str | int, source: str) -> int:
+    found = _matching(names, column)
+    if len(found) != 1:
+        problem = "is more than one of" if found else "is not among"
+        raise CofollowError(
+            f"{source}: --{role}-column {column} {problem} the columns {listed(names)}."
+        )
+    return found[0]
+
+
+def _guess(names: Sequence[str], role: str, asked: dict[str, int], source: str) -> int | None:
+    found = [asked[role]] if role in asked else _guesses(names, role, list(asked.values()))
+    if len(found) > 1:
+        raise CofollowError(
+            f"{source}: the {role} could be any of {listed([names[at] for at in found])}. "
+            f"Pass --{role}-column."
+        )
+    return found[0] if found else None
+
+
+def _guesses(names: Sequence[str], role: str, taken: list[int]) -> list[int]:
+    for words in (_KNOWN[role], _LESS_SURE[role]):
+        found = [at for at, name in enumerate(names) if _plain(name) in words and at not in taken]
+        if found:  # beside product_id, product_name is a description
+            return [at for at in found if "name" not in _plain(names[at])] or found
+    return []
+
+
+def _matching(names: Sequence[str], column: str | int) -> list[int]:
+    if isinstance(column, int):
+        return [column - 1] if column <= len(names) else []
+    exact = [at for at, name in enumerate(names) if name == column]
+    return exact or [at for at, name in enumerate(names) if _plain(name) == _plain(column)]
+
+
+def _is_in_where(name: str, options: ReadingOptions) -> bool:
+    return bool(name and re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", options.where or ""))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()

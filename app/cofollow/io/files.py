@@ -1,0 +1,158 @@
+"""One input file: what kind it is, and its rows."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.arrays import take, to_arrow
+from cofollow.data import ids
+from cofollow.errors import INPUT_CHANGED, CofollowError
+from cofollow.io import streams
+from cofollow.io.dialect import Dialect
+from cofollow.io.json_lines import json_columns, looks_like_json, parse_json
+from cofollow.io.paths import DataFile
+from cofollow.io.read_stats import ReadStats
+from cofollow.io.rows import RawRows
+from cofollow.io.sniffing import sniff
+from cofollow.io.tables import TableColumns, refuse_text_options, table_columns
+from cofollow.io.text import split_text
+from cofollow.options.reading import ReadingOptions
+
+PARQUET, JSON, TEXT = "Parquet", "JSON Lines", "text"
+_SAMPLE_BYTES = 1 << 17
+
+
+@dataclass(frozen=True)
+class InputFile:
+    file: DataFile
+    kind: str
+    form: Dialect | TableColumns
+    encoding: str
+    work: int  # about how many bytes of plain text it stands for
+
+    def is_splittable(self) -> bool:
+        return self.encoding == "utf-8" and not streams.compression_of(self.file.path)
+
+    def read(self, start: int, stop: int, multiline: bool, stats: ReadStats) -> Iterator[RawRows]:
+        """The rows that start in a byte range of a local file."""
+        with streams.as_user_error(self.file.name, self.encoding), self._open() as raw:
+            yield from self.read_from(raw, start, stop, multiline, stats)
+            self._check_unchanged(raw)
+
+    def read_from(
+        self, raw: IO[bytes], start: int, stop: int, multiline: bool, stats: ReadStats
+    ) -> Iterator[RawRows]:
+        if self.kind == PARQUET:
+            return map(self._with_partition, self._row_groups(raw, start, stop))
+        if self.is_splittable():
+            blocks = streams.byte_range(raw, start, stop)
+        else:
+            raw.seek(0)
+            blocks = streams.decoded(raw, self.file.path, self.encoding)
+        return self.parse(streams.whole_lines(blocks, self.file.name), not start, multiline, stats)
+
+    def parse(
+        self, chunks: Iterable[bytes], at_start: bool, multiline: bool, stats: ReadStats
+    ) -> Iterator[RawRows]:
+        if isinstance(self.form, TableColumns):
+            yield from map(
+                self._with_partition, parse_json(chunks, self.form, self.file.name, stats)
+            )
+            return
+        for chunk in split_text(chunks, self.form, at_start, multiline):
+            if chunk.has_odd_quotes():
+                stats.multiline_files.add(self.file.path)
+            if rows := chunk.rows(self.file.name, stats):
+                yield self._with_partition(rows)
+
+    def _row_groups(self, raw: IO[bytes], start: int, stop: int) -> Iterator[RawRows]:
+        import pyarrow.parquet as pq
+
+        assert isinstance(self.form, TableColumns)
+        file = pq.ParquetFile(raw)
+        count, own = file.num_row_groups, file.schema_arrow.names
+        groups = [one for one in range(count) if start <= one * self.file.size // count < stop]
+        named = {role: name for role, name in self.form.selection.named().items() if name in own}
+        rows = 1 << 14 if pa.string() in self.form.id_types.values() else 1 << 17
+        if self.form.layout != "edges":
+            rows = 1 << 10
+        for batch in file.iter_batches(rows, groups, list({*named.values()}), use_threads=False):
+            yield RawRows({role: batch[name] for role, name in named.items()}, self.file.name, True)
+
+    def _with_partition(self, rows: RawRows) -> RawRows:
+        partition, size = self.file.partition(), len(next(iter(rows.columns.values())))
+        for role, name in self.form.selection.named().items():
+            column = rows.columns.get(role)
+            if name in partition and (column is None or column.null_count == size):
+                value = ids.unsorted(pa.array([partition[name] or ""], ids.TEXT))
+                typed = value.text if value.checks[0] else to_arrow(value.keys)
+                rows.columns[role] = take(typed, np.zeros(size, np.int64))
+        return rows
+
+    def _open(self) -> IO[bytes]:
+        if not os.path.exists(self.file.path):
+            raise CofollowError(
+                f"{self.file.name} {INPUT_CHANGED}, or the executors cannot see it. They read it "
+                "themselves, so on a cluster it must be on storage that they share.",
+                "changed_input",
+            )
+        raw = open(self.file.path, "rb")  # noqa: SIM115
+        self._check_unchanged(raw)
+        return raw
+
+    def _check_unchanged(self, raw: IO[bytes]) -> None:
+        status = os.fstat(raw.fileno())
+        if (status.st_size, status.st_mtime_ns) != (self.file.size, self.file.modified):
+            message = f"{self.file.name} {INPUT_CHANGED}. Run again once it holds still."
+            raise CofollowError(message, "changed_input")
+
+
+def inspect_local(files: list[DataFile], options: ReadingOptions) -> list[InputFile]:
+    """Leave out files without rows. One file of lists shows that its siblings are lists too."""
+    found = []
+    for file in files:
+        with streams.as_user_error(file.name, options.encoding), open(file.path, "rb") as raw:
+            found += filter(None, [inspect(file, raw, options)])
+    layouts = {one.form.layout for one in found}
+    if "lists" in layouts and any(getattr(one.form, "two_fields_assumed", 0) for one in found):
+        return inspect_local(files, replace(options, layout="lists"))
+    if "baskets" in layouts and len(layouts) > 1:
+        raise CofollowError(f"{files[0].name}: baskets cannot be mixed with files that have users.")
+    return found
+
+
+def inspect(file: DataFile, raw: IO[bytes], options: ReadingOptions) -> InputFile | None:
+    if not streams.is_parquet(raw, file.name):
+        return inspect_text(
+            file, lambda size: streams.read_text(raw, file, options.encoding, size), options
+        )
+    import pyarrow.parquet as pq
+
+    refuse_text_options(options, file.name)
+    parquet = pq.ParquetFile(raw)
+    form = table_columns(parquet.schema_arrow, options, file.name, list(file.partition()))
+    rows = parquet.metadata.num_rows
+    work = 12 * rows if form.layout == "edges" else 3 * file.size
+    return InputFile(file, PARQUET, form, "utf-8", max(work, 1))
+
+
+def inspect_text(
+    file: DataFile, read_start: Callable[[int], tuple[str, bool]], options: ReadingOptions
+) -> InputFile | None:
+    limit, partition = _SAMPLE_BYTES, list(file.partition())
+    work = file.size * (3 if streams.compression_of(file.path) else 1)
+    while True:  # until the sample gets past the opening comments
+        sample, complete = read_start(limit)
+        if looks_like_json(sample) and not options.delimiter:
+            form = json_columns(sample, options, file.name, partition)
+            return InputFile(file, JSON, form, options.encoding, work)
+        dialect = sniff(sample, options, file.name, partition)
+        if dialect or complete:
+            return InputFile(file, TEXT, dialect, options.encoding, work) if dialect else None
+        if limit > streams.LONGEST_LINE:
+            raise CofollowError(f"{file.name} starts with over 64 MB of comments or blank lines.")
+        limit *= 8

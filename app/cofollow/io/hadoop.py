@@ -1,0 +1,127 @@
+"""A path on any Hadoop file system, with the part of pathlib's interface that we use.
+
+Only Hadoop's own client has the cluster's credentials and settings.
+"""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext
+
+from cofollow.errors import CofollowError
+from cofollow.spark import internals
+
+
+class HadoopPath:
+    def __init__(self, context: SparkContext, location: str) -> None:
+        self._context, self._location = context, location
+        with self._explained():
+            path = internals.jvm(context).org.apache.hadoop.fs.Path(location)
+            self._system = path.getFileSystem(internals.hadoop_settings(context))
+            self._path = self._system.makeQualified(path)
+        self._location = self._path.toString()
+        self.name: str = self._path.getName()
+
+    def __str__(self) -> str:
+        return self._location
+
+    def __truediv__(self, name: str) -> "HadoopPath":
+        return HadoopPath(self._context, f"{self}/{name}")
+
+    @property
+    def parent(self) -> "HadoopPath":
+        return HadoopPath(self._context, (self._path.getParent() or self._path).toString())
+
+    def resolve(self) -> "HadoopPath":
+        return self
+
+    def exists(self) -> bool:
+        return bool(self._call("exists"))
+
+    def is_dir(self) -> bool:
+        return bool(self._call("isDirectory"))
+
+    def files(self) -> Iterator[tuple[str, int, int]]:
+        """Each file's path, size and time, at any depth. Object stores list these in bulk."""
+        listing = self._call("listFiles", True)
+        with self._explained():
+            while listing.hasNext():
+                status = listing.next()
+                yield status.getPath().toString(), status.getLen(), status.getModificationTime()
+
+    def iterdir(self) -> Iterator["HadoopPath"]:
+        return self._paths(self._call("listStatus"))
+
+    def glob(self) -> Iterator["HadoopPath"]:
+        return self._paths(self._call("globStatus") or [])
+
+    def mkdir(self, parents: bool = True, exist_ok: bool = True) -> None:
+        self._call("mkdirs")
+
+    def remove(self) -> None:
+        self._call("delete", True)
+
+    def rename(self, target: "HadoopPath") -> None:
+        # Hadoop would move the source into an existing folder, and reports failure by value.
+        if target.exists() or not self._call("rename", target._path):
+            raise CofollowError(f"Could not rename {self} to {target}.", "fault")
+
+    def open(self, mode: str = "rb") -> io.BufferedReader:
+        return io.BufferedReader(_Reader(self._call("open"), self._call("getFileStatus").getLen()))
+
+    def read_bytes(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
+
+    def write_bytes(self, data: bytes) -> None:
+        stream = self._call("create")
+        with self._explained():
+            for start in range(0, len(data), 1 << 22):
+                stream.write(data[start : start + (1 << 22)])
+            stream.close()
+
+    def _paths(self, statuses: Any) -> Iterator["HadoopPath"]:
+        return (HadoopPath(self._context, status.getPath().toString()) for status in statuses)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        with self._explained():
+            return getattr(self._system, method)(self._path, *arguments)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Py4JJavaError as error:
+            raise CofollowError(f"{self}: {error.java_exception.getMessage()}", "fault") from None
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, stream: Any, size: int) -> None:
+        self._stream, self._size = stream, size
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        offset += (0, self._stream.getPos(), self._size)[whence]
+        self._stream.seek(offset)
+        return offset
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(1 << 22), b""))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.readNBytes(min(len(buffer), 1 << 22))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        if not self.closed:
+            self._stream.close()
+        super().close()

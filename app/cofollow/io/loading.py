@@ -1,0 +1,177 @@
+"""Read a source into cached shards, in which each user appears once."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark import RDD
+
+from cofollow.data import ids
+from cofollow.data.building import FollowBatch, build_shards
+from cofollow.data.interactions import IdType, Interactions
+from cofollow.data.shard import FOLLOWS, Shard
+from cofollow.errors import INPUT_CHANGED, CofollowError
+from cofollow.io.read_stats import ReadStats
+from cofollow.io.regrouping import ShardSummary, regroup, sample_size, summarize
+from cofollow.io.rows import RowReader
+from cofollow.io.source import Source
+from cofollow.options.reading import ReadingOptions
+from cofollow.record import RunRecord
+from cofollow.spark.runtime import Runtime
+
+
+class _Read(NamedTuple):
+    """Each task ends with its ReadStats. In the cache, they outlive a retry as the shards do."""
+
+    records: RDD[tuple[Shard, int] | ReadStats]  # shards come with their checksums
+    summaries: list[ShardSummary]
+    stats: ReadStats
+
+
+def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool) -> Interactions:
+    """Without `spell_users`, only the keys of text users are kept."""
+    options, multiline = reader.options, set[str]()
+    read = _read(runtime, source, reader, spell_users, multiline)
+    if read.stats.multiline_files:  # such files cannot be split
+        read.records.unpersist()
+        multiline = read.stats.multiline_files
+        read = _read(runtime, source, reader, spell_users, multiline)
+    if read.stats.month_first_misses < read.stats.day_first_misses:
+        read.records.unpersist()
+        read = _read(runtime, source, replace(reader, month_first=True), spell_users, multiline)
+    stats = read.stats
+    stats.check(source.name, options.skip_bad_rows)
+    shards, count = regroup(runtime, _verified(read, source.name), read.summaries, source.baskets)
+    if shards.is_cached:
+        read.records.unpersist()
+    columns = {r: n for r, n in source.selection.named().items() if ":" not in r and n[:2] != "_c"}
+    record: RunRecord = {
+        "read_as": source.description,
+        "columns": columns,
+        "rows_read": stats.rows,
+        "follows_read": stats.follows,
+        "bad_rows": stats.bad_rows(),
+        "removed": dict(stats.removed),
+        "actions": dict(stats.actions.most_common()),
+    }
+    user, account = (_id_type(source, stats, options, role) for role in (reader.owner, "account"))
+    return Interactions(
+        shards,
+        count,
+        stats.follows,
+        sum(one.peak_bytes for one in read.summaries),
+        sum(one.checksum for one in read.summaries),
+        user,
+        account,
+        baskets=source.baskets,
+        separate_ids=source.baskets or reader.owner == "basket",
+        record=record,
+        spell_user=lambda key: _spell(source, reader, multiline, key) if user.is_text else str(key),
+        warnings=tuple(stats.warnings(columns)),
+        newest=stats.newest,
+        user_doubt=source.selection.user_doubt,
+        sides_look_separate=source.selection.tells_sides_apart(),
+    )
+
+
+def drop_self_and_heavy(
+    runtime: Runtime, follows: Interactions, options: ReadingOptions
+) -> Interactions:
+    """Apply the reading options that need each user's follows in one place."""
+    drop_self, most = options.drop_self_follows, options.max_follows
+    if not (drop_self or most):
+        return follows
+
+    def clean(shard: Shard) -> tuple[Shard, Counter[str]]:
+        removed: Counter[str] = Counter()
+        if drop_self:
+            matrix = shard.matrix()
+            is_self = matrix.items == np.repeat(shard.accounts.find(shard.users), matrix.lengths())
+            removed["self_follows"] = int(is_self.sum())
+            shard = shard.with_parts({FOLLOWS: shard.part().where(~is_self)})
+        counts = shard.part().distinct().lengths()
+        is_heavy = counts > (most or np.inf)
+        if most:
+            removed["heavy_users"] = int(is_heavy.sum())
+            removed["heavy_user_follows"] = int(counts[is_heavy].sum())
+        return shard.keep_users((counts > 0) & ~is_heavy), removed
+
+    cleaned, removed = runtime.cache(follows.shards.map(clean)), Counter(follows.record["removed"])
+    for own in cleaned.values().collect():
+        removed.update(own)
+    record = follows.record | RunRecord(removed=dict(removed))
+    return replace(follows, shards=cleaned.keys(), record=record)
+
+
+def _read(
+    runtime: Runtime, source: Source, reader: RowReader, spell_users: bool, multiline: set[str]
+) -> _Read:
+    (inputs, parse), memory = source.tasks(multiline), runtime.memory
+    sampled = sample_size(inputs.getNumPartitions())
+
+    def batches(task: int, own: Iterable[Any], stats: ReadStats) -> Iterator[FollowBatch]:
+        for rows in parse(own, stats):
+            yield from reader.follows(rows, stats, first_basket=(task << 40) + stats.rows)
+
+    def read_task(task: int, own: Iterable[Any]) -> Iterator[tuple[Shard, int] | ReadStats]:
+        stats = ReadStats()
+        try:
+            for shard in build_shards(task, batches(task, own, stats), memory, spell_users):
+                yield shard, shard.checksum()
+        except CofollowError as error:  # raised, it would be retried and buried in a stack trace
+            stats.failure = error
+        yield stats
+
+    records = runtime.cache(inputs.mapPartitionsWithIndex(read_task))
+    found = records.map(
+        lambda one: one if isinstance(one, ReadStats) else summarize(*one, sampled)
+    ).collect()
+    stats = ReadStats.total([source.earlier, *(one for one in found if isinstance(one, ReadStats))])
+    return _Read(records, [one for one in found if isinstance(one, ShardSummary)], stats)
+
+
+def _verified(read: _Read, name: str) -> RDD[Shard]:
+    """Spark reads again what drops out of its cache. That must give the same shards, or fail."""
+    checksums = {one.key: one.checksum for one in read.summaries}
+    counts = Counter(key[1] for key in checksums)
+    changed = CofollowError(
+        f"{name} {INPUT_CHANGED}: reading it again gave other rows, or another order of rows. "
+        "Run again once it holds still. A DataFrame can be saved or checkpointed first."
+    )
+
+    def verify(task: int, records: Iterable[tuple[Shard, int] | ReadStats]) -> Iterator[Shard]:
+        missing = counts[task]
+        for record in records:
+            if isinstance(record, ReadStats):
+                if record.failure or missing:
+                    raise changed
+            elif checksums.get(record[0].key) != record[1]:
+                raise changed
+            else:
+                missing -= 1
+                yield record[0]
+
+    return read.records.mapPartitionsWithIndex(verify)
+
+
+def _spell(source: Source, reader: RowReader, multiline: set[str], key: int) -> str:
+    inputs, parse = source.tasks(multiline)
+
+    def find(own: Iterable[Any]) -> Iterator[str]:
+        for rows in parse(own, ReadStats()):
+            for batch in reader.follows(rows, ReadStats(), first_basket=0):
+                for at in np.flatnonzero(ids.unsorted(batch.users).keys == key)[:1]:
+                    yield str(batch.users[at].as_py())
+
+    return next(iter(inputs.mapPartitions(find).take(1)), "a basket")
+
+
+def _id_type(source: Source, stats: ReadStats, options: ReadingOptions, role: str) -> IdType:
+    roles = {"user", "account"} if options.undirected else {role}
+    declared = {source.id_types.get(one) for one in roles}
+    kind = declared.pop() if len(declared) == 1 and not options.id_type else None
+    is_text = bool(roles & stats.text_roles) or options.id_type == "text" or kind == pa.string()
+    return IdType(kind or (pa.string() if is_text else ids.INTEGER), is_text)

@@ -1,0 +1,59 @@
+"""Workers read local files themselves, which spares every byte a trip through the JVM."""
+
+import math
+import pickle
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pyspark import RDD
+
+from cofollow.io.files import InputFile, inspect_local
+from cofollow.io.paths import DataFile
+from cofollow.io.read_stats import ReadStats
+from cofollow.io.rows import RawRows
+from cofollow.io.source import Parser, Source, source_of_files
+from cofollow.options.reading import ReadingOptions
+from cofollow.spark.runtime import Runtime
+
+Span = tuple[InputFile, int, int]
+_SMALLEST_TASK = 1 << 20
+_SHORT_OPENING = 200
+
+
+def local_source(
+    runtime: Runtime, name: str, found: list[DataFile], options: ReadingOptions
+) -> Source:
+    files = inspect_local(found, options)
+
+    def tasks(multiline: set[str]) -> tuple[RDD[Any], Parser]:
+        def parse(groups: Iterable[list[Span]], stats: ReadStats) -> Iterator[RawRows]:
+            for one, start, stop in (span for group in groups for span in group):
+                yield from one.read(start, stop, one.file.path in multiline, stats)
+
+        groups = _spans_by_task(files, multiline, runtime.cores, runtime.memory)
+        runtime.charge(len(pickle.dumps(groups)))
+        return runtime.context.parallelize(groups, len(groups)), parse
+
+    return source_of_files(name, files, len(files), tasks)
+
+
+def _spans_by_task(
+    files: list[InputFile], multiline: set[str], cores: int, memory: int
+) -> list[list[Span]]:
+    total = sum(one.work for one in files)
+    rounds = math.ceil(total / (cores * memory / 4))
+    target = max(math.ceil(total / (cores * rounds)), min(_SMALLEST_TASK, memory // 4))
+    groups: list[list[Span]] = [[]]
+    load = 0.0
+    for one in files:
+        # Only a file's first task knows to skip its opening lines.
+        long_opening = getattr(one.form, "skipped_lines", 0) > _SHORT_OPENING
+        whole = one.file.path in multiline or long_opening or not one.is_splittable()
+        parts, size = 1 if whole else math.ceil(one.work / target), one.file.size
+        for part in range(parts):
+            if groups[-1] and load + one.work / parts > target * 1.1:
+                groups.append([])
+                load = 0
+            groups[-1].append((one, size * part // parts, size * (part + 1) // parts))
+            load += one.work / parts
+    return groups

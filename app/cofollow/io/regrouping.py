@@ -1,0 +1,122 @@
+"""Bring together the users who appear in more than one shard.
+
+Where rows come grouped by user, only the few users at the edges of tasks are shuffled. A census
+finds them, at one hash a user. A sample of those hashes first shows whether it is worth taking.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pyspark import RDD
+
+from cofollow.arrays import NOTHING, Array
+from cofollow.data.building import peak_bytes_of
+from cofollow.data.shard import PackedShard, Shard, ShardKey, merge_shards
+from cofollow.kernels.keys import mixed
+from cofollow.kernels.packing import pack_sorted, unpack_sorted
+from cofollow.spark.runtime import Runtime
+
+_HASH_BITS = 40  # a collision only moves a user who could have stayed
+MOST_NAMED = 200_000  # past this many split users, or a third of all users, everyone moves
+SAMPLED_HASHES = 1 << 18  # from all tasks together
+
+
+class ShardSummary(NamedTuple):
+    key: ShardKey
+    checksum: int
+    users: int
+    peak_bytes: int
+    lowest_hashes: bytes
+
+
+def sample_size(tasks: int) -> int:
+    return max(SAMPLED_HASHES // tasks, min(SAMPLED_HASHES, 64))
+
+
+def summarize(shard: Shard, checksum: int, count: int) -> ShardSummary:
+    hashes = _hashes(shard)
+    lowest = np.sort(np.partition(hashes, count)[:count] if len(hashes) > count else hashes)
+    return ShardSummary(shard.key, checksum, len(hashes), peak_bytes_of(shard), pack_sorted(lowest))
+
+
+def regroup(
+    runtime: Runtime, shards: RDD[Shard], summaries: list[ShardSummary], baskets: bool
+) -> tuple[RDD[Shard], int]:
+    """The shards with each user in one of them, and a bound on their number."""
+    split = NOTHING if baskets or len(summaries) == 1 else _split_users(runtime, shards, summaries)
+    if split is None:
+        total = sum(one.peak_bytes for one in summaries)
+        return group_by_user(runtime, shards, total, "Bringing each user's rows together")
+    if not len(split):
+        return shards, len(summaries)
+    named = runtime.broadcast(split)
+
+    def moves(shard: Shard) -> Array:
+        return np.isin(_hashes(shard), named.value)
+
+    moving = shards.map(lambda shard: shard.keep_users(moves(shard)))
+    buckets = math.ceil(moving.map(peak_bytes_of).sum() / runtime.memory)
+    merged = _merged(runtime, moving, buckets, "Bringing each user's rows together")
+    staying = shards.map(lambda shard: shard.keep_users(~moves(shard)))
+    regrouped = staying.filter(lambda shard: len(shard.users) > 0).union(merged)
+    return runtime.cache(regrouped, now=True), len(summaries) + buckets
+
+
+def group_by_user(
+    runtime: Runtime, shards: RDD[Shard], peak_bytes: int, purpose: str
+) -> tuple[RDD[Shard], int]:
+    """Shuffle everyone, into shards that fit a worker."""
+    buckets = math.ceil(peak_bytes / runtime.memory / runtime.cores) * runtime.cores
+    return runtime.cache(_merged(runtime, shards, buckets, purpose), now=True), buckets
+
+
+def _merged(runtime: Runtime, shards: RDD[Shard], buckets: int, purpose: str) -> RDD[Shard]:
+    def merge(record: tuple[int, list[PackedShard]]) -> Shard:
+        return merge_shards((1, record[0]), record[1])
+
+    dealt = shards.flatMap(lambda shard: shard.deal(buckets))
+    return runtime.group_within_budget(dealt, buckets, purpose).map(merge)
+
+
+def _split_users(
+    runtime: Runtime, shards: RDD[Shard], summaries: Sequence[ShardSummary]
+) -> Array | None:
+    """The hashes of the users who are in several shards, or None if they are many."""
+    samples = [unpack_sorted(one.lowest_hashes) for one in summaries]
+    cut_short = [s[-1] for s, one in zip(samples, summaries, strict=True) if len(s) < one.users]
+    limit = int(min(cut_short, default=1 << _HASH_BITS))  # up to here, every user is in the sample
+    split, users = _repeated([sample[sample <= limit] for sample in samples])
+    if len(split) > min(users / 3, MOST_NAMED * limit / (1 << _HASH_BITS) + 3):
+        return None
+    return _census(runtime, shards) if cut_short else split
+
+
+def _census(runtime: Runtime, shards: RDD[Shard]) -> Array | None:
+    tasks = shards.getNumPartitions()
+    buckets = max(min(tasks, runtime.cores), tasks // 8)
+
+    def hashes_by_bucket(shard: Shard) -> Iterator[tuple[int, bytes]]:
+        hashes = np.sort(_hashes(shard))
+        bounds = np.searchsorted(hashes, (np.arange(1, buckets) << _HASH_BITS) // buckets)
+        return enumerate(map(pack_sorted, np.split(hashes, bounds)))
+
+    def find_split(blocks: list[bytes]) -> Array:
+        return _repeated([unpack_sorted(block) for block in blocks])[0][: MOST_NAMED + 1]
+
+    hashes = shards.flatMap(hashes_by_bucket)
+    grouped = runtime.group_within_budget(hashes, buckets, "Finding repeated users")
+    split = np.concatenate(grouped.values().map(find_split).collect())
+    return split if len(split) <= MOST_NAMED else None
+
+
+def _repeated(blocks: list[Array]) -> tuple[Array, int]:
+    """The values that occur twice or more, and how many distinct ones there are."""
+    values = np.sort(np.concatenate(blocks))
+    again = values[1:][values[1:] == values[:-1]]
+    return np.unique(again), len(values) - len(again)
+
+
+def _hashes(shard: Shard) -> Array:
+    return mixed(shard.users.keys) >> (63 - _HASH_BITS)

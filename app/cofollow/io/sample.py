@@ -1,0 +1,49 @@
+"""Cut the first lines of a file into rows and cells, before its dialect is known."""
+
+import csv
+import re
+
+SIGNS = "\t,;|"
+_SAMPLE_ROWS = 2000
+COMMENT = re.compile(r'"?[#%]([\s,;|]|$)|%%|##+\s|sep=.$')
+_EMPTY = re.compile(r'[\s,;|"]*')
+QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
+INTEGER = re.compile(r"-?\d+")
+
+
+def numbered_rows(sample: str, delimiter: str | None) -> list[tuple[int, str]]:
+    """The rows below the opening comments, each with the number of lines above it."""
+    rows: list[tuple[int, str]] = []
+    physical = re.split(r"\r\n?|\n", sample.replace("\ufeff", "").replace("\xa0", " "))
+    resume = 0
+    for number, line in enumerate(physical):
+        if number < resume or _EMPTY.fullmatch(line.replace(delimiter or ",", ",")):
+            continue
+        if not rows and COMMENT.match(line.lstrip().replace(delimiter or ",", ",")):
+            continue
+        if re.search(r'(?<![^\s,;|])"', QUOTED.sub("q", line)):  # a line break within quotes?
+            for stop in range(number + 2, min(number + 100, len(physical) + 1)):
+                if '"' in physical[stop - 1]:
+                    joined = " ".join(physical[number:stop])
+                    if '"' not in QUOTED.sub("q", joined):
+                        line, resume = joined, stop
+                        break
+        rows.append((number, line))
+        if len(rows) == _SAMPLE_ROWS:
+            break
+    return rows
+
+
+def cells_of(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        line = line.replace("\t", " ").strip()
+    if '"' not in line or len(line) > csv.field_size_limit():
+        cells = re.split(" +", line) if delimiter == " " else line.split(delimiter)
+    else:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
+
+
+def trimmed(row: list[str]) -> list[str]:
+    last = max((place for place, cell in enumerate(row) if cell), default=-1)
+    return row[: last + 1]

@@ -1,0 +1,167 @@
+"""One whole job in a session: check, run the command, write, report and publish."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
+from pyspark.sql import SparkSession
+
+from cofollow import __version__
+from cofollow.commands.base import Command
+from cofollow.commands.result import Result
+from cofollow.errors import CofollowError, raised_in_task
+from cofollow.io import catalog, writer
+from cofollow.io.inputs import Origin
+from cofollow.io.paths import TABLE_PREFIX, AnyPath, resolve
+from cofollow.io.publish import check_overlap, publishing
+from cofollow.options.output import OutputOptions
+from cofollow.record import FORMAT_1_OPTIONS, FORMAT_VERSION, RunRecord
+from cofollow.report.page import render_page
+from cofollow.spark.conf import dead_key_warnings, settings_in_effect
+from cofollow.spark.measure import PhaseLog, begin_phase
+from cofollow.spark.runtime import Runtime
+
+_PROGRESS = {
+    "read": "Reading",
+    "split": "Holding out follows",
+    "followers": "Counting followers",
+    "threshold": "Choosing the threshold",
+    "significance": "Fitting the null model",
+    "pairs": "Counting pairs",
+    "summing": "Summing each user's lists",
+    "groups": "Finding groups",
+    "write": "Writing",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    command: Command
+    input: Origin
+    output: str | None
+    writing: OutputOptions
+
+    def __post_init__(self) -> None:
+        problem = None
+        if self.writing.format not in self.command.formats:
+            problem = "--format mahout holds neighbour lists, so it is for similar only."
+        elif self.output is None and (self.command.needs_output or self.writing.save_table):
+            problem = "This run needs an OUTPUT."
+        if problem:
+            raise CofollowError(problem, "usage")
+
+    @classmethod
+    def of(
+        cls, kind: type[Command], input: Origin, output: str | None, given: Mapping[str, object]
+    ) -> "Job":
+        writing = {name: value for name, value in given.items() if name in OutputOptions.kinds()}
+        command = kind.of(
+            {name: value for name, value in given.items() if name not in writing}, kind.name
+        )
+        return cls(command, input, output, OutputOptions.of(writing, kind.name))
+
+    def inputs(self) -> list[str]:
+        return [one for one in (self.input, *self.command.locations()) if isinstance(one, str)]
+
+
+def run_job(spark: SparkSession, job: Job, announce: Callable[[str], None]) -> RunRecord:
+    runtime = Runtime(spark, job.command.disk_budget(), announce, for_report=True)
+    settings = dict(runtime.context.getConf().getAll())
+    for warning in dead_key_warnings(settings):
+        announce(f"Warning: {warning}")
+    output = resolve(runtime.context, job.output) if job.output else None
+    if output:
+        files = [one for one in job.inputs() if not one.startswith(TABLE_PREFIX)]
+        check_overlap(output, [resolve(runtime.context, one) for one in files])
+    catalog.check_table(spark, job.writing, job.inputs())
+    with (
+        publishing(output, job.writing.overwrite) if output else nullcontext() as folder,
+        task_errors(),
+    ):
+        with PhaseLog(spark, lambda phase: announce(f"{_PROGRESS.get(phase, phase)}...")) as log:
+            result = job.command.run(runtime, job.input)
+            written = _write(runtime, result, folder, job.writing.format) if folder else RunRecord()
+        record = _record(job, result, written)
+        record.update({"phases": log.to_dicts(), "settings": settings_in_effect(settings)})
+        record["warnings"] = dead_key_warnings(settings) + result.warnings
+        if job.writing.fail_if_empty and not record["rows"]:
+            message = " ".join(
+                ["The result is empty, so --fail-if-empty left OUTPUT as it was.", *result.warnings]
+            )
+            raise CofollowError(message, "empty_result")
+        if folder:
+            _write_report(job.command, result, record, folder)
+            (folder / "run.json").write_bytes(json.dumps(record, indent=2, default=str).encode())
+            _save_table(spark, job, result, folder)
+        for warning in record["warnings"][len(dead_key_warnings(settings)) :]:
+            announce(f"Warning: {warning}")
+    return record
+
+
+@contextmanager
+def task_errors() -> Iterator[None]:
+    """Give an error that a task raised its plain form again."""
+    try:
+        yield
+    except CofollowError:
+        raise
+    except Exception as error:
+        if ours := raised_in_task(error):
+            raise ours from None
+        raise
+
+
+def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> RunRecord:
+    first, *others = result.tables
+    if result.writing_phase:
+        begin_phase(result.writing_phase)
+    written = writer.write_table(runtime, first, folder, kind)
+    for table in others:
+        writer.write_table(runtime, table, folder, "csv" if kind == "mahout" else kind)
+    for name, content in result.files.items():
+        (folder / name).write_bytes(content())
+    return RunRecord(rows=result.record.get("rows", written.rows)) | result.after_writing(written)
+
+
+def _record(job: Job, result: Result, written: RunRecord) -> RunRecord:
+    options = FORMAT_1_OPTIONS | job.command.recorded() | job.writing.recorded()
+    if isinstance(thresholds := options["min_followers"], list) and len(thresholds) < 2:
+        options["min_followers"] = next(iter(thresholds), None)
+    asked = RunRecord(
+        tool="cofollow",
+        version=__version__,
+        format_version=FORMAT_VERSION,
+        command=job.command.name,
+        input=job.input if isinstance(job.input, str) else "a DataFrame",
+        options=options,
+        flags=job.command.flags(),
+        tables=[table.name for table in result.tables],
+        files=list(result.files),
+    )
+    sampled = RunRecord(single_user_rows=0, result_occurrences=0, strongest_pairs=[])
+    if result.sample:
+        sampled = result.sample.record()
+    return asked | result.record | asked | sampled | RunRecord(first_rows=[]) | written
+
+
+def _write_report(command: Command, result: Result, record: RunRecord, folder: AnyPath) -> None:
+    try:
+        page = render_page(
+            record, command.sections(record), command.remarks(record), result.figures()
+        )
+    except Exception as error:  # the result is worth more than its report
+        record["warnings"].append(f"The result is whole, but its report failed: {error!r}.")
+    else:
+        (folder / "report.html").write_bytes(page.encode(errors="replace"))
+
+
+def _save_table(spark: SparkSession, job: Job, result: Result, folder: AnyPath) -> None:
+    if not job.writing.save_table:
+        return
+    catalog.check_table(spark, job.writing, [])
+    if job.writing.format == "parquet" and "metrics" not in result.record:
+        rows = writer.read_back(spark, folder / result.tables[0].name, "parquet")
+    else:
+        rows = job.command.frame(result, spark)
+    catalog.save_table(rows, job.writing.save_table, job.writing.table_format)

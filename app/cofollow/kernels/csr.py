@@ -1,0 +1,222 @@
+"""Sparse matrices of ones in compressed sparse row form, and the loops that rearrange them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cofollow.arrays import Array, typed
+from cofollow.kernels.jit import kernel, signed
+
+_SHORT_ROW = 24  # up to here, insertion beats NumPy's sort
+
+
+class Csr(NamedTuple):
+    """Row i is `items[starts[i]:starts[i + 1]]`. Unsigned items spare numba a sign check."""
+
+    starts: Array
+    items: Array
+
+    @classmethod
+    def of(cls, lengths: Array, items: Array) -> "Csr":
+        starts = np.empty(len(lengths) + 1, np.int64)
+        _running_total(typed(lengths, np.uint32), starts)
+        return cls(starts, typed(items, np.uint32))
+
+    @classmethod
+    def from_keys(cls, keys: Array, rows: int, width: int, distinct: bool = True) -> "Csr":
+        """Undo `keys`. With `distinct`, repeats are dropped."""
+        matrix = cls(np.empty(rows + 1, np.int64), np.empty(len(keys), np.uint32))
+        _split_keys(keys, width, distinct, matrix)
+        return cls(matrix.starts, matrix.items[: matrix.starts[-1]])
+
+    def row_count(self) -> int:
+        return len(self.starts) - 1
+
+    def lengths(self) -> Array:
+        return np.diff(self.starts)
+
+    def rows(self, start: int, stop: int) -> "Csr":
+        """A view, which keeps all the items and their positions."""
+        return Csr(self.starts[start : stop + 1], self.items)
+
+    def row_of_item(self) -> Array:
+        return np.repeat(np.arange(self.row_count()), self.lengths())
+
+    def item_counts(self, width: int) -> Array:
+        """How many rows hold each item below `width`."""
+        counts = np.zeros(width, np.int64)
+        _count_all(self.items, counts)
+        return counts
+
+    def take(self, rows: Array) -> "Csr":
+        """The given rows in their given order; -1 gives an empty row."""
+        rows, starts = typed(rows, np.int64), np.empty(len(rows) + 1, np.int64)
+        _measure_rows(self, rows, starts)
+        taken = Csr(starts, np.empty(starts[-1], np.uint32))
+        _copy_rows(self, rows, taken)
+        return taken
+
+    def positions(self, rows: Array) -> Array:
+        """Where the items of `take(rows)` are in this matrix."""
+        return self._replace(items=np.arange(len(self.items), dtype=np.uint32)).take(rows).items
+
+    def where(self, kept: Array) -> "Csr":
+        """Only the items that a mask keeps."""
+        return Csr(np.append(0, np.cumsum(kept))[self.starts], self.items[kept])
+
+    def first_of_each(self) -> Array:
+        """A mask of the items that do not repeat the one before them in their row."""
+        is_first = np.ones(len(self.items) + 1, np.bool_)
+        np.not_equal(self.items[1:], self.items[:-1], out=is_first[1:-1])
+        is_first[self.starts] = True
+        return is_first[:-1]
+
+    def renumbered(self, new_items: Array, sort: bool = True) -> "Csr":
+        """Replace each item by its entry in `new_items`, leaving out those whose entry is -1."""
+        result = Csr(np.empty_like(self.starts), np.empty(len(self.items) + 1, np.uint32))
+        _renumber(self, typed(new_items, np.int32), result)
+        result = Csr(result.starts, result.items[: result.starts[-1]])
+        if sort:
+            result._sort_rows()
+        return result
+
+    def transposed(self, width: int) -> "Csr":
+        """For each item below `width`, the rows that hold it, in rising order."""
+        return self.transposed_as(np.arange(self.row_count()), np.arange(width), width)
+
+    def transposed_as(self, new_rows: Array, new_items: Array, width: int) -> "Csr":
+        """Transpose while renumbering both sides. What is numbered -1 is left out."""
+        new_rows, new_items = typed(new_rows, np.int32), typed(new_items, np.int32)
+        lengths = np.zeros(width + 1, np.uint32)
+        _count_items(self, new_rows, new_items, lengths)
+        result = Csr.of(lengths[1:], np.empty(lengths[1:].sum(dtype=np.int64), np.uint32))
+        _scatter(self, new_rows, new_items, result.starts.copy(), result.items)
+        return result
+
+    def keys(self, width: int) -> Array:
+        """One integer for each item, rising if the rows are sorted: row * width + item."""
+        keys = np.empty(len(self.items), np.int64)
+        _join_keys(self, width, keys)
+        return keys
+
+    def _sort_rows(self) -> None:
+        is_long = np.zeros(self.row_count(), np.bool_)
+        _sort_short_rows(self, is_long)
+        long_rows = np.flatnonzero(is_long)
+        for start, stop in zip(self.starts[long_rows], self.starts[long_rows + 1], strict=True):
+            self.items[start:stop].sort()
+
+
+def join_codes(
+    rows: Array, new_rows: Array, items: Array, new_items: Array, width: int, keys: Array
+) -> None:
+    """Fill `keys` as `Csr.keys` would, from pairs whose two sides are renumbered on the way."""
+    _join_codes(
+        typed(rows, np.uint32), new_rows, typed(items, np.uint32), new_items, int(width), keys
+    )
+
+
+@kernel
+def _running_total(lengths: Array, starts: Array) -> None:
+    total = starts[0] = 0
+    for row in range(len(lengths)):
+        total += signed(lengths[row])
+        starts[row + 1] = total
+
+
+@kernel
+def _measure_rows(matrix: Csr, rows: Array, starts: Array) -> None:
+    total = starts[0] = 0
+    for index in range(len(rows)):
+        if rows[index] >= 0:
+            total += matrix.starts[rows[index] + 1] - matrix.starts[rows[index]]
+        starts[index + 1] = total
+
+
+@kernel
+def _copy_rows(matrix: Csr, rows: Array, taken: Csr) -> None:
+    for index in range(len(rows)):
+        source, target = matrix.starts[rows[index]], taken.starts[index]
+        for offset in range(taken.starts[index + 1] - target):
+            taken.items[np.uint64(target + offset)] = matrix.items[np.uint64(source + offset)]
+
+
+@kernel
+def _renumber(matrix: Csr, new_items: Array, result: Csr) -> None:
+    size = result.starts[0] = 0
+    for row in range(len(matrix.starts) - 1):
+        for at in range(matrix.starts[row], matrix.starts[row + 1]):
+            item = new_items[matrix.items[np.uint64(at)]]
+            result.items[np.uint64(size)] = item
+            size += item >= 0
+        result.starts[row + 1] = size
+
+
+@kernel
+def _sort_short_rows(matrix: Csr, is_long: Array) -> None:
+    items = matrix.items
+    for row in range(len(is_long)):
+        start, stop = matrix.starts[row], matrix.starts[row + 1]
+        if stop - start > _SHORT_ROW:
+            is_long[row] = True
+            continue
+        for end in range(start + 1, stop):
+            item = items[np.uint64(end)]
+            for at in range(start, end):  # carry the largest along: no branch to mispredict
+                other = items[np.uint64(at)]
+                items[np.uint64(at)], item = min(item, other), max(item, other)
+            items[np.uint64(end)] = item
+
+
+@kernel
+def _count_all(items: Array, counts: Array) -> None:
+    for item in items:
+        counts[item] += 1
+
+
+@kernel
+def _count_items(matrix: Csr, new_rows: Array, new_items: Array, lengths: Array) -> None:
+    for row in range(len(new_rows)):
+        if new_rows[row] >= 0:
+            for at in range(matrix.starts[row], matrix.starts[row + 1]):
+                lengths[np.uint32(new_items[matrix.items[np.uint64(at)]] + 1)] += 1
+
+
+@kernel
+def _scatter(matrix: Csr, new_rows: Array, new_items: Array, ends: Array, out: Array) -> None:
+    for row in range(len(new_rows)):
+        if new_rows[row] >= 0:
+            for at in range(matrix.starts[row], matrix.starts[row + 1]):
+                item = new_items[matrix.items[np.uint64(at)]]
+                if item >= 0:
+                    out[np.uint64(ends[item])] = new_rows[row]
+                    ends[item] += 1
+
+
+@kernel
+def _join_keys(matrix: Csr, width: int, keys: Array) -> None:
+    for row in range(len(matrix.starts) - 1):
+        for at in range(matrix.starts[row], matrix.starts[row + 1]):
+            keys[np.uint64(at)] = row * width + signed(matrix.items[np.uint64(at)])
+
+
+@kernel
+def _join_codes(
+    rows: Array, new_rows: Array, items: Array, new_items: Array, width: int, keys: Array
+) -> None:
+    for at in range(len(keys)):
+        keys[at] = signed(new_rows[rows[at]]) * width + signed(new_items[items[at]])
+
+
+@kernel
+def _split_keys(keys: Array, width: int, distinct: bool, matrix: Csr) -> None:
+    row = size = base = matrix.starts[0] = 0
+    previous = -1
+    for key in keys:
+        while key - base >= width:
+            row, base = row + 1, base + width
+            matrix.starts[row] = size
+        matrix.items[np.uint64(size)] = key - base
+        size += key != previous or not distinct
+        previous = key
+    matrix.starts[row + 1 :] = size

@@ -1,0 +1,1 @@
+"""The command line: all that happens before and around the JVM."""

@@ -1,0 +1,108 @@
+"""Check what can be checked without a JVM, and then run the command line's job."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from contextlib import AbstractContextManager
+
+from pyspark.sql import SparkSession
+
+from cofollow.commands import COMMANDS
+from cofollow.errors import CofollowError, SparkFault
+from cofollow.io.files import inspect_local
+from cofollow.io.paths import data_files, local_path, table_kind
+from cofollow.io.publish import check_overlap, check_replaceable, tidy
+from cofollow.io.stored import StoredRun
+from cofollow.job import Job, run_job
+from cofollow.launcher.arguments import Question, parse_job, parse_show
+from cofollow.launcher.progress import progress_lines
+from cofollow.launcher.session import own_session, submitted_session
+from cofollow.launcher.site import spark_home
+from cofollow.launcher.submission import Submission, read_submission, split_arguments
+from cofollow.options.reading import HistoryOptions
+from cofollow.package_files import bundled, write_zip
+from cofollow.record import RunRecord
+from cofollow.report import show
+from cofollow.report.summary import summary
+from cofollow.units import plural
+
+_DECODED_BY_SPARK = (".orc", ".avro", ".snappy", ".lz4", ".deflate")
+
+
+def answer(arguments: list[str], is_submitted: bool) -> str:
+    """What goes to stdout."""
+    spark_options, arguments = split_arguments(arguments)
+    as_json = "--json" in arguments
+    if arguments[:1] == ["show"]:
+        return _show(parse_show(arguments[1:]), as_json)
+    job = parse_job(arguments)
+    session: AbstractContextManager[SparkSession] = submitted_session()
+    if not is_submitted:
+        submission = read_submission(spark_options)
+        if not submission.driver_is_here:
+            return _submit(job, submission, as_json)
+        if submission.plain_paths_are_local:
+            _check_local_paths(job)
+        session = own_session(submission, f"cofollow {job.command.name}", bool(job.output))
+    with session as spark, progress_lines(spark) as announce:
+        record = run_job(spark, job, announce)
+    if as_json:
+        return json.dumps(record, default=str)
+    wrote = f"\n\nWrote {plural(record['rows'], 'row')} and report.html to {job.output}"
+    return "\n" + summarize(record) + (wrote if job.output else "")
+
+
+def summarize(record: RunRecord) -> str:
+    command = COMMANDS[record["command"]]
+    return summary(record, command.sections(record), command.remarks(record))
+
+
+def _show(question: Question, as_json: bool) -> str:
+    run, accounts = StoredRun(question.output), question.accounts
+    if question.like:
+        found = show.suggestions(run, question.like, question.top)
+    elif len(accounts) == 2:
+        found = show.pair(run, *accounts)
+    elif accounts:
+        found = COMMANDS[run.record["command"]].show_one(run, accounts[0], question.top)
+    else:
+        return json.dumps(run.record) if as_json else summarize(run.record)
+    return json.dumps(found._asdict(), default=str) if as_json else found.text
+
+
+def _check_local_paths(job: Job) -> None:
+    paths = {location: path for location in job.inputs() if (path := local_path(location))}
+    files = {name: data_files(path, name) for name, path in paths.items() if not table_kind(path)}
+    if output := job.output and local_path(job.output):
+        check_overlap(output, paths.values())
+        check_replaceable(output, job.writing.overwrite)
+        tidy(output)
+    # A missing column shows in the first file. With --where, that file may be one to skip.
+    first = files.get(str(job.input), [])[:1]
+    is_ours = first and not first[0].path.endswith(_DECODED_BY_SPARK)
+    if is_ours and job.command.columns() and not job.command.where:
+        inspect_local(first, job.command.part(HistoryOptions))
+
+
+def _submit(job: Job, submission: Submission, as_json: bool) -> str:
+    """In cluster deploy mode, the driver and its messages are on the cluster."""
+    if as_json:
+        raise CofollowError("In cluster deploy mode, read OUTPUT/run.json for --json.", "usage")
+    locations = [str(job.input), *filter(None, [job.output])]
+    words = [job.command.name, *job.command.flags(), *job.writing.flags(), "--", *locations]
+    with tempfile.TemporaryDirectory() as folder:
+        options = submission.arguments(
+            {"spark.app.name": f"cofollow {job.command.name}"}, write_zip(folder)
+        )
+        command = [spark_home() / "bin" / "spark-submit", *options, str(bundled("main.py")), *words]
+        try:
+            status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode
+        except KeyboardInterrupt:
+            print(
+                "The application goes on in the cluster until it is killed there.", file=sys.stderr
+            )
+            raise
+    if status:
+        raise SparkFault("The application failed. The end of its driver's log says why.")
+    return f"The application ended. Its record is in {job.output or 'the log'}."

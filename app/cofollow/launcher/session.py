@@ -1,0 +1,108 @@
+"""The command line's Spark session. This process is the driver, and the JVM ends with it."""
+
+import logging
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO
+
+import psutil
+from pyspark.errors import PySparkRuntimeError
+from pyspark.sql import SparkSession
+
+from cofollow.errors import CofollowError, SparkFault
+from cofollow.launcher.daemon import start_numba
+from cofollow.launcher.faults import explain_fault
+from cofollow.launcher.java import QuickStart, find_java
+from cofollow.launcher.scratch import own_scratch
+from cofollow.launcher.site import check_spark_home, spark_home
+from cofollow.launcher.submission import Submission
+from cofollow.spark import internals
+
+_JAVA_OPTIONS = ("spark.driver.defaultJavaOptions", "spark.driver.extraJavaOptions")
+_LOG_TAIL_BYTES = 200_000
+
+
+@contextmanager
+def submitted_session() -> Iterator[SparkSession]:
+    with SparkSession.builder.getOrCreate() as spark:
+        yield spark
+
+
+@contextmanager
+def own_session(submission: Submission, name: str, is_typical: bool) -> Iterator[SparkSession]:
+    """Spark's log is kept aside, to explain a fault. A typical run may save a quick start."""
+    check_spark_home()
+    java, defaults = find_java(), {"spark.app.name": name}
+    os.environ.update(submission.environment(), SPARK_HOME=str(spark_home()))
+    with ExitStack() as cleanup:
+        log = cleanup.enter_context(tempfile.TemporaryFile())
+        if not submission.shows_log:
+            logging.disable()
+        quick = None
+        if submission.is_local:
+            scratch = own_scratch(submission.settings.get("spark.local.dir"))
+            os.environ["SPARK_LOCAL_DIRS"] = cleanup.enter_context(scratch)
+            if not any(key in submission.settings for key in _JAVA_OPTIONS):
+                quick = QuickStart(java, is_typical)
+                cleanup.callback(quick.discard)
+        cleanup.callback(_kill_children)
+        try:
+            threading.Thread(target=start_numba, daemon=True).start()  # while the JVM starts
+            jvm = _start_jvm(
+                submission, defaults, quick, sys.stderr.buffer if submission.shows_log else log
+            )
+            spark = SparkSession.builder.getOrCreate()
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            if not submission.is_local or "spark.eventLog.enabled" in submission.settings:
+                cleanup.callback(_stop, spark)
+            yield spark
+        except CofollowError:
+            raise
+        except Exception as error:
+            if submission.shows_log:
+                traceback.print_exc()
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+            story = log.read().decode(errors="replace") + traceback.format_exc()
+            raise SparkFault(explain_fault(story)) from error
+        if quick and quick.is_saving:
+            _stop(spark)
+            quick.save(jvm)
+
+
+def _start_jvm(
+    submission: Submission, defaults: dict[str, str], quick: QuickStart | None, log: IO[bytes]
+) -> "subprocess.Popen[bytes]":
+    def start(settings: dict[str, str]) -> "subprocess.Popen[bytes]":
+        words = [*submission.arguments(settings), "pyspark-shell"]
+        os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(words)
+        return internals.start_jvm(log)
+
+    if quick:
+        with suppress(PySparkRuntimeError):  # this Java, or the site's own flags, reject ours
+            return start(defaults | {_JAVA_OPTIONS[0]: quick.flags()})
+        quick.is_saving = False
+    return start(defaults)
+
+
+def _stop(spark: SparkSession) -> None:
+    with suppress(Exception):  # a dead JVM must not hide what killed it
+        spark.stop()
+
+
+def _kill_children() -> None:
+    """A local JVM has nothing left to do that is worth the wait."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    children = psutil.Process().children(recursive=True)
+    for child in children:
+        with suppress(psutil.Error):
+            child.kill()
+    psutil.wait_procs(psutil.Process().children(), timeout=5)

@@ -1,0 +1,38 @@
+"""Adopt the site's own Spark, if it has one, before PySpark is imported."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from cofollow.errors import CofollowError
+
+
+def adopt_site() -> None:
+    home = spark_home()
+    if "SPARK_HOME" in os.environ and (home / "python" / "pyspark" / "__init__.py").exists():
+        sys.path[:0] = [str(home / "python"), *map(str, home.glob("python/lib/py4j-*.zip"))]
+    script = conf_folder() / "spark-env.sh"
+    if script.exists() and "SPARK_ENV_LOADED" not in os.environ:
+        words = ["bash", "-c", 'set -a; . "$0" >&2; env -0', script]
+        output = subprocess.run(
+            words, stdout=subprocess.PIPE, env={**os.environ, "SPARK_HOME": str(home)}
+        ).stdout
+        os.environ.update(entry.split("=", 1) for entry in os.fsdecode(output).split("\0") if entry)
+        os.environ["SPARK_ENV_LOADED"] = "1"  # or Spark would load it again, over our choices
+
+
+def spark_home() -> Path:
+    package = find_spec("pyspark")
+    return Path(os.environ.get("SPARK_HOME") or Path(str(package and package.origin)).parent)
+
+
+def conf_folder() -> Path:
+    return Path(os.environ.get("SPARK_CONF_DIR") or spark_home() / "conf")
+
+
+def check_spark_home() -> None:
+    if not any(spark_home().glob("jars/spark-core_*-4.[1-9]*.jar")):
+        message = f"{spark_home()} holds no Spark 4.1 or later. Correct SPARK_HOME, or unset it."
+        raise CofollowError(message, "usage")

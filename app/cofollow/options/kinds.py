@@ -1,0 +1,157 @@
+"""The kinds of value that an option can take. Each knows its help and checks a value."""
+
+import math
+import numbers
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
+from datetime import date
+
+from cofollow.units import parse_size
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`checked` takes a flag's text or a keyword's value. Its ValueError follows the flag."""
+
+    help: str
+    _: KW_ONLY
+    metavar: str = ""
+    flag: str = ""  # where it is not the keyword with dashes
+
+    def checked(self, value: object) -> object:
+        return value
+
+    def words(self, flag: str, value: object) -> list[str]:
+        return [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
+
+
+@dataclass(frozen=True)
+class Switch(Kind):
+    negatable: bool = False
+
+    def checked(self, value: object) -> bool:
+        word = str(value).lower()  # Spark's own options are spelt "true" and "false"
+        if word not in ("true", "false", "1", "0"):
+            raise ValueError(f"must be true or false, not {value!r}.")
+        return word in ("true", "1")
+
+    def words(self, flag: str, value: object) -> list[str]:
+        return [flag if value else flag.replace("--", "--no-")]
+
+
+@dataclass(frozen=True)
+class Real(Kind):
+    low: float = -math.inf
+    high: float = math.inf
+    _: KW_ONLY
+    metavar: str = "X"
+
+    def checked(self, value: object) -> float:
+        return float(self._in_range(value, "a number"))
+
+    def _in_range(self, value: object, noun: str, whole: bool = False) -> float:
+        number = _as_number(value)
+        if abs(number) < 1e300 and self.low <= number <= self.high and not (whole and number % 1):
+            return number
+        if self.high < math.inf:
+            noun += f" from {self.low:,} to {self.high:,}"
+        elif self.low > -math.inf:
+            noun += f" of at least {self.low}"
+        raise ValueError(f"must be {noun}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Whole(Real):
+    low: float = 1
+    _: KW_ONLY
+    metavar: str = "N"
+
+    def checked(self, value: object) -> int:
+        return int(self._in_range(value, "a whole number", whole=True))
+
+
+@dataclass(frozen=True)
+class Size(Whole):
+    def checked(self, value: object) -> int:
+        return super().checked(parse_size(value) if isinstance(value, str) else value)
+
+
+@dataclass(frozen=True)
+class Choice(Kind):
+    choices: tuple[str, ...]
+
+    def checked(self, value: object) -> str:
+        word = str(value).strip().lower()
+        if word not in self.choices:
+            raise ValueError(f'cannot be "{value}". Choose from {", ".join(self.choices)}.')
+        return word
+
+
+@dataclass(frozen=True)
+class Text(Kind):
+    """`tidy` gives the usual spelling. `parse` only proves that the text can be read."""
+
+    tidy: Callable[[str], str] = str
+    parse: Callable[[str], object] = str
+
+    def checked(self, value: object) -> str:
+        text = self.tidy(value.isoformat() if isinstance(value, date) else str(value))
+        self.parse(text)
+        return text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column(Kind):
+    metavar: str = "COLUMN"
+
+    def checked(self, value: object) -> str | int:
+        text = str(value)
+        if not text.lstrip("-").isdecimal():
+            return text
+        if int(text) < 1:
+            raise ValueError(f"counts columns from 1, so it cannot be {value}.")
+        return int(text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Location(Kind):
+    """Another input. The library also takes the data itself."""
+
+    metavar: str = "FILE"
+
+    def checked(self, value: object) -> object:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+@dataclass(frozen=True)
+class Several(Kind):
+    """A comma list. With `repeated`, the flag is given again instead, as IDs may hold commas."""
+
+    each: Kind
+    repeated: bool = False
+
+    def checked(self, value: object) -> tuple[object, ...]:
+        if isinstance(value, str):
+            value = [value] if self.repeated else value.split(",")
+        values = value if isinstance(value, Iterable) else [value]
+        return tuple(dict.fromkeys(map(self.each.checked, values)))
+
+    def words(self, flag: str, value: object) -> list[str]:
+        assert isinstance(value, list)
+        values = value if self.repeated else [",".join(map(str, value))]
+        return [word for one in values for word in self.each.words(flag, one)]
+
+
+def _as_number(value: object) -> float:
+    """NaN for what is no number. Text may be 1e9, as budgets are large."""
+    if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
+        return math.nan
+    try:
+        return int(str(value))
+    except ValueError:
+        pass
+    try:
+        return float(value)
+    except ValueError:
+        return math.nan

@@ -1,0 +1,147 @@
+"""How the input is read."""
+
+import codecs
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated
+
+from cofollow.options.base import Options, several
+from cofollow.options.kinds import Choice, Column, Several, Switch, Text, Whole
+from cofollow.units import parse_moment, parse_span
+
+_SIGN_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+ROLES = ("user", "account", "time", "weight", "action", "basket")  # each has a --ROLE-column
+SPAN = Text("", parse=parse_span)
+
+
+def _separator(text: str) -> str:
+    signs = _SIGN_WORDS.get(text.lower(), text)
+    if not signs or not signs.isascii() or any(one.isalnum() or one in '"\r\n' for one in signs):
+        raise ValueError(f'must be ASCII signs such as ";" or "::", or tab or space, not {text!r}.')
+    return signs
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(f'"{name}" is unknown. Try cp1252 or utf-16.') from None
+    return codecs.lookup(name).name
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions(Options):
+    layout: Annotated[
+        str | None,
+        Choice(
+            "one follow a row; a user and its accounts; only accounts; or a column an account",
+            ("edges", "lists", "baskets", "matrix"),
+        ),
+    ] = None
+    delimiter: Annotated[
+        str | None, Text("the field separator; also tab or space", _separator, metavar="SIGNS")
+    ] = None
+    list_separator: Annotated[
+        str | None, Text("the account cell holds a list with this", _separator, metavar="SIGN")
+    ] = None
+    header: Annotated[
+        bool | None, Switch("whether the first row names the columns", negatable=True)
+    ] = None
+    encoding: Annotated[str, Text("of text files", _encoding, metavar="NAME")] = "utf-8"
+    user_column: Annotated[str | int | None, Column("by name, or by position from 1")] = None
+    account_column: Annotated[str | int | None, Column("by name, or by position from 1")] = None
+    id_type: Annotated[
+        str | None, Choice("fix the type of IDs, whatever today's file holds", ("text", "integer"))
+    ] = None
+    where: Annotated[
+        str | None, Text("keep the rows that meet this Spark SQL condition", metavar="SQL")
+    ] = None
+    undirected: Annotated[bool, Switch("each row is a follow both ways")] = False
+    skip_bad_rows: Annotated[bool, Switch("count and leave out rows that cannot be read")] = False
+    separate_ids: Annotated[bool, Switch("users and accounts are numbered apart")] = False
+    same_ids: Annotated[bool, Switch("users are accounts too, whatever the columns' names")] = False
+    drop_self_follows: Annotated[bool, Switch("leave out users' follows of themselves")] = False
+    max_follows: Annotated[int | None, Whole("leave out users with more, such as bots")] = None
+
+    def columns(self) -> dict[str, str | int]:
+        """The columns that were asked for, by role."""
+        asked = {role: getattr(self, f"{role}_column", None) for role in ROLES}
+        return {role: column for role, column in asked.items() if column is not None}
+
+    def needing_same_ids(self) -> list[str]:
+        return self.given("same_ids", "undirected", "drop_self_follows", "exclude_followed")
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        columns = self.columns()
+        if self.separate_ids and self.needing_same_ids():
+            yield f"{self.needing_same_ids()[0]} matches users with accounts. Drop --separate-ids."
+        if len(set(columns.values())) < len(columns):
+            yield "Two options name the same column."
+        if self.header is False and any(isinstance(one, str) for one in columns.values()):
+            yield "A column can be named only in a header, so leave out --no-header."
+        if self.layout == "baskets" and "user" in columns:
+            yield "Baskets have no user column."
+        if self.layout == "matrix" and ("account" in columns or self.header is False):
+            yield "In --layout matrix, the header names the accounts."
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventOptions(ReadingOptions):
+    """For rows that also have a time, an action or a basket."""
+
+    time_column: Annotated[str | int | None, Column("when each row happened")] = None
+    time_format: Annotated[
+        str | None, Text("how times are spelt, such as %d/%m/%Y", metavar="FORMAT")
+    ] = None
+    since: Annotated[
+        str | date | None, Text("keep rows from this time on", parse=parse_moment, metavar="TIME")
+    ] = None
+    until: Annotated[
+        str | date | None, Text("keep rows before this time", parse=parse_moment, metavar="TIME")
+    ] = None
+    recent: Annotated[
+        str | Sequence[str],
+        Several("count pairs in just the last 36h, 30d or 8w", SPAN, metavar="SPAN"),
+    ] = ()
+    basket_column: Annotated[str | int | None, Column("count baskets, not users")] = None
+    action_column: Annotated[str | int | None, Column("what each row was: a view, a sale")] = None
+    target_action: Annotated[str | None, Text("the action of interest", metavar="ACTION")] = None
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        timed = self.given("time_format", "since", "until", "recent", "half_life", "test_from")
+        if timed and self.time_column is None:
+            yield f"{timed[0]} needs --time-column."
+        by_action = self.given("target_action", "from_action")
+        if by_action and self.action_column is None:
+            yield f"{by_action[0]} needs --action-column."
+        if self.action_column is not None and self.target_action is None:
+            yield "--action-column needs --target-action."
+        since, until = self.window()
+        if since >= until:
+            yield "--since must be before --until."
+        if self.basket_column is not None and self.needing_same_ids():
+            yield f"{self.needing_same_ids()[0]} cannot go with --basket-column."
+
+    def window(self) -> tuple[int, int]:
+        since = -(2**63) if self.since is None else parse_moment(str(self.since))
+        return since, 2**63 - 1 if self.until is None else parse_moment(str(self.until))
+
+    def recent_span(self) -> int | None:
+        return next(map(parse_span, several(self.recent)), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryOptions(EventOptions):
+    """For commands that weigh what each user has done."""
+
+    weight_column: Annotated[str | int | None, Column("a row's weight in a history")] = None
+    half_life: Annotated[
+        str | Sequence[str],
+        Several("the age at which a row weighs half in a history", SPAN, metavar="SPAN"),
+    ] = ()
+
+    def half_life_span(self) -> int | None:
+        return next(map(parse_span, several(self.half_life)), None)

@@ -1,1 +1,0 @@
-"""Write, publish, report and read back a result."""

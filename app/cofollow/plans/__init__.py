@@ -1,0 +1,1 @@
+"""The plans that compute a product, each with its cost model, and the planner."""

@@ -1,0 +1,191 @@
+"""The blocks plan: shuffle the filtered follows once, and never a pair.
+
+A task owns some rows. It loads one group of columns at a time, and sees every user of its rows
+there, so its counts are final and the kernel can cut and rank them.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from pyspark import RDD
+
+from cofollow.arrays import NOTHING, Array
+from cofollow.data.product import Neighbors, Product
+from cofollow.data.shard import Shard
+from cofollow.kernels.cells import Cells, count_cells
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.heaps import ENTRY_BYTES, Heaps
+from cofollow.kernels.packing import packed_bytes
+from cofollow.kernels.top import ColumnSide, Cut, RowSide, offer_neighbors
+from cofollow.plans.pieces import (
+    ColumnGroup,
+    PackedGroup,
+    group_width,
+    pack_groups,
+    unpack_group,
+    users_of_rows,
+    without_idle_users,
+)
+from cofollow.plans.plan import Estimate, Plan, ProblemSize, ranked_lists
+from cofollow.spark.measure import phase_tally
+from cofollow.spark.runtime import Runtime, on_disk
+from cofollow.spark.shuffle import group_blocks, sliced_cartesian
+
+_STEPS_FOR_A_TASK = 5e6  # less work than this is not worth another core
+
+
+class _RowsAndColumns(NamedTuple):
+    """A task's rows against one group of columns."""
+
+    rows: Array
+    users: Csr  # of each row, as the group numbers them
+    group: int
+    columns: ColumnGroup
+
+
+class Blocks(Plan):
+    name = "blocks"
+
+    @staticmethod
+    def estimate(size: ProblemSize) -> Estimate:
+        query, groups, most_groups = size.query, 1, max(1, min(size.left_accounts, size.columns))
+        while groups < most_groups and _task_memory(size, groups) > 0.75 * size.memory:
+            groups += 1 + groups // 16
+        groups = min(groups, most_groups)
+
+        list_bytes = size.rows * min(query.top or 0, size.columns) * ENTRY_BYTES
+        # Each task fetches every group, so their number follows the cores and not the work.
+        needed = list_bytes / (size.memory / 4)
+        tasks = size.whole_rounds(max(needed, min(size.steps / _STEPS_FOR_A_TASK, size.cores)))
+        slices = math.ceil(tasks / groups)
+        if 1 < groups < 4 * size.cores and groups * slices % size.cores:
+            slices += 1  # a last round with idle cores costs less when tasks are short
+
+        shuffled = packed_bytes(size.right_follows, size.users * (size.columns + groups))
+        entries = min(size.right_follows, size.users * groups)
+        if query.is_weighted:
+            degrees = size.all_follows if query.is_symmetric else size.all_follows**2
+            shuffled += packed_bytes(entries, 2 * groups * degrees)
+        if query.exclude_followed:
+            shuffled += packed_bytes(entries, entries * size.left_accounts)
+        blocks = 2 * size.shards * groups
+        if not query.has_one_matrix:
+            shuffled += packed_bytes(size.left_follows, size.users * (size.left_accounts + groups))
+            blocks *= 2
+        tasks = groups * slices
+        own_groups = 0 if query.has_one_matrix and groups == 1 else slices
+        reread = int(shuffled * (tasks + own_groups))
+        return Estimate(groups, tasks, on_disk(shuffled, blocks), reread_bytes=reread)
+
+    def cells(self, product: Product, shards: RDD[Shard], runtime: Runtime) -> RDD[Cells]:
+        cost, batch, min_count = self.cost, self.size.batch, product.query.min_count
+
+        def count_task(records: Iterable[Any]) -> Iterator[Cells]:
+            for rows, users, group, columns in _each_group(records, product, cost):
+                widths = (product.widths(rows) - group + cost.groups - 1) // cost.groups
+                weights = product.weights(columns.degrees)
+                for found in count_cells(users, columns.follows, weights, widths, min_count, batch):
+                    column = found.column * cost.groups + group
+                    yield product.by_id_index(found._replace(row=rows[found.row], column=column))
+
+        return self._tasks(product, shards, runtime).mapPartitions(count_task)
+
+    def top(self, product: Product, shards: RDD[Shard], runtime: Runtime) -> RDD[Neighbors]:
+        cost, length = self.cost, min(product.query.top or 1, product.right.size)
+        batch = self.size.batch
+
+        def rank_task(records: Iterable[Any]) -> Iterator[Neighbors]:
+            best = None
+            for both in _each_group(records, product, cost):
+                rows = both.rows
+                best = best or Heaps.empty(len(rows), length)
+                _offer(both, product, cost.groups, best)
+                del both  # or its group would outlive the next one's arrival
+            if best:
+                yield from ranked_lists(best, product.left.vocabulary.by_popularity[rows], batch)
+
+        return self._tasks(product, shards, runtime).mapPartitions(rank_task)
+
+    def _tasks(self, product: Product, shards: RDD[Shard], runtime: Runtime) -> RDD[Any]:
+        groups, slices = self.cost.groups, self.cost.tasks // self.cost.groups
+
+        def right_pieces(shard: Shard) -> Iterator[tuple[int, PackedGroup]]:
+            _, right, degrees, own_row = without_idle_users(product.operands(shard), product)
+            width = group_width(product.right, groups)
+            return pack_groups(shard.key, right, degrees, own_row, groups, width)
+
+        def left_pieces(shard: Shard) -> Iterator[tuple[int, PackedGroup]]:
+            left = without_idle_users(product.operands(shard), product).left
+            width = group_width(product.left, groups)
+            return pack_groups(shard.key, left, NOTHING, NOTHING, groups, width)
+
+        right = runtime.cache(group_blocks(shards.flatMap(right_pieces), groups), now=True)
+        if product.query.has_one_matrix:
+            tasks = sliced_cartesian(slices, right, right if groups > 1 else None)
+        else:
+            left = runtime.cache(group_blocks(shards.flatMap(left_pieces), groups), now=True)
+            tasks = sliced_cartesian(slices, left, right)
+        tally, is_alone = phase_tally(runtime.context), product.query.has_one_matrix and groups == 1
+
+        def weigh(task: int, records: Iterable[Any]) -> Iterator[Any]:
+            fetched: Counter[str] = Counter()
+            tally.report(task, fetched)
+            for record in records:
+                own, other = (record, record[1]) if is_alone else record
+                if not (is_alone or fetched):
+                    fetched["fetch_bytes"] += _size(own[1][1])
+                fetched["fetch_bytes"] += _size(other[1])
+                yield own, other
+
+        return tasks.mapPartitionsWithIndex(weigh)
+
+
+def _size(pieces: list[PackedGroup]) -> int:
+    return sum(len(one.follows) + len(one.degrees) + len(one.own_rows) for one in pieces)
+
+
+def _task_memory(size: ProblemSize, groups: int) -> float:
+    follows = max(size.left_follows, size.right_follows) / groups
+    one_group = 10 * follows + 40 * min(size.users, follows)
+    holds_two = groups > 1 or not size.query.has_one_matrix
+    return 1.5 * one_group if holds_two else one_group
+
+
+def _each_group(
+    records: Iterable[Any], product: Product, cost: Estimate
+) -> Iterator[_RowsAndColumns]:
+    groups, has_one_matrix = cost.groups, product.query.has_one_matrix
+    row_width, column_width = group_width(product.left, groups), group_width(product.right, groups)
+    own = None
+    for (number, (own_group, own_pieces)), (group, pieces) in records:
+        rows = product.rows()
+        rows = rows[rows % groups == own_group][number :: cost.tasks // groups].copy()
+        if len(rows):
+            own = own or unpack_group(own_pieces, row_width)
+            is_own = has_one_matrix and group == own_group
+            columns = own if is_own else unpack_group(pieces, column_width)
+            users = users_of_rows(own, rows // groups, row_width, columns)
+            yield _RowsAndColumns(rows, users, group, columns)
+            del users, columns
+
+
+def _offer(both: _RowsAndColumns, product: Product, groups: int, best: Heaps) -> None:
+    rows, users, group, columns = both
+    query, left, right = product.query, product.left.vocabulary, product.right.vocabulary
+    row_ids = left.by_popularity[rows]
+    column_ids = right.by_popularity[group : product.right.size : groups].copy()
+    own_user = np.full(len(rows), -1)
+    owners = np.flatnonzero(np.isin(columns.own_row, rows))
+    own_user[np.searchsorted(rows, columns.own_row[owners])] = owners
+    own_column = np.where((rows % groups == group) & query.is_symmetric, rows // groups, -1)
+    weights = product.weights(columns.degrees)
+    offer_neighbors(
+        RowSide(users, left.followers[row_ids], own_column, own_user),
+        ColumnSide(columns.follows, weights, right.followers[column_ids], column_ids),
+        product.scorer,
+        Cut(query.min_count, query.min_score),
+        best,
+    )

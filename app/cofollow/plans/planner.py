@@ -1,0 +1,60 @@
+"""Pick a plan from its predicted cost."""
+
+from dataclasses import dataclass
+
+from pyspark import RDD
+
+from cofollow.data.product import CellFilter, Neighbors, Product
+from cofollow.data.shard import Shard
+from cofollow.kernels.cells import Cells
+from cofollow.plans.blocks import Blocks
+from cofollow.plans.classic import Classic
+from cofollow.plans.plan import Plan, ProblemSize
+from cofollow.plans.tiles import Tiles
+from cofollow.spark.measure import begin_phase
+from cofollow.spark.runtime import Runtime
+from cofollow.units import format_size
+
+PLANS: dict[str, type[Plan]] = {plan.name: plan for plan in (Tiles, Blocks, Classic)}
+_NEGLIGIBLE_BYTES = 200_000  # below this, tiles win by needing one Spark job fewer
+
+
+def choose_plan(size: ProblemSize, wanted: str, has_disk_budget: bool) -> tuple[Plan, str]:
+    """The plan and the reason. Both fast plans count alike, so the smaller shuffle decides."""
+    if wanted != "auto":
+        return PLANS[wanted](size), "asked for with --plan"
+    tiles, blocks = Tiles(size), Blocks(size)
+    if tiles.cost.obstacle:
+        return blocks, f"tiles for {size.columns:,} accounts would not fit a task's memory"
+    by_tiles, by_blocks = tiles.cost.shuffle_bytes, blocks.cost.shuffle_bytes
+    if by_blocks < by_tiles < _NEGLIGIBLE_BYTES and not has_disk_budget:
+        return tiles, "either shuffle is tiny, and tiles need one Spark job fewer"
+    reason = f"counting would shuffle up to {format_size(by_tiles)} as tiles, "
+    reason += f"and {format_size(by_blocks)} as blocks"
+    return (tiles if by_tiles <= by_blocks else blocks), reason
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A product under its plan. As with any RDD, nothing is counted until one form is taken."""
+
+    product: Product
+    plan: Plan
+    shards: RDD[Shard]
+    runtime: Runtime
+
+    def cells(self) -> RDD[Cells]:
+        begin_phase("pairs")
+        if not (self.product.left.size and self.product.right.size):
+            return self.runtime.context.parallelize([], 1)
+        return self.plan.cells(self.product, self.shards, self.runtime)
+
+    def top(self, keep: CellFilter | None = None) -> RDD[Neighbors]:
+        """With `keep`, the best of the cells that it keeps."""
+        begin_phase("pairs")
+        if keep:
+            kept = self.cells().map(lambda cells: cells.where(keep(cells)))
+            return self.plan.best_of(self.product, kept)
+        if not (self.product.left.size and self.product.right.size):
+            return self.runtime.context.parallelize([], 1)
+        return self.plan.top(self.product, self.shards, self.runtime)

@@ -1,1 +1,0 @@
-"""From files and DataFrames to shards of distinct follows."""

@@ -1,0 +1,101 @@
+"""One shard's histories, in the numbers of a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from pyspark import Broadcast
+
+from cofollow.arrays import NOTHING, Array
+from cofollow.data.events import WEIGHT
+from cofollow.data.shard import Part, Shard
+from cofollow.data.vocabulary import Vocabulary
+from cofollow.kernels.csr import Csr
+
+NO_WEIGHTS = np.empty(0)
+
+
+class Owned(NamedTuple):
+    """What each user has done to the accounts that could be suggested, entry by entry."""
+
+    accounts: Csr
+    has_target: Array
+    weights: Array  # under the target action
+    other_actions: Array
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The parts whose accounts have lists, and the one whose accounts are suggested."""
+
+    sources: Mapping[str, Broadcast[Vocabulary]]
+    target: str
+    accounts: Broadcast[Vocabulary]
+    parts: tuple[str, ...]  # of a history
+
+    def offsets(self) -> list[int]:
+        """Where each source's lists begin, and last the number of lists."""
+        return [0, *accumulate(len(source.value) for source in self.sources.values())]
+
+    def lists(self, shard: Shard) -> tuple[Csr, Array]:
+        """The lists that each user sums, and their weights if there are any."""
+        parts = []
+        for (name, source), offset in zip(self.sources.items(), self.offsets(), strict=False):
+            found = source.value.find(shard.accounts)
+            part = _renumbered(shard.part(name), np.where(found < 0, -1, found + offset))
+            parts.append(part.where(part.values[WEIGHT] > 0) if part.values else part)
+        if len(parts) == 1:
+            return parts[0].follows, parts[0].values.get(WEIGHT, NO_WEIGHTS)
+        users, order = _by_user(parts)
+        items = np.concatenate([NOTHING, *(part.follows.items for part in parts)])[order]
+        lists = Csr.of(np.bincount(users, minlength=len(shard.users)), items)
+        if not any(part.values for part in parts):
+            return lists, NO_WEIGHTS
+        return lists, np.concatenate([_weights(part) for part in parts])[order]
+
+    def owned(self, shard: Shard) -> Owned:
+        found, width = self.accounts.value.find(shard.accounts), len(self.accounts.value)
+        target = _renumbered(shard.part(self.target), found)
+        if len(self.parts) == 1:
+            size = len(target.follows.items)
+            return Owned(
+                target.follows, np.ones(size, np.bool_), _weights(target), np.zeros(size, np.int8)
+            )
+        others = [
+            _renumbered(shard.part(name), found) for name in self.parts if name != self.target
+        ]
+        every = np.concatenate([part.follows.keys(width) for part in (target, *others)])
+        keys, slots = np.unique(every, return_inverse=True)
+        on_target, elsewhere = np.split(slots, [len(target.follows.items)])
+        return Owned(
+            Csr.from_keys(keys, len(shard.users), width),
+            np.bincount(on_target, minlength=len(keys)) > 0,
+            np.bincount(on_target, _weights(target), len(keys)),
+            np.bincount(elsewhere, minlength=len(keys)),
+        )
+
+
+def row_maxima(matrix: Csr, values: Array) -> Array:
+    """For each row, the largest of its items' values, or 0."""
+    maxima, filled = np.zeros(matrix.row_count()), matrix.lengths() > 0
+    if filled.any():
+        maxima[filled] = np.maximum.reduceat(
+            values[: matrix.starts[-1]], matrix.starts[:-1][filled]
+        )
+    return maxima
+
+
+def _renumbered(part: Part, new_items: Array) -> Part:
+    values = {name: own[new_items[part.follows.items] >= 0] for name, own in part.values.items()}
+    return Part(part.follows.renumbered(new_items, sort=False), values)
+
+
+def _weights(part: Part) -> Array:
+    return part.values[WEIGHT] if part.values else np.ones(len(part.follows.items))
+
+
+def _by_user(parts: list[Part]) -> tuple[Array, Array]:
+    users = np.concatenate([NOTHING, *(part.follows.row_of_item() for part in parts)])
+    return users, np.argsort(users, kind="stable")

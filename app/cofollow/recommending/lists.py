@@ -1,0 +1,103 @@
+"""Bring the neighbour lists to the users. They are shuffled once, and the users stay put."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pyspark import RDD
+
+from cofollow.arrays import NOTHING, Array, split_by
+from cofollow.data.product import Neighbors
+from cofollow.kernels.scores import Scorer
+from cofollow.kernels.summing import NeighborLists
+from cofollow.plans.plan import Plan
+from cofollow.spark.runtime import Runtime, on_disk
+from cofollow.spark.shuffle import group_blocks
+
+_ENTRY_BYTES = 12
+_RECORD_BYTES = 48 << 20  # a worker holds a few copies of the record that it is reading
+
+
+class Piece(NamedTuple):
+    """The entries of some whole lists that fall in one group."""
+
+    lists: Array
+    lengths: Array
+    columns: Array
+    amounts: Array
+
+
+@dataclass(frozen=True)
+class ListLayout:
+    """Groups of suggested accounts, each small enough for a worker, and sent in several records."""
+
+    lists: int
+    groups: int
+    records: int  # for each group
+    unit: float
+    may_be_negative: bool
+
+    @classmethod
+    def of(
+        cls, lists: int, entries: int, scorer: Scorer, most_terms: int, memory: int
+    ) -> "ListLayout":
+        groups = group_count(entries, lists, memory)
+        records = max(1, math.ceil(entries * _ENTRY_BYTES / groups / _RECORD_BYTES))
+        return cls(lists, groups, records, scorer.sum_unit(most_terms), scorer.may_be_negative())
+
+    def shuffled(
+        self, runtime: Runtime, lists: Sequence[RDD[Neighbors]], offsets: Sequence[int]
+    ) -> RDD[tuple[int, list[Piece]]]:
+        """A partition for each group. Each RDD's accounts are numbered from its offset."""
+
+        def pieces(one: RDD[Neighbors], offset: int) -> RDD[tuple[int, Piece]]:
+            return one.mapPartitionsWithIndex(lambda task, own: self._pieces(task, own, offset))
+
+        first, *others = map(pieces, lists, offsets)
+        every = runtime.context.union([first, *others]) if others else first
+        return runtime.cache(group_blocks(every, self.groups, self.records), now=True)
+
+    def joined(self, group: int, records: Iterable[list[Piece]]) -> NeighborLists:
+        spans, columns, amounts = np.zeros((self.lists, 2), np.int64), bytearray(), bytearray()
+        for pieces in records:
+            while pieces:  # a bytearray grows in place, and each piece is freed once it is in
+                piece = pieces.pop()
+                ends = len(columns) // 4 + np.cumsum(piece.lengths, dtype=np.int64)
+                spans[piece.lists] = np.column_stack((ends - piece.lengths, ends))
+                columns += piece.columns.data
+                amounts += piece.amounts.data
+        entries = np.frombuffer(columns, np.uint32), np.frombuffer(amounts, np.int64)
+        return NeighborLists(spans, *entries, self.unit, self.may_be_negative, group, self.groups)
+
+    def _pieces(
+        self, task: int, blocks: Iterable[Neighbors], offset: int
+    ) -> Iterator[tuple[int, Piece]]:
+        if not task:  # so that every user meets every group, even an empty one
+            for group in range(self.groups):
+                yield group * self.records, Piece(NOTHING, NOTHING, NOTHING, NOTHING)
+        for number, block in enumerate(blocks, task):
+            columns, group_of = np.divmod(block.neighbor.astype(np.uint32), np.uint32(self.groups))
+            amounts = np.rint(block.score / self.unit).astype(np.int64)
+            for group, at in enumerate(split_by(group_of, self.groups)):
+                if len(at):
+                    lists = (block.account[at] + offset).astype(np.int32)
+                    firsts = np.flatnonzero(np.diff(lists, prepend=-1))
+                    lengths = np.diff(firsts, append=len(at)).astype(np.int32)
+                    piece = Piece(lists[firsts], lengths, columns[at], amounts[at])
+                    yield group * self.records + number % self.records, piece
+
+
+def group_count(entries: int, accounts: int, memory: int) -> int:
+    return max(1, min(accounts, math.ceil(entries * _ENTRY_BYTES / memory)))
+
+
+def lists_disk(plans: Sequence[Plan]) -> int:
+    entries = sum(plan.size.most_results for plan in plans)
+    rows, size = sum(plan.size.rows for plan in plans), plans[0].size
+    groups = group_count(entries, rows, size.memory)
+    batches = (
+        sum(plan.cost.tasks + 1 for plan in plans) + rows * (size.query.top or 1) // size.batch
+    )
+    return on_disk(entries * _ENTRY_BYTES + 8 * min(entries, rows * groups), 2 * batches * groups)

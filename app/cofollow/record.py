@@ -1,0 +1,112 @@
+"""run.json as types. docs/output.md says what the keys mean."""
+
+from typing import Any, TypedDict
+
+FORMAT_VERSION = 1
+Row = dict[str, Any]  # of a result table
+
+
+class BadRows(TypedDict):
+    reason: str
+    rows: int
+    file: str
+    example: str
+
+
+class CostRow(TypedDict):
+    min_followers: int
+    accounts: int
+    follows_kept: float
+    pair_occurrences: int
+    plan: str
+    predicted_disk_bytes: int
+    max_rows: int
+    max_output_bytes: int
+    classic_disk_bytes: int
+    predicted_fetch_bytes: int
+    summed_entries: int
+
+
+class PhaseRow(TypedDict):
+    name: str
+    seconds: float
+    shuffle_bytes: int
+    spill_bytes: int
+    tasks: int
+    records_mapped: int
+    records_combined: int
+    records_reduced: int
+    fetch_bytes: int
+
+
+class RunRecord(TypedDict, total=False):
+    """Each stage of a run adds its own keys. A stored record may lack the newer ones."""
+
+    # What was asked.
+    tool: str
+    version: str
+    format_version: int
+    command: str
+    input: str
+    options: dict[str, Any]
+    flags: list[str]  # the options that were given, as the command line spells them
+    settings: dict[str, str]
+    # Reading.
+    read_as: str
+    rows_read: int
+    follows_read: int
+    bad_rows: list[BadRows]
+    removed: dict[str, int]
+    separate_ids: bool
+    columns: dict[str, str]
+    actions: dict[str, int]
+    now: str
+    # The five steps.
+    users: int
+    accounts: int
+    follows: int
+    followers: dict[str, float]
+    min_followers: int
+    threshold_reason: str
+    qualifying_accounts: int
+    qualifying_follows: int
+    pair_occurrences: int
+    plan: str
+    plan_reason: str
+    plan_groups: int
+    plan_tasks: int
+    predicted_disk_bytes: int
+    predicted_fetch_bytes: int
+    summed_entries: int
+    cost_table: list[CostRow]
+    phases: list[PhaseRow]
+    # The result.
+    tables: list[str]  # the result itself comes first
+    files: list[str]
+    rows: int
+    first_rows: list[Row]
+    single_user_rows: int
+    result_occurrences: int
+    strongest_pairs: list[Row]
+    warnings: list[str]
+    # Of some commands.
+    users_asked: int
+    unknown_users: int
+    users_without_recommendations: int
+    metrics: list[Row]
+    unreachable_test_follows: int
+    verdict: Row
+    significance: Row
+    groups: list[Row]
+    group_count: int
+    links: int
+    liked: list[Row]
+    modularity: float
+
+
+# Format 1 lists these under `options` for every command, also for one that does not take them.
+FORMAT_1_OPTIONS: dict[str, object] = {
+    **dict.fromkeys(("min_score", "only_accounts", "only_users", "names", "test")),
+    **{"score": [], "like": [], "min_count": 1, "alpha": 0.7, "beta": 0.25, "top": 10},
+    **{"neighbors": 500, "exclude_followed": False, "holdout": 0.2, "seed": 0},
+}

@@ -1,1 +1,0 @@
-"""From counts to the tables that each command returns."""

@@ -1,0 +1,1 @@
+"""Which overlaps are more than chance."""

@@ -1,0 +1,70 @@
+"""The exact Benjamini-Hochberg cut, without collecting the pairs.
+
+The k smallest p-values are kept, for the largest k whose p is at most k * rate / tests. A fine
+histogram shows in which few bins that p can be, and only their values go to the driver.
+"""
+
+import math
+
+import numpy as np
+from pyspark import RDD, Broadcast
+
+from cofollow.arrays import Array
+from cofollow.data.product import CellFilter
+from cofollow.kernels.cells import Cells
+from cofollow.plans.planner import Counts
+from cofollow.record import Row
+from cofollow.significance.null_model import NullModel
+
+_BIN_SHIFT = 42  # of a float's bits, which leaves 1,024 bins for each doubling
+
+
+def significance_cut(
+    every_pair: Counts, model: Broadcast[NullModel], rate: float
+) -> tuple[CellFilter, Row]:
+    """Pairs that never occur are tests too, with a p of 1."""
+    tests = math.comb(every_pair.product.right.size, 2)
+    step = rate / max(tests, 1)
+    ceiling = step * every_pair.plan.size.most_results
+
+    def p_values(cells: Cells) -> Array:
+        return model.value.test(cells.row, cells.column, cells.counts)["p_value"]
+
+    small = every_pair.runtime.cache(
+        every_pair.cells().map(p_values).map(lambda p: p[p <= ceiling])
+    )
+    kept, largest = benjamini_hochberg(small, step, rate)
+    small.unpersist()
+    record = {"tests": tests, "significant_pairs": kept, "largest_p_value": largest}
+    return lambda cells: p_values(cells) <= (-1 if largest is None else largest), record
+
+
+def benjamini_hochberg(p_values: RDD[Array], step: float, rate: float) -> tuple[int, float | None]:
+    """How many p-values are kept, and the largest. None of them is above `rate`."""
+    first, last = (_bits(np.array([step, rate * 1.001])) >> _BIN_SHIFT).tolist()
+
+    def bins(p: Array) -> Array:
+        return np.maximum((_bits(p) >> _BIN_SHIFT) - first, 0)
+
+    empty = np.zeros(last - first + 1, np.int64)
+    counts = p_values.map(lambda p: np.bincount(bins(p), minlength=len(empty))).fold(empty, np.add)
+    edges = ((np.arange(len(counts) + 1) + first) << _BIN_SHIFT).view(np.float64)
+    totals, edges[0] = np.cumsum(counts), 0
+    possible = (counts > 0) & (edges[:-1] <= totals * step)
+    possible[: np.flatnonzero(possible & (edges[1:] <= totals * step)).max(initial=0)] = False
+
+    def candidates(p: Array) -> tuple[Array, Array]:
+        return np.unique(p[possible[bins(p)]], return_counts=True)
+
+    found = p_values.map(candidates).collect() if possible.any() else []
+    if not found:
+        return 0, None
+    values, slots = np.unique(np.concatenate([values for values, _ in found]), return_inverse=True)
+    ranks = np.cumsum(np.bincount(slots, np.concatenate([repeats for _, repeats in found])))
+    ranks += np.cumsum(counts * ~possible)[bins(values)]
+    passing = np.flatnonzero(values <= ranks * step)
+    return (int(ranks[passing[-1]]), float(values[passing[-1]])) if len(passing) else (0, None)
+
+
+def _bits(values: Array) -> Array:
+    return np.ascontiguousarray(values).view(np.int64)

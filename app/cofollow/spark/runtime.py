@@ -1,0 +1,128 @@
+"""The session that a run uses, with its memory, its cores and the scratch disk spent so far."""
+
+import logging
+import os
+import pickle
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from pyspark import RDD, Broadcast, SparkContext
+from pyspark.sql import SparkSession
+
+from cofollow.errors import CofollowError
+from cofollow.spark import internals
+from cofollow.spark.accumulators import KeyedAccumulator
+from cofollow.spark.conf import is_local_master, planned_cores
+from cofollow.spark.measure import context_of
+from cofollow.spark.shipping import ship_package
+from cofollow.spark.shuffle import group_blocks
+from cofollow.units import format_size
+
+T = TypeVar("T")
+BLOCK_OVERHEAD = 300  # bytes of headers, framing and index for each shuffled block
+_SPARKS_OWN_FILES = 20_000
+_CACHED: list[tuple[SparkContext, int]] = []
+_LOG = logging.getLogger("cofollow")
+
+
+def on_disk(payload: float, blocks: int = 0) -> int:
+    """Packed bytes do not compress, and the codec's framing adds a little."""
+    return int(payload * 1.01) + blocks * BLOCK_OVERHEAD
+
+
+def release(spark: SparkSession) -> None:
+    """Free what cofollow has cached in this session. Results stay valid, and are computed again."""
+    context = context_of(spark)
+    internals.unpersist(context, [number for owner, number in _CACHED if owner is context])
+    _CACHED[:] = [entry for entry in _CACHED if entry[0] is not context]
+
+
+class Runtime:
+    """With `for_report`, tasks note highlights as the result streams by."""
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        max_disk: int | None = None,
+        announce: Callable[[str], None] = _LOG.info,
+        for_report: bool = False,
+    ) -> None:
+        self.spark, self.context = spark, context_of(spark)
+        self.max_disk, self.announce, self.for_report = max_disk, announce, for_report
+        self.memory = internals.worker_memory(self.context)
+        self.is_local = is_local_master(str(self.context.master))
+        self.cores: int = self.context.defaultParallelism
+        if not self.is_local:  # executors may still be on their way
+            self.cores = planned_cores(dict(self.context.getConf().getAll())) or self.cores
+        self._written = _SPARKS_OWN_FILES + ship_package(self.context, self.is_local)
+        self._shuffles: list[KeyedAccumulator[list[int]]] = []
+
+    def cache(self, records: RDD[T], now: bool = False) -> RDD[T]:
+        """Keep in memory. What does not fit is computed again, never written."""
+        records = internals.one_per_batch(records).cache()
+        _CACHED.append((self.context, records.id()))
+        if now:
+            internals.compute(records)
+        return records
+
+    def spent(self) -> int:
+        """An upper bound on the scratch bytes written so far."""
+        return self._written + sum(size for one in self._shuffles for [size] in one.values())
+
+    def restart_budget(self, spent: int) -> None:
+        """Let the next model of a comparison start from the disk that the first one found."""
+        self._written += spent - self.spent()
+
+    def charge(self, size: int) -> None:
+        self._written += size
+
+    def free_scratch(self) -> int | None:
+        """Only in local mode can the driver see the executors' disks."""
+        if not self.is_local:
+            return None
+        folders = list(filter(os.path.isdir, internals.scratch_folders(self.context)))
+        disks = [os.stat(folder).st_dev for folder in folders]
+        # Spark deals files evenly to the folders, so the disk that fills first sets the limit.
+        limits = [
+            shutil.disk_usage(folder).free * len(folders) // disks.count(disk)
+            for folder, disk in zip(folders, disks, strict=True)
+        ]
+        return min(limits, default=None)
+
+    def broadcast(self, value: T) -> Broadcast[T]:
+        """Broadcast a value that pickles cheaply, and count its file."""
+        self.charge(self.broadcast_bytes(len(pickle.dumps(value, 5))))
+        return self.context.broadcast(value)
+
+    def broadcast_bytes(self, size: int) -> int:
+        """The driver writes a copy, and so does each executor. There is at most one a core."""
+        return on_disk(size, 1) * (1 if self.is_local else 1 + self.cores)
+
+    def group_within_budget(
+        self, blocks: RDD[tuple[int, T]], partitions: int, purpose: str
+    ) -> RDD[tuple[int, list[T]]]:
+        """Group blocks that precede the prediction, within --max-disk, and note their size."""
+        if self.max_disk:
+            needed = self.spent() + blocks.map(_block_bytes).sum()
+            if needed > self.max_disk:
+                raise CofollowError(
+                    f"{purpose} takes the scratch disk to {format_size(needed)} at any threshold, "
+                    f"and --max-disk is {format_size(self.max_disk)}. Raise it.",
+                    "over_budget",
+                )
+        sizes: KeyedAccumulator[list[int]] = KeyedAccumulator(self.context)
+        self._shuffles.append(sizes)
+
+        def weigh(task: int, records: Iterable[tuple[int, T]]) -> Iterator[tuple[int, T]]:
+            size = [8 * partitions]
+            sizes.report(task, size)
+            for record in records:
+                size[0] += _block_bytes(record)
+                yield record
+
+        return group_blocks(blocks.mapPartitionsWithIndex(weigh), partitions)
+
+
+def _block_bytes(record: Any) -> int:
+    return on_disk(len(pickle.dumps(record, 5)), 1)

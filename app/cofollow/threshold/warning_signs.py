@@ -1,0 +1,55 @@
+"""What the counts so far say of the input: that it was misread, or that one user dominates."""
+
+from cofollow.errors import CofollowError
+from cofollow.threshold.choice import Threshold
+from cofollow.threshold.followers import Followers
+from cofollow.units import listed, plural, quoted
+
+NOTABLE_WORK = 10_000_000  # occurrences; below this, no one minds who makes them
+
+
+def refuse_lists_in_cells(followers: Followers) -> None:
+    if followers.most_follows > 1 or followers.users < 2:
+        return
+    for sign in ",;|":
+        lists = [account for account in followers.examples if sign in account]
+        if 2 * len(lists) > len(followers.examples):
+            raise CofollowError(
+                f"Every user has one account, such as {quoted(lists[0])}, so there is no pair. "
+                f"If that is a list, pass --list-separator '{sign}'. If not, pass --layout edges."
+            )
+
+
+def warning_signs(followers: Followers, threshold: Threshold) -> list[str]:
+    warnings, accounts = [], {account.lower() for account in followers.examples}
+    if accounts <= {"0", "1", "true", "false"}:
+        warnings.append(
+            f"The only accounts are {listed(followers.examples)}. If each column is an account, "
+            "pass --layout matrix. If not, check --account-column."
+        )
+    elif followers.most_follows == 1:
+        warnings.append(
+            f"Every user has one account, such as {quoted(followers.examples[0])}, so there is no "
+            "pair. Check --user-column, --layout and --list-separator."
+        )
+    if not threshold.chosen.row["accounts"]:
+        highest = max(histogram.highest for histogram in followers.histograms.values())
+        warnings.append(
+            f"No account has {threshold.value:,} followers. "
+            f"The highest follower count is {highest:,}."
+        )
+    return warnings + _dominant_user(followers, threshold)
+
+
+def _dominant_user(followers: Followers, threshold: Threshold) -> list[str]:
+    work, step = threshold.survey.work[0], threshold.survey.thresholds.index(threshold.value)
+    for at in (step, max(step - 1, 0)):  # the user may be why the threshold is not lower
+        total, own = int(work.occurrences[at]), int(work.heaviest[at])
+        if total >= NOTABLE_WORK and own > total / 2:
+            user = followers.follows.spell_user(int(work.heaviest_user[at]))
+            return [
+                f"One user, {quoted(user)}, makes {min(own / total, 1):.1%} of the "
+                f"{plural(total, 'pair occurrence')} at a threshold of "
+                f"{threshold.survey.thresholds[at]}. --max-follows leaves out such users."
+            ]
+    return []
