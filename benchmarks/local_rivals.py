@@ -1,4 +1,4 @@
-"""Top 10 by cosine on one machine: local_rivals.py NAME INPUT OUTPUT THRESHOLD CORES.
+"""Rivals on one machine: local_rivals.py similar|recommend NAME INPUT OUTPUT THRESHOLD CORES.
 
 All share one fast loader and writer. "kernel" is our own kernel on threads, without Spark.
 """
@@ -22,7 +22,31 @@ Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # account, neighbour and sc
 
 
 def load(path: str, threshold: int = 1) -> tuple[pa.Array, sparse.csr_matrix]:
-    """A file of lists as account IDs, most followed first, and an accounts by users matrix."""
+    """Account IDs, most followed first, and an accounts by users matrix."""
+    accounts, by_account = load_edges(path)[1:] if has_edges(path) else _load_lists(path)
+    followers = np.diff(by_account.indptr)
+    order = np.argsort(-followers, kind="stable")[: np.count_nonzero(followers >= threshold)]
+    return accounts.take(order), by_account[order]
+
+
+def has_edges(path: str) -> bool:
+    return Path(path).is_dir() or ".csv" in Path(path).name
+
+
+def load_edges(path: str) -> tuple[pa.Array, pa.Array, sparse.csr_matrix]:
+    table = pq.read_table(path) if Path(path).is_dir() else pyarrow.csv.read_csv(path)
+    with ThreadPoolExecutor(2) as threads:
+        users, accounts = threads.map(
+            lambda column: column.dictionary_encode().combine_chunks(), table.columns[:2]
+        )
+    del table
+    cells = accounts.indices.to_numpy(), users.indices.to_numpy()
+    matrix = sparse.csr_matrix((np.ones(len(users), np.float32), cells))
+    matrix.data[:] = 1  # repeats were added up
+    return users.dictionary, accounts.dictionary, matrix
+
+
+def _load_lists(path: str) -> tuple[pa.Array, sparse.csr_matrix]:
     lines = pyarrow.csv.read_csv(
         path,
         pyarrow.csv.ReadOptions(column_names=["line"], block_size=1 << 24),
@@ -39,12 +63,10 @@ def load(path: str, threshold: int = 1) -> tuple[pa.Array, sparse.csr_matrix]:
     if b"_" not in start:
         accounts = accounts.cast(pa.int64())
     encoded = accounts.combine_chunks().dictionary_encode()
-    places = encoded.indices.to_numpy()
+    indexes = encoded.indices.to_numpy()
     starts = np.append(0, np.cumsum(pc.list_value_length(lists).to_numpy()))
-    by_account = sparse.csr_matrix((np.ones(len(places), np.float32), places, starts)).T.tocsr()
-    followers = np.diff(by_account.indptr)
-    order = np.argsort(-followers, kind="stable")[: np.count_nonzero(followers >= threshold)]
-    return encoded.dictionary.take(order), by_account[order]
+    by_account = sparse.csr_matrix((np.ones(len(indexes), np.float32), indexes, starts)).T.tocsr()
+    return encoded.dictionary, by_account
 
 
 def _unit_rows(matrix: sparse.csr_matrix) -> sparse.csr_matrix:
@@ -85,25 +107,24 @@ def with_sparse_dot_topn(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatr
 
 
 def with_our_kernel(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatrix:
-    from cofollow.kernels.lists import Lists
-
-    from cofollow.kernels.heaps import LAST_PLACE, Heaps
+    from cofollow.kernels.csr import Csr
+    from cofollow.kernels.heaps import Heaps, neighbor_and_count
     from cofollow.kernels.scores import Scorer
-    from cofollow.kernels.top import Columns, Cut, Rows, offer_neighbors
+    from cofollow.kernels.top import ColumnSide, Cut, RowSide, offer_neighbors
 
     accounts, users = matrix.shape
     followers = np.diff(matrix.indptr).astype(np.int32)
-    by_account = Lists.of(followers, matrix.indices)
-    places = np.arange(accounts, dtype=np.int32)[::-1].copy()
-    columns = Columns(by_account.inverted(users), np.empty(0, np.int64), followers, places)
+    by_account = Csr.of(followers, matrix.indices)
+    indexes = np.arange(accounts, dtype=np.int32)[::-1].copy()
+    columns = ColumnSide(by_account.transposed(users), np.empty(0, np.int64), followers, indexes)
 
     def rank(first: int) -> Entries:
         rows = np.arange(first, accounts, cores)
         best = Heaps.empty(len(rows), TOP)
-        own = Rows(by_account.take(rows), followers[rows], rows, np.full(len(rows), -1))
+        own = RowSide(by_account.take(rows), followers[rows], rows, np.full(len(rows), -1))
         offer_neighbors(own, columns, Scorer.named("cosine", users), Cut(1, -np.inf), best)
         row, _, score, key = best.ranked(0, len(rows))
-        return rows[row], places[LAST_PLACE - (key & LAST_PLACE)], score
+        return rows[row], indexes[neighbor_and_count(key)[0]], score
 
     with ThreadPoolExecutor(cores) as threads:
         parts = list(threads.map(rank, range(cores)))
@@ -119,8 +140,39 @@ KERNELS = {
 }
 
 
-def main() -> None:
-    name, path, output, threshold, cores = sys.argv[1:]
+def recommend(name: str, path: str, output: str, _: str, cores: str) -> None:
+    """Each tool's own neighbour model with 500 neighbours, and the top 10 for every user."""
+    users, accounts, by_account = load_edges(path)
+    by_user, threads = by_account.T.tocsr(), int(cores)
+    if name == "similaripy":
+        import similaripy
+
+        quiet = {"verbose": False, "num_threads": threads, "format_output": "csr"}
+        lists = similaripy.rp3beta(by_account, alpha=0.7, beta=0.25, k=500, **quiet)
+
+        def best(rows: sparse.csr_matrix) -> Entries:
+            found = similaripy.dot_product(rows, lists, k=TOP, filter_cols=rows, **quiet).tocoo()
+            return found.row, found.col, found.data
+    else:
+        from implicit.nearest_neighbours import CosineRecommender
+
+        model, by_user = CosineRecommender(K=500, num_threads=threads), by_user.astype(np.float64)
+        model.fit(by_user, show_progress=False)
+
+        def best(rows: sparse.csr_matrix) -> Entries:
+            found, scores = model.recommend(np.arange(rows.shape[0]), rows, TOP)
+            return np.nonzero(found >= 0)[0], found[found >= 0], scores[found >= 0]
+
+    Path(output, "recommendations").mkdir(parents=True)
+    for start in range(0, len(users), 1 << 20):  # in parts, to stay within the memory cap
+        row, column, score = best(by_user[start : start + (1 << 20)])
+        table = {"user": users.take(row + start), "account": accounts.take(column), "score": score}
+        pq.write_table(pa.table(table), f"{output}/recommendations/part-{start}.parquet")
+    Path(output, "run.json").write_text("{}")
+
+
+def similar(name: str, path: str, output: str, threshold: str, cores: str) -> None:
+    """The top 10 by cosine."""
     accounts, matrix = load(path, int(threshold))
     if name == "kernel":  # numba's start is an import too, and no one's imports are timed
         with_our_kernel(matrix[:: max(1, len(accounts) // 20)], 1)
@@ -137,4 +189,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    {"similar": similar, "recommend": recommend}[sys.argv[1]](*sys.argv[2:])

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-MEMORY_CAP = 14e9
+MEMORY_CAP = 8e9
 SCRATCH_CAP = 20e9
-_SAMPLE_SECONDS = 0.5
+_SAMPLE_SECONDS = 0.25
 
 
 @dataclass

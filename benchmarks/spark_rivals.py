@@ -1,11 +1,11 @@
-"""All pairs by Spark's own means: spark_rivals.py self-join|mllib|empty INPUT OUTPUT THRESHOLD."""
+"""Spark's own means: spark_rivals.py self-join|self-join-top|mllib|empty INPUT OUTPUT THRESHOLD."""
 
 import json
 import operator
 import sys
 from pathlib import Path
 
-from cofollow.spark.daemon import prefer_installed_pyspark
+from cofollow.launcher.daemon import prefer_installed_pyspark
 
 prefer_installed_pyspark()
 
@@ -32,6 +32,25 @@ def self_join(spark: SparkSession, path: str, threshold: int) -> DataFrame:
     a, b = (follows.select("user", F.col("account").alias(f"account_{side}")) for side in "ab")
     pairs = a.join(b.hint("shuffle_hash"), "user").where("account_a < account_b")
     return pairs.groupBy("account_a", "account_b").count()
+
+
+def self_join_top(spark: SparkSession, path: str, threshold: int) -> DataFrame:
+    """The top 10 by cosine, from edges."""
+    edges = (
+        spark.read.parquet(path)
+        if Path(path).is_dir()
+        else spark.read.csv(path, "user long, account long", header=True)
+    )
+    follows = edges.select("user", "account").repartition("user").distinct().cache()
+    followers = F.broadcast(follows.groupBy("account").count().cache())
+    a, b = follows, follows.toDF("user", "neighbor").hint("shuffle_hash")
+    counts = a.join(b, "user").where("account != neighbor").groupBy("account", "neighbor").count()
+    scored = counts.join(followers.toDF("account", "a"), "account").join(
+        followers.toDF("neighbor", "b"), "neighbor"
+    )
+    scored = scored.selectExpr("account", "neighbor", "count / sqrt(a * b) as score")
+    rank = F.expr("row_number() over (partition by account order by score desc)")
+    return scored.withColumn("rank", rank).where("rank <= 10")
 
 
 def mllib(spark: SparkSession, path: str, threshold: int) -> DataFrame:
@@ -68,8 +87,14 @@ def main() -> None:
     name, path, output, threshold = sys.argv[1:]
     spark = SparkSession.builder.getOrCreate()
     with measure(spark) as run:
-        job = {"self-join": self_join, "mllib": mllib, "empty": empty}[name]
-        job(spark, path, int(threshold)).write.parquet(f"{output}/pairs")
+        job = {
+            "self-join": self_join,
+            "mllib": mllib,
+            "empty": empty,
+            "self-join-top": self_join_top,
+        }[name]
+        table = "similar" if job is self_join_top else "pairs"
+        job(spark, path, int(threshold)).write.parquet(f"{output}/{table}")
     Path(output, "run.json").write_text(json.dumps({"phases": run.to_dicts()}))
     spark.stop()
 

@@ -1,5 +1,6 @@
 """Make the synthetic workloads, once each."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,11 +21,34 @@ def workload(folder: Path, scale: float, form: str = "lists") -> Path:
             _write_shuffled_edges(unfinished, scale)
         else:
             maker = [sys.executable, Path(__file__).with_name("make_follows.py"), unfinished]
-            subprocess.run(
-                [*maker, f"--scale={scale}", *["--text-ids"] * (form != "lists")], check=True
-            )
+            flags = [] if form == "lists" else ["--text-ids"]
+            subprocess.run([*maker, f"--scale={scale}", *flags], check=True)
         unfinished.rename(path)
     return path
+
+
+def orders(folder: Path, users: int, *flags: str) -> Path:
+    path = folder / f"orders-{users}{''.join(flags)}"
+    if not path.exists():
+        shutil.rmtree(unfinished := path.with_suffix(".part"), ignore_errors=True)
+        maker = [sys.executable, Path(__file__).with_name("make_orders.py"), unfinished]
+        subprocess.run([*maker, f"--users={users}", *flags], check=True)
+        unfinished.rename(path)
+    return path
+
+
+def long_ids(folder: Path) -> Path:
+    """Two users who follow the same 1,500 accounts, whose IDs are as long as they may be."""
+    rows = (f"u{user},{account:x>4096}\n" for user in range(2) for account in range(1500))
+    (folder / "long-ids.csv").write_text("user,account\n" + "".join(rows))
+    return folder / "long-ids.csv"
+
+
+def many_names(folder: Path) -> Path:
+    """Just under the limit for a lookup file."""
+    with (folder / "names.tsv").open("w") as out:
+        out.writelines(f"{number:<8}\tProduct number {number:07}\n" for number in range(7_990_000))
+    return folder / "names.tsv"
 
 
 def _write_shuffled_edges(path: Path, scale: float) -> None:

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from cofollow.errors import CofollowError
+from cofollow.record import VERSION
 from cofollow.spark.conf import spark_defaults
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
         stats,
     )
 
-__version__ = "0.2.0"
+__version__ = VERSION
 __all__ = [
     "CofollowError",
     "audience",

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from pyspark.sql import SparkSession
 
-from cofollow import __version__
 from cofollow.commands.base import Command
 from cofollow.commands.result import Result
 from cofollow.errors import CofollowError, raised_in_task
@@ -16,7 +15,7 @@ from cofollow.io.inputs import Origin
 from cofollow.io.paths import TABLE_PREFIX, AnyPath, resolve
 from cofollow.io.publish import check_overlap, publishing
 from cofollow.options.output import OutputOptions
-from cofollow.record import FORMAT_1_OPTIONS, FORMAT_VERSION, RunRecord
+from cofollow.record import FORMAT_1_OPTIONS, FORMAT_VERSION, VERSION, RunRecord
 from cofollow.report.page import render_page
 from cofollow.spark.conf import dead_key_warnings, settings_in_effect
 from cofollow.spark.measure import PhaseLog, begin_phase
@@ -130,7 +129,7 @@ def _record(job: Job, result: Result, written: RunRecord) -> RunRecord:
         options["min_followers"] = next(iter(thresholds), None)
     asked = RunRecord(
         tool="cofollow",
-        version=__version__,
+        version=VERSION,
         format_version=FORMAT_VERSION,
         command=job.command.name,
         input=job.input if isinstance(job.input, str) else "a DataFrame",

@@ -113,7 +113,7 @@ class InputFile:
 
 def inspect_local(files: list[DataFile], options: ReadingOptions) -> list[InputFile]:
     """Leave out files without rows. One file of lists shows that its siblings are lists too."""
-    found = []
+    found: list[InputFile] = []
     for file in files:
         with streams.as_user_error(file.name, options.encoding), open(file.path, "rb") as raw:
             found += filter(None, [inspect(file, raw, options)])

@@ -1,6 +1,7 @@
 """Everything that a command reads, ready for the five steps."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pyspark import Broadcast
 from pyspark.sql import DataFrame
@@ -88,10 +89,9 @@ def read_rows(
         runtime.announce(f"{source.name}: {source.description}.")
         follows = load(runtime, source, RowReader(options, owner), spell_users)
         if isinstance(origin, DataFrame):  # such as a filtered result of read_follows
-            marks = next(
-                (f.metadata["cofollow"] for f in origin.schema if "cofollow" in f.metadata), {}
-            )
-            follows = replace(follows, **{name: True for name, mark in marks.items() if mark})
+            marks = [field.metadata.get("cofollow", {}) for field in origin.schema]
+            marked: Any = {name: True for one in marks for name in one if one[name]}
+            follows = replace(follows, **marked)
     follows = _with_id_spaces(
         follows, options, needs_same_ids or next(iter(options.needing_same_ids()), None)
     )

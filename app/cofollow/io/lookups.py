@@ -73,14 +73,14 @@ def _columns(
     files = data_files(resolve(spark.sparkContext, name), name)
     if sum(file.size for file in files) > LARGEST_LOOKUP:
         raise _too_large(name)
-    parts = []
+    parts: list[list[pa.Array]] = []
     for file in files:
         path = resolve(spark.sparkContext, file.path if ":/" in file.path else f"file:{file.path}")
         with streams.as_user_error(file.name, encoding):
             raw = path.open("rb") if isinstance(path, Path) else io.BytesIO(path.read_bytes())
             with raw:
                 parts += file_columns(file, raw, encoding, label)
-    if not sum(len(part[0]) for part in parts):
+    if not any(len(part[0]) for part in parts):
         raise CofollowError(f"{name} is empty.", "missing_input")
     return [pa.concat_arrays(column) for column in zip(*parts, strict=True)]
 

@@ -55,7 +55,7 @@ class RowReader:
         kept = rows.good if row_of is None else rows.good[row_of]
         if not kept.any():
             return
-        lengths = np.ones(len(users), np.int32)
+        lengths: Array = np.ones(len(users), np.int32)
         if row_of is not None:
             lengths = np.bincount(row_of, minlength=len(users))
             values = {name: column[row_of] for name, column in values.items()}

@@ -5,6 +5,7 @@ folder that has it is whole. The next run undoes a swap that stopped between the
 """
 
 import ctypes
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -47,23 +48,27 @@ def recover(target: AnyPath, staging: AnyPath) -> None:
 def _move_out(target: AnyPath, previous: AnyPath) -> None:
     if (target / RECORD).exists():
         previous.mkdir(parents=True, exist_ok=True)
-        for entry in sorted(target.iterdir(), key=lambda entry: entry.name != RECORD):
-            _rename(entry, previous / entry.name)
+        for name in reversed(_record_last(entry.name for entry in target.iterdir())):
+            _rename(target / name, previous / name)
 
 
 def _move_in(fresh: AnyPath, target: AnyPath) -> None:
     target.mkdir(parents=True, exist_ok=True)
-    for entry in sorted(fresh.iterdir(), key=lambda entry: entry.name == RECORD):
-        _rename(entry, target / entry.name)
+    for name in _record_last(entry.name for entry in fresh.iterdir()):
+        _rename(fresh / name, target / name)
 
 
 def _move_back(previous: AnyPath, target: AnyPath) -> None:
     """By file, as a folder may be half in each place."""
     names = [path.removeprefix(f"{previous}/") for path, _, _ in files_under(previous)]
-    for name in sorted(names, key=lambda name: name == RECORD):
+    for name in _record_last(names):
         if not (target / name).exists():
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             _rename(previous / name, target / name)
+
+
+def _record_last(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: name == RECORD)
 
 
 def _rename(source: Any, target: AnyPath) -> None:

@@ -23,7 +23,7 @@ from cofollow.spark.runtime import Runtime
 
 FIRST_ROWS = 50
 ONE_FILE_BYTES = 64 << 20  # text up to here becomes one file
-_CSV = {"header": True, "escape": '"', "multiLine": True}
+_CSV: dict[str, str | bool] = {"header": True, "escape": '"', "multiLine": True}
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def _writable_folder() -> Path | None:
     """An executor without a home uses its scratch folder. A home may be shared by other CPUs."""
     scratch = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0]
     name = f"kernels-{numba.__version__}-{binding.get_host_cpu_name()}-{_VERSION}"
-    for root in filter(None, (cache_folder(), scratch and Path(scratch))):
+    for root in [cache_folder(), Path(scratch)] if scratch else [cache_folder()]:
         with suppress(OSError):
             (root / name).mkdir(parents=True, exist_ok=True)
             if os.access(root / name, os.W_OK):

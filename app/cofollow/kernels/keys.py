@@ -47,7 +47,9 @@ def assign_codes(
 def find_sorted(keys: Array, checks: Array, wanted_keys: Array, wanted_checks: Array) -> Array:
     """Each wanted ID's index among the known, or -1. Both are sorted. No checks means all 0."""
     found = np.empty(len(wanted_keys), np.int64)
-    _find(*map(read_only, (keys, checks, wanted_keys, wanted_checks)), found)
+    _find(
+        read_only(keys), read_only(checks), read_only(wanted_keys), read_only(wanted_checks), found
+    )
     return found
 
 

@@ -17,7 +17,8 @@ def upper_tails(
     of `squares` to the sum of their squares.
     """
     expected, tails = np.empty((2, len(counts)))
-    _tails(means, squares, *(typed(one, np.int64) for one in (a, b, counts)), expected, tails)
+    a, b, counts = (typed(one, np.int64) for one in (a, b, counts))
+    _tails(means, squares, a, b, counts, expected, tails)
     return expected, tails
 
 

@@ -5,7 +5,6 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from cofollow import __version__
 from cofollow.commands import COMMANDS
 from cofollow.commands.audience import Audience
 from cofollow.errors import CofollowError
@@ -14,6 +13,7 @@ from cofollow.options.base import Options
 from cofollow.options.counting import LONGEST_LIST
 from cofollow.options.kinds import Choice, Several, Switch, Whole
 from cofollow.options.output import OutputOptions
+from cofollow.record import VERSION
 
 _SHOW = "look into a finished run, without Spark"
 COMMAND_NAMES = (*COMMANDS, "show")
@@ -99,7 +99,7 @@ def _explain_usage(arguments: list[str]) -> NoReturn:
         description="Find which accounts are followed together. Try: cofollow pairs INPUT OUTPUT",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"cofollow {__version__}")
+    parser.add_argument("--version", action="version", version=f"cofollow {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, command in COMMANDS.items():
         commands.add_parser(name, help=command.purpose)

@@ -95,7 +95,12 @@ def _submit(job: Job, submission: Submission, as_json: bool) -> str:
         options = submission.arguments(
             {"spark.app.name": f"cofollow {job.command.name}"}, write_zip(folder)
         )
-        command = [spark_home() / "bin" / "spark-submit", *options, str(bundled("main.py")), *words]
+        command = [
+            str(spark_home() / "bin" / "spark-submit"),
+            *options,
+            str(bundled("main.py")),
+            *words,
+        ]
         try:
             status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode
         except KeyboardInterrupt:

@@ -15,11 +15,12 @@ def adopt_site() -> None:
         sys.path[:0] = [str(home / "python"), *map(str, home.glob("python/lib/py4j-*.zip"))]
     script = conf_folder() / "spark-env.sh"
     if script.exists() and "SPARK_ENV_LOADED" not in os.environ:
-        words = ["bash", "-c", 'set -a; . "$0" >&2; env -0', script]
+        words = ["bash", "-c", 'set -a; . "$0" >&2; env -0', str(script)]
         output = subprocess.run(
             words, stdout=subprocess.PIPE, env={**os.environ, "SPARK_HOME": str(home)}
         ).stdout
-        os.environ.update(entry.split("=", 1) for entry in os.fsdecode(output).split("\0") if entry)
+        entries = (entry.partition("=") for entry in os.fsdecode(output).split("\0") if entry)
+        os.environ.update({name: value for name, _, value in entries})
         os.environ["SPARK_ENV_LOADED"] = "1"  # or Spark would load it again, over our choices
 
 

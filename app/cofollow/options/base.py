@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cache
 from typing import Any, Self, TypeVar, get_type_hints
 
 from cofollow.errors import CofollowError
 from cofollow.options.kinds import Kind, Location
 
 T = TypeVar("T")
+_KINDS: dict[type, dict[str, Kind]] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,19 +89,19 @@ class Options:
         return [getattr(self, name) for name in named if isinstance(getattr(self, name), str)]
 
 
-def several(value: T | Sequence[T] | None) -> tuple[T, ...]:
+def several(value: object) -> tuple[Any, ...]:
     """An option that takes one value or a list, as a tuple."""
     if value is None:
         return ()
-    is_list = isinstance(value, Sequence) and not isinstance(value, str)
-    return tuple(value) if is_list else (value,)  # type: ignore[arg-type, return-value]
+    return tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else (value,)
 
 
 def _differs(value: object, default: object) -> bool:
     return value is not None if default is None else value != default
 
 
-@cache
 def _kinds(group: Any) -> dict[str, Kind]:
-    hints = get_type_hints(group, include_extras=True)
-    return {field.name: hints[field.name].__metadata__[0] for field in fields(group)}
+    if group not in _KINDS:
+        hints = get_type_hints(group, include_extras=True)
+        _KINDS[group] = {field.name: hints[field.name].__metadata__[0] for field in fields(group)}
+    return _KINDS[group]

@@ -81,7 +81,8 @@ def _factors(columns: Array) -> Array:
     Chances change smoothly with the degree, so Gram-Schmidt on the worst-fitted column soon ends.
     """
     norms = np.linalg.norm(columns, axis=0)
-    rest, factors = columns / norms, []
+    rest = columns / norms
+    factors: list[Array] = []
     while len(factors) < _MOST_FACTORS and (errors := (rest**2).sum(axis=0)).max(initial=0) > 1e-14:
         direction = rest[:, errors.argmax()] / math.sqrt(errors.max())
         factors.append(direction @ rest)

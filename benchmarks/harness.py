@@ -1,0 +1,135 @@
+"""Run us and the rivals as whole processes, one after the other, and print their figures."""
+
+import argparse
+import json
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from checks import agree, digest
+from cofollow.launcher.java import QuickStart, find_java
+from cofollow.launcher.site import spark_home
+from cofollow.launcher.submission import read_submission
+from cofollow.report.text_table import Table
+from cofollow.units import format_size
+from process import Usage, run_measured
+
+HERE = Path(__file__).resolve().parent
+SHORT_RUN_SECONDS = 30
+LONGEST_RUN_SECONDS = 1800
+
+
+@dataclass
+class Entry:
+    name: str
+    usage: Usage
+    facts: dict[str, Any]
+    runs: int
+
+    def phase_total(self, key: str, after: str = "") -> float:
+        phases = self.facts.get("phases", [])
+        names = [phase["name"] for phase in phases]
+        return sum(phase[key] for phase in phases[names.index(after) + 1 if after else 0 :])
+
+
+class Harness:
+    def __init__(self, settings: argparse.Namespace) -> None:
+        self.settings, self.cores = settings, settings.cores
+        self.output = settings.folder / "output"
+
+    def ours(self, *words: object, cores: int = 0, checkout: Path = HERE.parent) -> Entry:
+        """`words` are the command, its input and its flags."""
+        command, source, *flags = words
+        cores = cores or self.cores
+        line = ["env", "-u", "PYTHONPATH", f"COFOLLOW_VENV={sys.prefix}", checkout / "submit.sh"]
+        line += ["--master", f"local[{cores}]", command, source, self.output, *flags]
+        name = " ".join(
+            map(str, ["cofollow" if checkout == HERE.parent else "earlier", command, *flags])
+        )
+        return self._run(name[:60], line, LONGEST_RUN_SECONDS, cores)
+
+    def ours_and_earlier(self, *words: object) -> list[Entry]:
+        """Ours runs last, so that its result is the one in the output folder."""
+        earlier = [self.ours(*words, checkout=one) for one in self.settings.earlier]
+        return [self.ours(*words), *earlier]
+
+    def rivals(
+        self, ours: Entry, task: str, source: Path, threshold: int, *names: str
+    ) -> list[Entry]:
+        """Those that compute what we did must agree with our result."""
+        expected, entries = None if task == "recommend" else digest(self.output), []
+        for name in (name for name in names if name not in self.settings.skip):
+            command = [sys.executable, HERE / "local_rivals.py", task, name, source, self.output]
+            command += [threshold, self.cores]
+            if name.startswith(("empty", "self-join", "mllib")):
+                command = self._spark_command(name, source, threshold)
+            entries.append(self._run(name, command, self.settings.patience * ours.usage.wall))
+            if expected and name != "empty":
+                self.require_agreement(entries[-1], expected)
+        return entries
+
+    def _spark_command(self, name: str, source: Path, threshold: int) -> list[Any]:
+        """Our launcher's settings. Rivals that compute in the JVM get its optimising compiler."""
+        flags = QuickStart(find_java(), may_save=False).flags()
+        settings = {"spark.pyspark.python": sys.executable}
+        if name != "empty":
+            flags = " ".join(
+                flag for flag in flags.split(" ") if "Tiered" not in flag and "Xmn" not in flag
+            )
+            settings |= {"spark.driver.memory": "5g", "spark.sql.shuffle.partitions": "8"}
+            settings["spark.shuffle.sort.bypassMergeThreshold"] = "200"
+        settings["spark.driver.defaultJavaOptions"] = flags
+        options = read_submission([("--master", f"local[{self.cores}]")]).arguments(settings)
+        script = [HERE / "spark_rivals.py", name, source, self.output, threshold]
+        return [
+            "env",
+            f"SPARK_HOME={spark_home()}",
+            spark_home() / "bin/spark-submit",
+            *options,
+            *script,
+        ]
+
+    def _run(self, name: str, command: list[Any], timeout: float, cores: int = 0) -> Entry:
+        """The median of three where a run is short."""
+        entries: list[Entry] = []
+        while len(entries) < self.settings.repeats:
+            shutil.rmtree(self.output, ignore_errors=True)
+            usage = run_measured(list(map(str, command)), timeout, cores or self.cores)
+            facts = {} if usage.stopped else json.loads((self.output / "run.json").read_text())
+            entries.append(Entry(name, usage, facts, len(entries) + 1))
+            if usage.stopped or (usage.wall > SHORT_RUN_SECONDS and len(entries) == 1):
+                break
+        median = sorted(entries, key=lambda entry: entry.usage.wall)[len(entries) // 2]
+        return Entry(name, median.usage, median.facts, len(entries))
+
+    def require_agreement(self, entry: Entry, expected: tuple[float, ...]) -> None:
+        if not entry.usage.stopped and not agree(found := digest(self.output), expected):
+            raise AssertionError(f"{entry.name} gives {found}, and we give {expected}")
+
+
+def print_entries(entries: list[Entry]) -> None:
+    rows = []
+    for entry in entries:
+        usage, facts = entry.usage, entry.facts
+        phases = {phase["name"]: phase["seconds"] for phase in facts.get("phases", ())}
+        sizes = [usage.memory, entry.phase_total("shuffle_bytes"), entry.phase_total("spill_bytes")]
+        sizes += [usage.scratch, facts.get("predicted_disk_bytes", 0)]
+        rows.append(
+            [
+                entry.name + (f" (stopped: {usage.stopped})" if usage.stopped else ""),
+                *(entry.runs, round(usage.wall, 1), f"{usage.wall / entries[0].usage.wall:.2f}"),
+                *(round(usage.cpu), facts.get("kernel_seconds", phases.get("pairs", ""))),
+                *(format_size(size) if size else "" for size in sizes),
+                *(
+                    facts.get(key, "")
+                    for key in ("qualifying_accounts", "pair_occurrences", "rows")
+                ),
+            ]
+        )
+    header = ["", "runs", "wall s", "ratio", "CPU s", "counting s", "memory", "shuffle", "spill"]
+    header += ["scratch", "predicted", "accounts", "occurrences", "rows"]
+    print(Table(header, rows, text_columns=(0,)).text(), flush=True)
+    seconds = (f"{one['name']} {one['seconds']:.1f}" for one in entries[0].facts["phases"])
+    print("Our phases:", ", ".join(seconds), flush=True)
