@@ -12,6 +12,7 @@ from cofollow.io.lookups import file_columns
 from cofollow.io.paths import data_files
 from cofollow.io.read_stats import ReadStats
 from cofollow.io.rows import RowReader
+from cofollow.io.streams import as_user_error
 from cofollow.options.reading import HistoryOptions
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -105,6 +106,6 @@ def read_alone(path, parts=1, **given):
 def lookup_rows(path, noun="name", column=None, encoding="utf-8"):
     """A file of names, or with no `noun` of IDs, as rows of text."""
     (file,) = data_files(path, path.name)
-    with path.open("rb") as raw:
+    with as_user_error(path.name, encoding), path.open("rb") as raw:
         parts = list(file_columns(file, raw, encoding, noun and (noun, column)))
     return [row for part in parts for row in zip(*(one.to_pylist() for one in part), strict=True)]

@@ -1,10 +1,18 @@
 import csv
 import gzip
+import itertools
+import shutil
+from contextlib import suppress
+from dataclasses import replace
 
+import pyarrow as pa
 import pytest
+from pyarrow.dataset import dataset
 
 from cofollow import CofollowError
-from cofollow.io import publish
+from cofollow.commands.pairs import Pairs
+from cofollow.io import publish, swapping, writer
+from cofollow.spark.runtime import Runtime
 from oracle import F_EDGES, Oracle
 from support import contents, random_edges, stored, write_edges
 
@@ -97,3 +105,81 @@ def test_a_swap_cut_short_between_its_two_renames_is_undone(tmp_path):
     (previous / "run.json").write_text("yesterday")
     publish.tidy(tmp_path / "out")
     assert contents(tmp_path) == {"out/run.json": b"yesterday"}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_a_large_result_is_several_whole_files(spark, tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(writer, "ONE_FILE_BYTES", 10)
+    batches = [pa.record_batch({"n": range(start, start + 5)}) for start in range(0, 40, 5)]
+    table = writer.ResultTable("t", batches[0].schema, spark.sparkContext.parallelize(batches, 2))
+    monkeypatch.setattr(writer.formats, "FILE_BYTES", 1)
+    for name, own in (("by tasks", table), ("by the driver", replace(table, batches=batches))):
+        assert writer.write_table(Runtime(spark), own, tmp_path / name, kind).rows == 40
+        files = sorted((tmp_path / name / "t").glob("part-*"))
+        assert len(files) == (2 if own is table else 8)
+        assert dataset(files, format=kind).to_table()["n"].to_pylist() == [*range(40)]
+
+
+@pytest.mark.parametrize("kind", ["csv", "mahout"])
+def test_sparks_own_writer_gives_the_same_text(command, tmp_path, kind):
+    odd = '" a ""b"", c"' if kind == "csv" else "é"
+    source = write_edges(tmp_path / "f.csv", [*F_EDGES, ("u1", odd)])
+    texts = []
+    for place in ("", "viewfs://remote"):
+        command("similar", source, f"{place}{tmp_path}/out", "--format", kind, "--overwrite")
+        (file,) = (tmp_path / "out" / "similar").glob("part-*")
+        rows = csv.reader(file.read_text().splitlines())
+        texts.append((file.name, sorted([cell.removesuffix(".0") for cell in row] for row in rows)))
+    assert texts[0] == texts[1]
+
+
+def test_long_ids_make_short_batches(spark, follows, worker_memory):
+    worker_memory(1 << 20)
+    loaded = follows([(user, f"{account:x>4096}") for user in range(2) for account in range(30)])
+    sizes = (
+        Pairs()
+        .run(Runtime(spark), loaded)
+        .tables[0]
+        .batches.map(lambda batch: (len(batch), batch.nbytes))
+        .collect()
+    )
+    assert sum(rows for rows, _ in sizes) == 435
+    assert max(size for _, size in sizes) <= 1 << 16
+
+
+@pytest.mark.parametrize("has_earlier", [True, False])
+def test_a_swap_file_by_file_can_be_killed_at_any_step(tmp_path, monkeypatch, has_earlier):
+    """As on an object store, where renaming a folder copies its files and then deletes them."""
+    monkeypatch.setattr(swapping, "_RENAMES_FOLDERS", ())
+    results = [
+        {"run.json": one, "t/part-0": one, f"t/part-{one.decode()}": one}
+        for one in (b"old", b"new")
+    ]
+
+    def rename(source, target):
+        files = [file for file in (source, *source.rglob("*")) if file.is_file()]
+        for file in files:
+            next(steps)
+            (target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, target / file.relative_to(source))
+        for file in files:
+            next(steps)
+            file.unlink()
+        shutil.rmtree(source, ignore_errors=True)
+
+    monkeypatch.setattr(swapping, "_rename", rename)
+    earlier, seen = results[0] if has_earlier else {}, []
+    for allowed in range(14):
+        target, staging = tmp_path / f"out{allowed}", tmp_path / f"staging{allowed}"
+        for folder, files in ((target, earlier), (staging / "fresh", results[1])):
+            for name, content in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(content)
+        steps = iter(range(allowed))
+        with suppress(StopIteration):
+            swapping.swap(staging / "fresh", target, staging)
+        assert contents(target) in (earlier, results[1]) or "run.json" not in contents(target)
+        steps = itertools.count()
+        swapping.recover(target, staging)
+        seen.append([earlier, results[1]].index(contents(target)))
+    assert (seen[0], seen[-1], seen) == (0, 1, sorted(seen))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from cofollow import CofollowError
@@ -42,3 +44,13 @@ def test_show_on_similar_and_for_a_new_user(command, tmp_path):
     assert words(show(output, [], ["7", "9"], 10))[1:] == ["1 8 0.95 7", "2 10 0.3333 9"]
     with pytest.raises(CofollowError, match="no one follows it"):
         show(output, ["007"], [], 10)
+
+
+def test_part_of_a_name_equal_names_and_control_characters(command, launch, tmp_path, capsys):
+    (tmp_path / "names.csv").write_text('id,name\na,"Pérez, Ana"\nb,Same\x1b[2J\nc,Same\x1b[2J\n')
+    source, output = write_edges(tmp_path / "f.csv", F_EDGES), tmp_path / "out"
+    command("pairs", source, output, "--names", tmp_path / "names.csv")
+    assert r"Same\x1b[2J (b) Same\x1b[2J (c) 1" in " ".join(capsys.readouterr().out.split())
+    assert "Near matches: Pérez, Ana (a)." in launch("show", output, "ana perez")[2]
+    assert "\x1b" not in show(output, ["a", "b"], [], 10)
+    assert json.loads(launch("show", output, "a", "b", "--json")[1])["rows"][0]["count"] == 3

@@ -1,6 +1,7 @@
 """Folders, globs, typed input and remote file systems."""
 
 import gzip
+import subprocess
 from decimal import Decimal
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cofollow
+from cofollow.io.paths import data_files
 from oracle import F_EDGES, F, Oracle
 from support import rows, stored, write_edges
 
@@ -93,3 +95,50 @@ def test_a_remote_output_is_replaced_whole(command, tmp_path):
 def test_an_unknown_file_system_is_one_clear_error(spark):
     with pytest.raises(cofollow.CofollowError, match='No FileSystem for scheme "nowhere"'):
         cofollow.read_follows(spark, "nowhere:///follows.csv")
+
+
+def test_a_union_keeps_the_baskets_of_two_inputs_apart(spark, tmp_path):
+    (tmp_path / "mon").write_text("tea,jam\n")
+    (tmp_path / "tue").write_text("oats,rye\n")
+    mon, tue = (
+        cofollow.read_follows(spark, tmp_path / day, layout="baskets") for day in ("mon", "tue")
+    )
+    assert [row[:2] for row in rows(cofollow.pairs(mon.union(tue)))] == [
+        ("jam", "tea"),
+        ("oats", "rye"),
+    ]
+
+
+def test_false_spelt_as_in_spark_means_no(spark, tmp_path):
+    source = write_edges(tmp_path / "f.csv", F_EDGES)
+    assert rows(cofollow.read_follows(spark, source, header="false")) == F_EDGES
+    with pytest.raises(cofollow.CofollowError, match="must be true or false"):
+        cofollow.read_follows(spark, source, header="maybe")
+
+
+def test_a_line_break_in_quotes_is_read_whole_in_a_file_that_would_be_split(
+    spark, tmp_path, worker_memory
+):
+    note = '"first\n9,9,second"'
+    (tmp_path / "f.csv").write_text(
+        "user,item,note\n" + "".join(f"{n},1,{note}\n" for n in range(200))
+    )
+    worker_memory(4_000)
+    assert rows(cofollow.read_follows(spark, tmp_path)) == [(user, 1) for user in range(200)]
+
+
+def test_padded_arrays(frame):
+    baskets = [(["tea", "jam", "oats"],), (["tea", "jam", None],), (["tea", None, None],)]
+    found = rows(cofollow.pairs(frame(baskets, "items array<string>")))
+    assert found == [("jam", "oats", 1, 2, 1), ("jam", "tea", 2, 2, 3), ("oats", "tea", 1, 1, 3)]
+
+
+def test_folders_of_any_depth(tmp_path):
+    folder = tmp_path
+    for _ in range(1100):
+        (folder := folder / "d").mkdir()
+    write_edges(folder / "f.csv", F_EDGES)
+    try:
+        assert len(data_files(tmp_path, "deep")) == 1
+    finally:  # pytest's own clean-up is recursive
+        subprocess.run(["rm", "-r", tmp_path / "d"], check=True)

@@ -2,11 +2,12 @@
 
 import json
 import os
+import pty
+import re
 import resource
 import shutil
 import signal
 import subprocess
-import sys
 import time
 import uuid
 from contextlib import suppress
@@ -15,9 +16,10 @@ import psutil
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from cofollow.bundle import LAUNCHER_PID
 
 from support import EXAMPLE, EXAMPLE_PAIRS, SUBMIT, contents, random_edges, submit, write_edges
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -115,14 +117,11 @@ def test_sigkill_at_each_phase_and_then_the_next_run_works(finished, heavy, tmp_
     )
     words = ["--conf", f"spark.local.dir={scratch}", "--driver-memory", "500m"]
     words += ["pairs", heavy, output, "--overwrite"]
-    victims = {"Reading": "launcher", "Counting followers": "JVM", "Choosing": "driver"}
-    for phase, victim in {**victims, "Counting pairs": "all"}.items():
+    victims = {"Reading": "driver", "Counting followers": "JVM", "Counting pairs": "all"}
+    for phase, victim in victims.items():
         run = Running(*words).until(phase)
         (jvm,) = psutil.Process(run.process.pid).children()
-        pythons = [child for child in jvm.children() if child.name().startswith("python")]
-        driver = min(pythons, key=lambda child: child.create_time())
-        group = -run.process.pid
-        os.kill({"launcher": -group, "JVM": jvm.pid, "driver": driver.pid, "all": group}[victim], 9)
+        os.kill({"driver": run.process.pid, "JVM": jvm.pid, "all": -run.process.pid}[victim], 9)
         run.end()
         assert run.process.returncode != 0
         assert contents(output) == contents(finished[0])
@@ -132,23 +131,35 @@ def test_sigkill_at_each_phase_and_then_the_next_run_works(finished, heavy, tmp_
     assert (list(output.parent.iterdir()), list(scratch.iterdir())) == ([output], [])
 
 
-def test_an_orphaned_driver_spares_the_process_that_adopted_it():
-    with subprocess.Popen(["true"]) as dead_launcher:
-        pass
-    watch = "from cofollow.cli.driver import _die_with_launcher; _die_with_launcher()"
-    script = f'{LAUNCHER_PID}={dead_launcher.pid} "$0" -c "$1"; echo "driver ended with $?"'
-    adopter = subprocess.run(["sh", "-c", script, sys.executable, watch], capture_output=True)
-    assert (adopter.stdout, adopter.stderr) == (b"driver ended with 1\n", b"")
+def test_a_sites_own_settings_and_java_flags_fail_nothing(tmp_path):
+    (tmp_path / "spark-env.sh").write_text("SPARK_DRIVER_MEMORY=900m\n")
+    site = {"SPARK_CONF_DIR": str(tmp_path), "JAVA_TOOL_OPTIONS": "-XX:+UseG1GC"}
+    result = submit("pairs", EXAMPLE, tmp_path / "out", "--json", env={**os.environ, **site})
+    assert result.returncode == 0, result.stderr
+    record = json.loads(result.stdout)
+    assert (record["rows"], record["settings"]["spark.driver.memory"]) == (EXAMPLE_PAIRS, "900m")
 
 
-def test_a_full_disk_names_the_setting(earlier, heavy):
+def test_a_terminal_gets_a_progress_bar(heavy, tmp_path):
+    ours, theirs = pty.openpty()
+    words = [SUBMIT, "pairs", heavy, tmp_path / "out", "--plan", "classic"]
+    with subprocess.Popen(words, stderr=theirs) as run:
+        os.close(theirs)
+        shown = b""
+        while not re.search(rb"\[[# ]+\] \d+ of \d+ tasks", shown):
+            shown += os.read(ours, 1000)
+        run.terminate()
+    assert run.returncode == 130
+
+
+def test_a_full_disk_is_named(earlier, heavy):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
 
     words = ["pairs", heavy, earlier, "--overwrite", "--format", "csv"]
     result = submit(*words, preexec_fn=small_disk)
     assert result.returncode == 1
-    assert "A disk is full" in result.stderr.splitlines()[-1]
+    assert "The disk of OUTPUT is full" in result.stderr.splitlines()[-1]
 
 
 def test_running_out_of_memory_names_the_setting(earlier):
@@ -163,10 +174,11 @@ def test_running_out_of_memory_names_the_setting(earlier):
     assert "Raise --driver-memory" in result.stderr.splitlines()[-1]
 
 
-def test_max_disk_holds_as_seen_from_outside(tmp_path):
+@pytest.mark.parametrize(("name", "budget"), [("similar", 400_000), ("recommend", 9_000_000)])
+def test_max_disk_holds_as_seen_from_outside(tmp_path, name, budget):
     source = write_edges(tmp_path / "f.csv", sorted(random_edges(1, 2000, 40_000, 300_000)))
     scratch, sizes = tmp_path / "scratch", {}
-    words = ["similar", source, tmp_path / "out", "--max-disk", "400kB"]
+    words = [name, source, tmp_path / "out", "--max-disk", budget]
     run = Running("--conf", f"spark.local.dir={scratch}", *words)
     while run.process.poll() is None:
         with suppress(OSError):
@@ -175,4 +187,4 @@ def test_max_disk_holds_as_seen_from_outside(tmp_path):
         time.sleep(0.05)
     facts = json.loads((tmp_path / "out" / "run.json").read_text())
     assert facts["min_followers"] > 1
-    assert 100_000 < sum(sizes.values()) <= facts["predicted_disk_bytes"] <= 400_000
+    assert 100_000 < sum(sizes.values()) <= facts["predicted_disk_bytes"] <= budget

@@ -6,7 +6,7 @@ import pytest
 import cofollow
 from cofollow.spark.runtime import Runtime
 from oracle import Oracle
-from support import random_edges
+from support import random_edges, rows
 
 EDGES = random_edges(1, users=300, accounts=400, follows=6000)
 FOLLOWERS = sorted(len(users) for users in Oracle(EDGES).followers.values())
@@ -67,3 +67,26 @@ def test_a_budget_that_the_follower_count_would_break_is_refused_first(spark, fo
     with cofollow.measure(spark) as run, pytest.raises(cofollow.CofollowError, match="Raise it"):
         cofollow.pairs(loaded, max_disk="1kB")
     assert run.shuffle_bytes == 0
+
+
+def test_only_the_wanted_rows_count_against_the_budget(follows):
+    rare = max(account for _, account in EDGES)
+    found = cofollow.pairs(
+        follows(EDGES), only_accounts=[rare], max_occurrences=occurrences(1) // 10
+    )
+    assert rows(found) == [pair for pair in Oracle(EDGES).pairs() if rare in pair[:2]] != []
+
+
+def test_accounts_too_many_to_broadcast_are_no_obstacle_where_the_budget_drops_them(
+    follows, worker_memory
+):
+    """One heavy user, whom the histogram cannot see."""
+    edges = [("bot", account) for account in range(300)] + [(user, user % 3) for user in range(900)]
+    loaded = follows(edges)
+    worker_memory(4_000)
+    assert len(rows(cofollow.pairs(loaded, max_occurrences=1000))) == 3
+
+
+def test_each_model_of_an_evaluation_has_the_whole_disk_budget(follows):
+    found = rows(cofollow.evaluate(follows(EDGES), score="cosine,jaccard,lift", max_disk="400kB"))
+    assert len({row[1] for row in found if row[0] != "most followed"}) == 1

@@ -1,10 +1,12 @@
 """Read a DataFrame: the caller's own, a catalog's table, or files that Spark decodes."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 import pyarrow as pa
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -67,6 +69,18 @@ def checking_condition(name: str) -> Iterator[None]:
     except AnalysisException as error:
         cause = str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
         raise CofollowError(f"{name}: --where cannot be applied: {cause}", "usage") from None
+
+
+@contextmanager
+def evaluating_condition(name: str, condition: str | None) -> Iterator[None]:
+    """A value can fail where its column passed, as when text is compared with a number."""
+    try:
+        yield
+    except Py4JJavaError as error:
+        cause = re.search(r"\[(CAST_INVALID_INPUT|DIVIDE_BY_ZERO)\] (.*?\.)\s", str(error))
+        if not (condition and cause):
+            raise
+        raise CofollowError(f"{name}: --where cannot be applied: {cause[2]}") from None
 
 
 def _arrow_schema(frame: DataFrame) -> pa.Schema:

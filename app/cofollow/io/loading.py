@@ -14,6 +14,7 @@ from cofollow.data.building import FollowBatch, build_shards
 from cofollow.data.interactions import IdType, Interactions
 from cofollow.data.shard import FOLLOWS, Shard
 from cofollow.errors import INPUT_CHANGED, CofollowError
+from cofollow.io.frame_source import evaluating_condition
 from cofollow.io.read_stats import ReadStats
 from cofollow.io.regrouping import ShardSummary, regroup, sample_size, summarize
 from cofollow.io.rows import RowReader
@@ -34,7 +35,8 @@ class _Read(NamedTuple):
 def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool) -> Interactions:
     """Without `spell_users`, only the keys of text users are kept."""
     options, multiline = reader.options, set[str]()
-    read = _read(runtime, source, reader, spell_users, multiline)
+    with evaluating_condition(source.name, options.where):
+        read = _read(runtime, source, reader, spell_users, multiline)
     if read.stats.multiline_files:  # such files cannot be split
         read.records.unpersist()
         multiline = read.stats.multiline_files

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -77,9 +76,7 @@ def _columns(
     for file in files:
         path = resolve(spark.sparkContext, file.path if ":/" in file.path else f"file:{file.path}")
         with streams.as_user_error(file.name, encoding):
-            raw = path.open("rb") if isinstance(path, Path) else io.BytesIO(path.read_bytes())
-            with raw:
-                parts += file_columns(file, raw, encoding, label)
+            parts += file_columns(file, io.BytesIO(path.read_bytes()), encoding, label)
     if not any(len(part[0]) for part in parts):
         raise CofollowError(f"{name} is empty.", "missing_input")
     return [pa.concat_arrays(column) for column in zip(*parts, strict=True)]

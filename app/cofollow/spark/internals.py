@@ -90,8 +90,9 @@ def conjuncts(spark: SparkSession, condition: str) -> list[tuple[str, set[str]]]
         if part.getClass().getSimpleName() == "And":
             pending += [part.left(), part.right()]
         else:
-            columns = part.references().toSeq()
-            names = {columns.apply(at).nameParts().head().lower() for at in range(columns.size())}
+            columns, names = part.references().iterator(), set()
+            while columns.hasNext():
+                names.add(columns.next().nameParts().head().lower())
             parts.append((part.sql(), names))
     return parts
 

@@ -1,0 +1,136 @@
+"""From HDFS to HDFS on YARN, with a packed environment."""
+
+import json
+import os
+import subprocess
+from contextlib import suppress
+from types import SimpleNamespace
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+from services import (
+    EDGES,
+    PARTS,
+    QUICK_JVM,
+    WHOLE_LISTS,
+    assert_equals_oracle,
+    confs,
+    jars,
+    running,
+)
+
+from cofollow.launcher.site import spark_home
+from support import ROOT, SUBMIT, write_edges
+
+pytestmark = pytest.mark.lakehouse
+TWO_EXECUTORS = {"executor.instances": 2}
+GROWING_TO_TWO = {
+    "dynamicAllocation.enabled": "true",
+    "dynamicAllocation.shuffleTracking.enabled": "true",
+    "dynamicAllocation.maxExecutors": 2,
+}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hadoop")
+    (folder / "conf").mkdir()
+    java = ["java", *QUICK_JVM.split(), "--add-opens=java.base/java.lang=ALL-UNNAMED", "-cp"]
+    java.append(":".join([str(folder / "conf"), f"{spark_home()}/jars/*", *jars("hadoop")]))
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("PY")}
+
+    def hdfs(*words):
+        shell = [*java, "org.apache.hadoop.fs.FsShell", *map(str, words)]
+        subprocess.run(shell, check=True, capture_output=True)
+
+    words = [*java, ROOT / "tests/lakehouse/MiniCluster.java", folder]
+    ready = (folder / "conf" / "core-site.xml").exists
+    with running(
+        words, folder / "log", ready, cwd=folder, stdin=subprocess.PIPE, env=environment
+    ) as server:
+        (folder / "data" / "follows").mkdir(parents=True)
+        for part in range(3):
+            write_edges(folder / "data" / "follows" / f"{part}.csv", EDGES[part::3])
+        write_edges(folder / "data" / "bad.csv", [*EDGES, (7, "")])
+        hdfs("-put", folder / "data", PARTS / "executors.tar", "/")
+        environment["HADOOP_CONF_DIR"] = str(folder / "conf")
+        yield SimpleNamespace(hdfs=hdfs, environment=environment, server=server)
+
+
+def start(cluster, mode, settings, *words):
+    """The first line is docs/clusters.md's. The rest makes a small machine do."""
+    options = ["--master", "yarn", "--deploy-mode", mode, "--archives", "hdfs:///executors.tar#env"]
+    small = {"executor.memory": "600m", "driver.memory": "600m", "python.worker.memory": "1m"}
+    small |= {"yarn.jars": f"local:{spark_home()}/jars/*", "yarn.maxAppAttempts": 1}
+    small |= {"ui.enabled": "false", "driver.host": "127.0.0.1", "driver.memoryOverhead": "1g"}
+    for process in ("executor", "driver", "yarn.am"):
+        small[f"{process}.extraJavaOptions"] = QUICK_JVM
+    for process in ("executorEnv", "yarn.appMasterEnv"):
+        small[f"{process}.SPARK_LOCAL_IP"] = "127.0.0.1"
+        small[f"{process}.XDG_CACHE_HOME"] = os.environ.get(
+            "XDG_CACHE_HOME", os.path.expanduser("~/.cache")
+        )
+    options += confs({"pyspark.python": "./env/bin/python"} | small | settings)
+    line = [SUBMIT, *options, *words]
+    return subprocess.Popen(
+        line, env=cluster.environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
+
+
+def fetch(cluster, run, output, folder):
+    log = run.communicate(timeout=400)[1]
+    assert run.returncode == 0, log[-4000:]
+    cluster.hdfs("-get", output, folder / "out")
+    record = json.loads((folder / "out" / "run.json").read_text())
+    assert_equals_oracle(record["command"], pq.read_table(folder / "out" / record["tables"][0]))
+    return record
+
+
+def test_client_mode_with_a_container_killed(cluster, tmp_path):
+    run = start(
+        cluster, "client", TWO_EXECUTORS, "recommend", "/data/follows", "/one", *WHOLE_LISTS
+    )
+    assert any(line.startswith("Counting pairs") for line in run.stderr)
+    executors = []
+    for process in cluster.server.children(recursive=True):
+        with suppress(psutil.Error):
+            if process.name() == "java" and "ExecutorBackend" in " ".join(process.cmdline()):
+                executors.append(process)
+    executors[0].kill()
+    fetch(cluster, run, "/one", tmp_path)
+
+
+def test_dynamic_allocation_plans_as_fixed_executors_do(cluster, tmp_path_factory):
+    """Also `similar` in both deploy modes, and a result that replaces another."""
+    plans = []
+    for mode, settings in (("client", GROWING_TO_TWO), ("cluster", TWO_EXECUTORS)):
+        words = ["similar", "hdfs:///data/follows", "hdfs:///two", *WHOLE_LISTS, "--overwrite"]
+        run = start(cluster, mode, settings, *words, "--plan", "blocks")
+        record = fetch(cluster, run, "/two", tmp_path_factory.mktemp(mode))
+        plans.append(
+            [record[key] for key in ("plan_groups", "plan_tasks", "predicted_fetch_bytes")]
+        )
+    assert plans[0] == plans[1]
+    assert plans[0][1] == 2
+
+
+def test_recommend_in_cluster_mode(cluster, tmp_path):
+    run = start(
+        cluster,
+        "cluster",
+        {"executor.instances": 1},
+        "recommend",
+        "/data/follows",
+        "/three",
+        *WHOLE_LISTS,
+    )
+    fetch(cluster, run, "/three", tmp_path)
+
+
+def test_bad_input_fails_in_cluster_mode(cluster):
+    run = start(cluster, "cluster", {"executor.instances": 1}, "similar", "/data/bad.csv", "/four")
+    assert "exited with status 2" in run.communicate(timeout=400)[1]
+    assert run.returncode == 1
+    with pytest.raises(subprocess.CalledProcessError):
+        cluster.hdfs("-test", "-e", "/four")
