@@ -37,6 +37,8 @@ install() {
   "$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv/bin/python" -r "$lock" >&2 ||
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$lock" >&2 ||
     fail "The packages could not be installed; the message is above."
+  # Where Python may not cache bytecode by itself, every worker would compile the package.
+  "$venv/bin/python" -m compileall -q "$root/app" >&2 || true
   cp "$lock" "$installed"
 }
 

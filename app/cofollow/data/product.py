@@ -148,6 +148,11 @@ class Product:
         exponent = query.alpha if query.user_exponent is None else query.user_exponent
         if not query.is_symmetric:
             exponent /= 2
+        highest = int(degrees.max(initial=0))
+        if highest < len(degrees):  # many users share few degrees
+            return self.scorer.user_weights(np.maximum(np.arange(highest + 1), 1), exponent)[
+                degrees
+            ]
         return self.scorer.user_weights(np.maximum(degrees, 1), exponent)
 
     def by_id_index(self, cells: Cells) -> Cells:

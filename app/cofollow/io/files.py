@@ -73,7 +73,7 @@ class InputFile:
         import pyarrow.parquet as pq
 
         assert isinstance(self.form, TableColumns)
-        file = pq.ParquetFile(raw)
+        file = pq.ParquetFile(raw, buffer_size=1 << 20, pre_buffer=False)
         count, own = file.num_row_groups, file.schema_arrow.names
         groups = [one for one in range(count) if start <= one * self.file.size // count < stop]
         named = {role: name for role, name in self.form.selection.named().items() if name in own}

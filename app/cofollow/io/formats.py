@@ -36,8 +36,8 @@ def write_file(
     if kind == "parquet":
         import pyarrow.parquet as pq
 
-        # Scores hardly repeat, so trying a dictionary for them only costs time.
-        coded = [one.name for one in schema if not pa.types.is_floating(one.type)]
+        # Scores and users hardly repeat, so trying a dictionary for them only costs time.
+        coded = [one.name for one in schema if one.type != pa.float64() and one.name != "user"]
         with pq.ParquetWriter(sink, schema, store_schema=False, use_dictionary=coded) as writer:
             for batch in until_full():
                 writer.write_batch(batch)

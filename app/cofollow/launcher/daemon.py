@@ -24,8 +24,10 @@ def start_numba() -> None:
 if __name__ == "__main__":
     prefer_installed_pyspark()
     gc.disable()
-    # Once for all workers. Arrow starts threads, so it must wait until after the fork.
+    # Once for all workers, which share these pages after the fork.
     start_numba()
+    import_module("cofollow.commands")
+    import_module("pyarrow.parquet")
     import_module("pyspark.worker")
     gc.freeze()  # PySpark collects garbage after every task
     gc.enable()

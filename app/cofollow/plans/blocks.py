@@ -58,7 +58,7 @@ class Blocks(Plan):
 
         list_bytes = size.rows * min(query.top or 0, size.columns) * ENTRY_BYTES
         # Each task fetches every group, so their number follows the cores and not the work.
-        needed = list_bytes / (size.memory / 4)
+        needed = list_bytes / (size.memory / 2)
         tasks = size.whole_rounds(max(needed, min(size.steps / _STEPS_FOR_A_TASK, size.cores)))
         slices = math.ceil(tasks / groups)
         if 1 < groups < 4 * size.cores and groups * slices % size.cores:
