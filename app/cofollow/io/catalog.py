@@ -20,6 +20,8 @@ def check_table(spark: SparkSession, options: OutputOptions, inputs: list[str]) 
     try:
         exists = spark.catalog.tableExists(name)
     except PySparkException as error:
+        if "DELTA_MISSING_DELTA_TABLE" in str(error):  # how Delta says no of a path
+            return
         raise CofollowError(f"--save-table {name}: {spark_cause(error)}", "usage") from None
     if exists and not options.overwrite:
         message = f"The table {name} exists. Pass --overwrite to replace it."
