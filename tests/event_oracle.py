@@ -87,7 +87,7 @@ class EventOracle:
                 continue
             if has or others or y in sums:
                 reason = "again" if has else "seen" if others else "related"
-                found[y] = sums[y] * (1 + 10 * others), reason
+                found[y] = sums[y] * (1 + 30 * others), reason
             else:
                 popular.append(y)
         if self.option["repeats"] and found:

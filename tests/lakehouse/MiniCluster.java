@@ -1,5 +1,6 @@
 import java.io.File;
 import java.io.FileOutputStream;
+import java.nio.file.Files;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.MiniYARNCluster;
@@ -7,6 +8,10 @@ import org.apache.hadoop.yarn.server.MiniYARNCluster;
 /** HDFS and YARN on loopback. Writes the clients' settings to FOLDER/conf, and ends with its input. */
 public class MiniCluster {
   public static void main(String[] arguments) throws Exception {
+    Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
+      error.printStackTrace();
+      Runtime.getRuntime().halt(1);
+    });
     File folder = new File(arguments[0]);
     YarnConfiguration conf = new YarnConfiguration();
     conf.set("yarn.nodemanager.disk-health-checker.enable", "false");
@@ -29,6 +34,7 @@ public class MiniCluster {
     try (FileOutputStream out = new FileOutputStream(written)) {
       yarn.getConfig().writeXml(out);
     }
+    Files.copy(written.toPath(), new File(folder, "conf/yarn-site.xml").toPath());
     written.renameTo(new File(folder, "conf/core-site.xml"));
     System.in.read();
     Runtime.getRuntime().halt(0);

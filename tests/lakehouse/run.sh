@@ -26,7 +26,7 @@ environment() {
 if ! cmp -s "$0" "$parts/fetched"; then
   jars hadoop org.apache.hadoop:hadoop-client-minicluster:3.5.0 \
     org.junit.jupiter:junit-jupiter-api:5.13.3 org.opentest4j:opentest4j:1.3.0 \
-    org.mockito:mockito-core:4.11.0
+    org.mockito:mockito-core:4.11.0 org.bouncycastle:bc{prov,pkix,util}-jdk18on:1.82
   jars s3 org.apache.hadoop:hadoop-aws:3.5.0 software.amazon.awssdk:bundle:2.35.4 \
     software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1
   jars tables io.delta:delta-spark_4.1_2.13:4.1.0 io.delta:delta-storage:4.1.0 \

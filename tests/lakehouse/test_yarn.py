@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from contextlib import suppress
+from itertools import takewhile
 from types import SimpleNamespace
 
 import psutil
@@ -91,7 +92,8 @@ def test_client_mode_with_a_container_killed(cluster, tmp_path):
     run = start(
         cluster, "client", TWO_EXECUTORS, "recommend", "/data/follows", "/one", *WHOLE_LISTS
     )
-    assert any(line.startswith("Counting pairs") for line in run.stderr)
+    log = list(takewhile(lambda line: not line.startswith("Counting pairs"), run.stderr))
+    assert "Choosing the threshold...\n" in log, log
     executors = []
     for process in cluster.server.children(recursive=True):
         with suppress(psutil.Error):

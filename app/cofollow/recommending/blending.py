@@ -13,7 +13,7 @@ from cofollow.kernels.heaps import LAST_INDEX, Heaps, offer_all
 # A suggestion's cause is the list that added most, or one of these.
 AGAIN, SEEN, POPULAR = LAST_INDEX - 2, LAST_INDEX - 1, LAST_INDEX
 REASONS = ("related", "again", "seen", "popular")
-SEEN_BOOST = 10.0  # for each other action that the user took on the account
+SEEN_BOOST = 30.0  # for each other action that the user took on the account
 RELATED_SHARE = 0.5  # with repeats: the best related account against the user's own favourite
 
 
