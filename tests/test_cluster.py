@@ -1,5 +1,6 @@
 """A real standalone cluster on loopback, from PySpark's own jars."""
 
+import json
 import os
 import socket
 import subprocess
@@ -51,7 +52,7 @@ def executors_of(worker):
     return [child for child in worker.children() if child.name() == "java"]
 
 
-def test_two_executors_give_the_local_result_though_one_is_killed(cluster, command, tmp_path):
+def test_two_executors_survive_a_kill_and_fetch_what_was_predicted(cluster, command, tmp_path):
     address, worker = cluster
     source = write_edges(tmp_path / "f.csv", random_edges(1, 3000, 4000, 70_000))
     settings = {"executor.cores": 1, "executor.memory": "600m", "executor.extraJavaOptions": _QUICK}
@@ -73,3 +74,13 @@ def test_two_executors_give_the_local_result_though_one_is_killed(cluster, comma
     assert len(list((tmp_path / "work").glob("app-*/*"))) == 3  # a third replaced it
     command("similar", source, tmp_path / "local")
     assert stored(tmp_path / "cluster" / "similar") == stored(tmp_path / "local" / "similar") != []
+
+    undisturbed = subprocess.run(
+        [SUBMIT, *words, "--overwrite", "--json"], capture_output=True, env=environment
+    )
+    record = json.loads(undisturbed.stdout)
+    print(record["plan_groups"], record["predicted_fetch_bytes"], record["phases"][-1])
+    assert record["plan_groups"] > 1
+    assert record["phases"][-1]["fetch_bytes"] == pytest.approx(
+        record["predicted_fetch_bytes"], rel=0.25
+    )

@@ -181,3 +181,13 @@ def test_stored_lists_serve_what_recommend_gives(command, tmp_path):
     assert run.neighbors(first[0])[0] == first[2:]
     assert (run.pair(first[0], first[2])["count"], run.pair("n0", "nobody")) == (first[4], None)
     assert (run.neighbors("nobody"), run.table().num_rows) == ([], run.record["rows"])
+
+
+def test_day_numbers_and_one_action_in_two_spellings_are_refused(command, tmp_path):
+    (tmp_path / "log.csv").write_text("user,item,at,did\n1,a,40575.375,buy\n1,b,40576,Buy\n")
+    words = ["stats", tmp_path / "log.csv", "--time-column", "at"]
+    with pytest.raises(CofollowError, match="day number.*--time-format '%s'"):
+        command(*words)
+    assert command(*words, "--time-format", "%s")["now"].startswith("1970-01-01T11:16:16")
+    with pytest.raises(CofollowError, match='"buy", "Buy" look like one'):
+        command(*words[:2], "--action-column", "did", "--target-action", "buy")

@@ -1,12 +1,16 @@
 """Every plan, and both forms of blocks, against brute force."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 import cofollow
 from cofollow import pipeline
+from cofollow.data.product import Query
 from cofollow.io import regrouping
+from cofollow.plans.blocks import Blocks
+from cofollow.plans.plan import ProblemSize
 from oracle import Oracle
 from support import close_to, random_edges, rows, write_edges
 
@@ -98,3 +102,13 @@ def test_too_many_accounts_to_broadcast_are_refused_with_the_way_out(follows, wo
         cofollow.CofollowError, match="min_followers=2, or the Spark setting spark.python"
     ):
         cofollow.similar(loaded)
+
+
+def test_on_paper_fetching_grows_with_the_cores_and_not_with_the_work():
+    """The last row of the table in docs/scale.md."""
+    accounts, follows = 40_000_000, 1_500_000_000
+    sizes = (accounts, accounts, accounts, accounts, follows, follows, follows)
+    size = ProblemSize(Query(top=10), *sizes, 10**13, None, shards=64, memory=4 << 30, cores=64)
+    estimate = Blocks.estimate(size)
+    assert estimate.reread_bytes < 1e12
+    assert Blocks.estimate(replace(size, steps=10**15)) == estimate

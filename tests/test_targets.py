@@ -74,7 +74,9 @@ def test_olympic_accounts_group_by_sport(command, tmp_path):
 
 
 def test_politicians_group_by_party(command, tmp_path):
-    both = groups_beside(command, tmp_path / "out", "twitter-us-politicians", "follows.csv.gz", "accounts.csv")
+    both = groups_beside(
+        command, tmp_path / "out", "twitter-us-politicians", "follows.csv.gz", "accounts.csv"
+    )
     parties = pd.crosstab(both.found, both.party)
     large = parties[parties.sum(axis=1) >= 10]
     assert (large[["D", "R"]].min(axis=1) / large.sum(axis=1)).max() <= 0.1

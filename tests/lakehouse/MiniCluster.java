@@ -30,6 +30,8 @@ public class MiniCluster {
     yarn.init(conf);
     yarn.start();
     yarn.waitForNodeManagersToConnect(60_000);
+    // Clients lack the class that the mini cluster puts here.
+    yarn.getConfig().unset("net.topology.node.switch.mapping.impl");
     File written = new File(folder, "site.xml");
     try (FileOutputStream out = new FileOutputStream(written)) {
       yarn.getConfig().writeXml(out);

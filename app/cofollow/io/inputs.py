@@ -146,6 +146,13 @@ def _actions(follows: Interactions, options: HistoryOptions) -> tuple[str, ...]:
     found = list(follows.record["actions"])
     if options.target_action is None:
         return ()
+    spellings = {name.casefold().strip(" ."): name for name in found}
+    twins = [name for name in found if name not in spellings.values()]
+    if twins:
+        other = spellings[twins[0].casefold().strip(" .")]
+        raise CofollowError(
+            f"The actions {listed([twins[0], other])} look like one. Spell it one way."
+        )
     check_action(options.target_action, "--target-action", follows)
     return options.target_action, *sorted(set(found) - {options.target_action})
 

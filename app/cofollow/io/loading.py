@@ -46,6 +46,8 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         read = _read(runtime, source, replace(reader, month_first=True), spell_users, multiline)
     stats = read.stats
     stats.check(source.name, options.skip_bad_rows)
+    if not options.time_format:
+        stats.refuse_day_numbers(source.name)
     shards, count = regroup(runtime, _verified(read, source.name), read.summaries, source.baskets)
     if shards.is_cached:
         read.records.unpersist()

@@ -104,6 +104,14 @@ class ReadStats:
         if not self.follows:
             raise self._empty(source)
 
+    def refuse_day_numbers(self, source: str) -> None:
+        if self.newest is not None and 20_000e6 < self.newest < 80_000e6:
+            raise CofollowError(
+                f"{source}: the latest time is {self.newest / 1e6:.0f}, which looks like a "
+                "spreadsheet's day number. Save the column as dates, or pass --time-format '%s' "
+                "if it is seconds."
+            )
+
     def _empty(self, source: str) -> CofollowError:
         message = f"{source}: the input is empty: it holds no follows"
         if self.bad:

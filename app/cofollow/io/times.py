@@ -23,7 +23,8 @@ def read_times(
     kind = column.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return _microseconds(column.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False))
-    if not spelling and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+    if spelling == "%s" or (is_number and not spelling):
         return _from_epoch(read_numbers(column))
     encoded = pc.utf8_trim_whitespace(column.cast(pa.large_string())).fill_null("")
     encoded = encoded.dictionary_encode()

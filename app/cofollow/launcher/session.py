@@ -53,7 +53,7 @@ def own_session(submission: Submission, name: str, is_typical: bool) -> Iterator
             if not any(key in submission.settings for key in _JAVA_OPTIONS):
                 quick = QuickStart(java, is_typical)
                 cleanup.callback(quick.discard)
-        cleanup.callback(_kill_children)
+        cleanup.callback(_kill_new_children, psutil.Process().children())
         try:
             threading.Thread(target=start_numba, daemon=True).start()  # while the JVM starts
             jvm = _start_jvm(
@@ -97,12 +97,14 @@ def _stop(spark: SparkSession) -> None:
         spark.stop()
 
 
-def _kill_children() -> None:
-    """A local JVM has nothing left to do that is worth the wait."""
+def _kill_new_children(earlier: list[psutil.Process]) -> None:
+    """The JVM has nothing left to do that is worth the wait. An earlier child is the shell's."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    children = psutil.Process().children(recursive=True)
-    for child in children:
+    ours = [child for child in psutil.Process().children() if child not in earlier]
+    for child in ours:
         with suppress(psutil.Error):
-            child.kill()
-    psutil.wait_procs(psutil.Process().children(), timeout=5)
+            for process in [child, *child.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    process.kill()
+    psutil.wait_procs(ours, timeout=5)
