@@ -17,7 +17,9 @@ _PROBE = "import importlib.util as u; print(*filter(u.find_spec, ['cofollow', 'n
 
 def ship_package(context: SparkContext, is_local: bool) -> int:
     """Send the package unless the workers have it. Returns a bound on the scratch bytes."""
-    if not is_zipped() and ZIP_NAME not in internals.shipped_files(context):
+    submitted = context.getConf().get("spark.submit.pyFiles", "")
+    is_sent = is_zipped() or ZIP_NAME in submitted or ZIP_NAME in internals.shipped_files(context)
+    if not is_sent:
         if is_local and _importable(internals.worker_python(context)):
             return 0
         context.addPyFile(_zip_file()[1])
