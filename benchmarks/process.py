@@ -32,7 +32,7 @@ def run_measured(command: list[str], timeout: float, cores: int) -> Usage:
         started = time.perf_counter()
         process = psutil.Popen(
             command,
-            env={**os.environ, "SPARK_LOCAL_DIRS": scratch},
+            env={**os.environ, "SPARK_LOCAL_DIRS": scratch, "SPARK_LOCAL_IP": "127.0.0.1"},
             stdout=log,
             stderr=subprocess.STDOUT,
             preexec_fn=lambda: os.sched_setaffinity(0, allowed),

@@ -142,6 +142,7 @@ def main() -> None:
         read(folder / f"{n}.txt.gz") for n in ("train", "validation", "test")
     )
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the JVM, whose tasks fill the cores already
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     spark = (
         SparkSession.builder.master("local[2]").config(map=cofollow.spark_defaults()).getOrCreate()
     )

@@ -79,6 +79,7 @@ def test_livejournal_people_you_may_know(spark):
     assert {user: [row[2] for row in found if row[0] == user] for user in published} == published
 
 
+@pytest.mark.slow
 def test_gowalla_recommendations_reach_their_target(spark):
     reading = {"layout": "lists", "separate_ids": True}
     train, test = (

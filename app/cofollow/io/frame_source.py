@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -76,7 +76,7 @@ def evaluating_condition(name: str, condition: str | None) -> Iterator[None]:
     """A value can fail where its column passed, as when text is compared with a number."""
     try:
         yield
-    except Py4JJavaError as error:
+    except (Py4JJavaError, PySparkException) as error:
         cause = re.search(r"\[(CAST_INVALID_INPUT|DIVIDE_BY_ZERO)\] (.*?\.)\s", str(error))
         if not (condition and cause):
             raise

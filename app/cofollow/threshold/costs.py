@@ -1,5 +1,6 @@
 """What a run would cost at each threshold."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -68,14 +69,13 @@ class CostModel:
         return threshold
 
     def at_least(self, threshold: int) -> Cost:
-        """From the histograms alone. The work is least when all users follow equally many."""
+        """From the follower count alone."""
         work = []
         for query in self.workload.queries:
-            follows = self.followers.histograms[query.right].follows_from(threshold)
-            least = follows * (follows / self.followers.users - 1) / 2 * (1 - 1e-9)
-            if not query.is_symmetric or query.wanted_rows is not None:
-                least = 0
-            least_work = np.array([max(0, int(least))])
+            least = 0
+            if query.is_symmetric and query.wanted_rows is None:
+                least = self._fewest_occurrences(query.right, threshold)
+            least_work = np.array([least])
             work.append(Work(least_work, 2 * least_work, least_work, least_work, np.zeros(0)))
         return self.at(threshold, Survey([threshold], work, np.zeros(0)), threshold)
 
@@ -119,6 +119,14 @@ class CostModel:
         return Cost(
             threshold, plans, reasons[0], sum(wanted.values()), summed, shuffled + later, row
         )
+
+    def _fewest_occurrences(self, part: str, threshold: int) -> int:
+        """If all users followed equally many, or if the heaviest lost every dropped follow."""
+        followers = self.followers
+        kept = followers.histograms[part].follows_from(threshold)
+        if_even = kept * (kept - followers.users) // (2 * followers.users)
+        dropped = sum(one.follows_from(1) for one in followers.histograms.values()) - kept
+        return max(if_even, math.comb(max(followers.most_follows - dropped, 0), 2))
 
     def _size(self, query: Query, threshold: int, work: Work, step: int) -> ProblemSize:
         left, right = (self.followers.histograms[part] for part in (query.left, query.right))
