@@ -67,6 +67,33 @@ def test_a_bad_time_or_weight_is_a_bad_row_with_its_example(tmp_path, row, cause
         read_alone(tmp_path / "log.csv", time_column="at", weight_column="n")
 
 
+@pytest.mark.parametrize(
+    "time",
+    [
+        "timestamp'2020-01-0{} 09:00:00+09:00'",
+        "timestamp_ntz'2020-01-0{} 00:00'",
+        "date'2020-01-0{}'",
+    ],
+)
+def test_a_dataframes_times_are_read_in_utc_whatever_the_sessions_zone(spark, tmp_path, time):
+    first, second = time.format(1), time.format(2)
+    log = spark.sql(
+        "select *, array(at) as visits, interval 1 year as age, parse_json('1') as x from values "
+        f"(1, 'a', {first}), (1, 'b', {second}), (1, 'c', {second}) as log(user, item, at)"
+    )
+    spark.conf.set("spark.sql.session.timeZone", "America/Chicago")
+    try:
+        record = cofollow.run(
+            spark, "pairs", log, tmp_path / "out", time_column="at", since="2020-01-02"
+        )
+    finally:
+        spark.conf.unset("spark.sql.session.timeZone")
+    assert record["now"].startswith("2020-01-02T00:00")
+    assert stored(tmp_path / "out" / "pairs") == [("b", "c", 1, 1, 1)]
+    with pytest.raises(CofollowError, match='"at" holds .*, which is no weight'):
+        cofollow.recommend(log, weight_column="at")
+
+
 def test_a_target_that_never_occurs_lists_those_that_do(spark):
     log = pd.DataFrame(
         {"user": [1, 1, 2], "item": ["a", "b", "a"], "did": ["view", "view", "cart"]}

@@ -89,7 +89,7 @@ def test_a_run_from_another_folder_with_the_users_settings(finished):
     assert [run["settings"][f"spark.{key}"] for key in keys] == ["local[1]", "0.4", "0"]
     assert "The live setting is spark.memory.fraction" in result.stderr
     assert "telescopes" in result.stdout
-    assert "WARN " not in result.stdout + result.stderr
+    assert not re.search("WARN |Traceback", result.stdout + result.stderr)
 
 
 def test_a_bad_row_ends_with_one_message(earlier, tmp_path):

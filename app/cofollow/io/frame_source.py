@@ -19,7 +19,7 @@ from cofollow.io.source import Source
 from cofollow.io.tables import refuse_text_options, table_columns
 from cofollow.options.reading import ReadingOptions
 from cofollow.spark.frames import batches_of
-from cofollow.spark.internals import to_arrow_schema
+from cofollow.spark.internals import to_arrow_type
 
 
 def frame_source(
@@ -27,7 +27,8 @@ def frame_source(
 ) -> Source:
     """--where goes to the frame's own source, unless the rows left out are to be counted."""
     refuse_text_options(options, name)
-    table = table_columns(_arrow_schema(frame), replace(options, where=None), name)
+    schema = pa.schema([(field.name, to_arrow_type(field.dataType)) for field in frame.schema])
+    table = table_columns(schema, replace(options, where=None), name)
     named = {r: column for r, column in table.selection.named().items() if FILTER not in r}
     if any(frame.columns.count(column) > 1 for column in named.values()):
         raise CofollowError(f"{name} has two columns of one name. Select the two that you mean.")
@@ -81,14 +82,3 @@ def evaluating_condition(name: str, condition: str | None) -> Iterator[None]:
         if not (condition and cause):
             raise
         raise CofollowError(f"{name}: --where cannot be applied: {cause[2]}") from None
-
-
-def _arrow_schema(frame: DataFrame) -> pa.Schema:
-    """A column that Arrow cannot hold is no reason to fail, unless it is one that we need."""
-    fields = []
-    for field in frame.schema:
-        try:
-            fields.append(to_arrow_schema(type(frame.schema)([field]))[0])
-        except TypeError:
-            fields.append(pa.field(field.name, pa.binary()))
-    return pa.schema(fields)

@@ -60,6 +60,7 @@ def own_session(submission: Submission, name: str, is_typical: bool) -> Iterator
                 submission, defaults, quick, sys.stderr.buffer if submission.shows_log else log
             )
             spark = SparkSession.builder.getOrCreate()
+            internals.hush_accumulator_server(spark.sparkContext)
             signal.signal(signal.SIGINT, signal.default_int_handler)
             if not submission.is_local or "spark.eventLog.enabled" in submission.settings:
                 cleanup.callback(_stop, spark)

@@ -11,7 +11,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
 from pyspark.sql import SparkSession
 from pyspark.sql.pandas import types
-from pyspark.sql.types import StructType
+from pyspark.sql.types import DataType, StructType, TimestampType
 
 T = TypeVar("T")
 
@@ -24,8 +24,19 @@ def start_jvm(output: IO[bytes] | int) -> "Popen[bytes]":
     return process
 
 
-def to_arrow_schema(schema: StructType) -> pa.Schema:
-    return types.to_arrow_schema(schema)
+def hush_accumulator_server(context: SparkContext) -> None:
+    """It prints a traceback when the JVM is killed."""
+    context._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
+
+
+def to_arrow_type(kind: DataType) -> pa.DataType:
+    """Binary stands in for what Arrow cannot hold, since the column may go unused."""
+    if isinstance(kind, TimestampType):  # PySpark's versions differ in how they ask for the zone
+        return pa.timestamp("us", "UTC")
+    try:
+        return types.to_arrow_type(kind)
+    except (TypeError, AssertionError):
+        return pa.binary()
 
 
 def from_arrow_schema(schema: pa.Schema) -> StructType:
