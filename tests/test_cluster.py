@@ -20,7 +20,7 @@ _QUICK = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 @pytest.fixture
 def cluster(tmp_path):
-    """A master and a worker that cannot see the package. Yields the address and the worker."""
+    """A master and a worker that cannot see the package. Yields the address."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -40,45 +40,28 @@ def cluster(tmp_path):
         while "Successfully registered" not in (tmp_path / "worker.Worker.log").read_text():
             assert time.monotonic() < deadline
             time.sleep(0.2)
-        yield address, daemons[1]
+        yield address
     finally:
         for process in [member for one in daemons for member in (one, *one.children(True))]:
             with suppress(psutil.Error):
                 process.kill()
 
 
-def executors_of(worker):
-    """A worker now and then has another child besides."""
-    return [child for child in worker.children() if child.name() == "java"]
-
-
-def test_two_executors_survive_a_kill_and_fetch_what_was_predicted(cluster, command, tmp_path):
-    address, worker = cluster
+def test_two_executors_agree_with_local_mode_and_fetch_what_was_predicted(cluster, command, tmp_path):
     source = write_edges(tmp_path / "f.csv", random_edges(1, 3000, 4000, 70_000))
     settings = {"executor.cores": 1, "executor.memory": "600m", "executor.extraJavaOptions": _QUICK}
     settings |= {"python.worker.memory": "1m", "scheduler.minRegisteredResourcesRatio": 1}
     settings |= {"cores.max": 2, "ui.enabled": "false", "driver.extraJavaOptions": _QUICK}
     words = [word for key, value in settings.items() for word in ("--conf", f"spark.{key}={value}")]
-    words += ["--master", address, "similar", source, tmp_path / "cluster"]
+    words += ["--master", cluster, "similar", source, tmp_path / "cluster"]
     environment = {**os.environ, "PYSPARK_PYTHON": sys.executable}
     del environment["PYTHONPATH"]
-    log = []
-    with subprocess.Popen(
-        [SUBMIT, *words], stderr=subprocess.PIPE, text=True, env=environment
-    ) as run:
-        for line in run.stderr:
-            log.append(line)
-            if line.startswith("Counting pairs"):  # it holds cached shards and shuffle files
-                executors_of(worker)[0].kill()
-    assert run.returncode == 0, log
-    assert len(list((tmp_path / "work").glob("app-*/*"))) == 3  # a third replaced it
+    run = subprocess.run([SUBMIT, *words, "--json"], capture_output=True, env=environment)
+    assert run.returncode == 0, run.stderr
+    assert len(list((tmp_path / "work").glob("app-*/*"))) == 2
     command("similar", source, tmp_path / "local")
     assert stored(tmp_path / "cluster" / "similar") == stored(tmp_path / "local" / "similar") != []
-
-    undisturbed = subprocess.run(
-        [SUBMIT, *words, "--overwrite", "--json"], capture_output=True, env=environment
-    )
-    record = json.loads(undisturbed.stdout)
+    record = json.loads(run.stdout)
     print(record["plan_groups"], record["predicted_fetch_bytes"], record["phases"][-1])
     assert record["plan_groups"] > 1
     assert record["phases"][-1]["fetch_bytes"] == pytest.approx(

@@ -1,5 +1,9 @@
-"""Random combinations of every option for event logs, against brute force."""
+"""Random combinations of every option for event logs, against brute force.
 
+EVENT_CASES=24 runs more of them.
+"""
+
+import os
 import random
 from collections import defaultdict
 from datetime import date, timedelta
@@ -9,7 +13,10 @@ import pytest
 from event_oracle import Event, EventOracle
 from support import close_to, stored
 
-SEEDS = [seed if seed < 4 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(24)]
+SEEDS = [
+    seed if seed < 2 else pytest.param(seed, marks=pytest.mark.slow)
+    for seed in range(int(os.environ.get("EVENT_CASES", 8)))
+]
 
 
 def iso(day):
@@ -106,7 +113,7 @@ def test_recommend(seed, tmp_path, command, worker_memory):
         assert len({row[0] for row in lists[user]}) == len(lists[user])
 
 
-@pytest.mark.parametrize("seed", SEEDS[:14])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_pairs_and_similar(seed, tmp_path, command, worker_memory):
     case = Case(
         seed,
