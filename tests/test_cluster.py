@@ -47,7 +47,7 @@ def cluster(tmp_path):
                 process.kill()
 
 
-def test_two_executors_agree_with_local_mode_and_fetch_what_was_predicted(cluster, command, tmp_path):
+def test_two_executors_equal_local_mode_and_fetch_as_predicted(cluster, command, tmp_path):
     source = write_edges(tmp_path / "f.csv", random_edges(1, 3000, 4000, 70_000))
     settings = {"executor.cores": 1, "executor.memory": "600m", "executor.extraJavaOptions": _QUICK}
     settings |= {"python.worker.memory": "1m", "scheduler.minRegisteredResourcesRatio": 1}

@@ -38,4 +38,4 @@ if ! cmp -s "$0" "$parts/fetched"; then
   "$parts/tools/bin/venv-pack" --quiet --force --prefix "$parts/executors" --output "$parts/executors.tar"
   cp "$0" "$parts/fetched"
 fi
-exec conf/with-env.sh dev pytest tests/lakehouse -m lakehouse --numprocesses 0 "$@"
+exec conf/with-env.sh dev pytest tests/lakehouse -m lakehouse "$@"

@@ -25,11 +25,11 @@ from cofollow.launcher.site import spark_home
 from support import ROOT, SUBMIT, write_edges
 
 pytestmark = pytest.mark.lakehouse
-TWO_EXECUTORS = {"executor.instances": 2}
-GROWING_TO_TWO = {
+ONE_EXECUTOR, TWO_EXECUTORS = {"executor.instances": 1}, {"executor.instances": 2}
+GROWING_FROM_NONE = {
     "dynamicAllocation.enabled": "true",
     "dynamicAllocation.shuffleTracking.enabled": "true",
-    "dynamicAllocation.maxExecutors": 2,
+    "dynamicAllocation.maxExecutors": 1,
 }
 
 
@@ -105,33 +105,24 @@ def test_client_mode_with_a_container_killed(cluster, tmp_path):
 
 def test_dynamic_allocation_plans_as_fixed_executors_do(cluster, tmp_path_factory):
     """Also `similar` in both deploy modes, and a result that replaces another."""
-    plans = []
-    for mode, settings in (("client", GROWING_TO_TWO), ("cluster", TWO_EXECUTORS)):
+    plans, three_cores = [], {"executor.cores": 3}  # with no executor yet, Spark assumes two
+    for mode, settings in (("client", GROWING_FROM_NONE), ("cluster", ONE_EXECUTOR)):
         words = ["similar", "hdfs:///data/follows", "hdfs:///two", *WHOLE_LISTS, "--overwrite"]
-        run = start(cluster, mode, settings, *words, "--plan", "blocks")
+        run = start(cluster, mode, settings | three_cores, *words, "--plan", "blocks")
         record = fetch(cluster, run, "/two", tmp_path_factory.mktemp(mode))
-        plans.append(
-            [record[key] for key in ("plan_groups", "plan_tasks", "predicted_fetch_bytes")]
-        )
+        plan = {key: record[key] for key in ("plan_groups", "plan_tasks", "predicted_fetch_bytes")}
+        plans.append(plan | {phase["name"]: phase["tasks"] for phase in record["phases"]})
     assert plans[0] == plans[1]
-    assert plans[0][1] == 2
+    assert plans[0]["followers"] == 3 + 3  # map and reduce tasks
 
 
 def test_recommend_in_cluster_mode(cluster, tmp_path):
-    run = start(
-        cluster,
-        "cluster",
-        {"executor.instances": 1},
-        "recommend",
-        "/data/follows",
-        "/three",
-        *WHOLE_LISTS,
-    )
-    fetch(cluster, run, "/three", tmp_path)
+    words = ["recommend", "/data/follows", "/three", *WHOLE_LISTS]
+    fetch(cluster, start(cluster, "cluster", ONE_EXECUTOR, *words), "/three", tmp_path)
 
 
 def test_bad_input_fails_in_cluster_mode(cluster):
-    run = start(cluster, "cluster", {"executor.instances": 1}, "similar", "/data/bad.csv", "/four")
+    run = start(cluster, "cluster", ONE_EXECUTOR, "similar", "/data/bad.csv", "/four")
     assert "exited with status 2" in run.communicate(timeout=400)[1]
     assert run.returncode == 1
     with pytest.raises(subprocess.CalledProcessError):
