@@ -120,7 +120,7 @@ def test_sigkill_at_each_phase_and_then_the_next_run_works(finished, heavy, tmp_
     victims = {"Reading": "driver", "Counting followers": "JVM", "Counting pairs": "all"}
     for phase, victim in victims.items():
         run = Running(*words).until(phase)
-        (jvm,) = psutil.Process(run.process.pid).children()
+        (jvm,) = (one for one in run.members() if one.name() == "java")
         os.kill({"driver": run.process.pid, "JVM": jvm.pid, "all": -run.process.pid}[victim], 9)
         run.end()
         assert run.process.returncode != 0

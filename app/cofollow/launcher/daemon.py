@@ -5,6 +5,8 @@ import os
 import sys
 from importlib import import_module
 
+from cofollow.launcher.early_daemon import hand_over, take_over
+
 
 def prefer_installed_pyspark() -> None:
     """Spark puts its zips and a jar first. They hold no compiled modules, and tasks reread them."""
@@ -21,14 +23,28 @@ def start_numba() -> None:
     pack_sorted(np.zeros(1, np.int64))
 
 
-if __name__ == "__main__":
-    prefer_installed_pyspark()
+def preload() -> None:
+    """Once for all workers, which share these pages after the fork."""
     gc.disable()
-    # Once for all workers, which share these pages after the fork.
     start_numba()
     import_module("cofollow.commands")
     import_module("pyarrow.parquet")
     import_module("pyspark.worker")
     gc.freeze()  # PySpark collects garbage after every task
     gc.enable()
+
+
+def main() -> None:
+    is_early = sys.argv[-1].isdigit()
+    if not is_early and hand_over():
+        return
+    prefer_installed_pyspark()
+    preload()
+    if is_early:
+        take_over(int(sys.argv.pop()))
+        prefer_installed_pyspark()
     import_module("pyspark.daemon").manager()
+
+
+if __name__ == "__main__":
+    main()

@@ -18,7 +18,8 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from cofollow.errors import CofollowError, SparkFault
-from cofollow.launcher.daemon import start_numba
+from cofollow.launcher import daemon
+from cofollow.launcher.early_daemon import early_daemon
 from cofollow.launcher.faults import explain_fault
 from cofollow.launcher.java import QuickStart, find_java
 from cofollow.launcher.scratch import own_scratch
@@ -54,8 +55,10 @@ def own_session(submission: Submission, name: str, is_typical: bool) -> Iterator
                 quick = QuickStart(java, is_typical)
                 cleanup.callback(quick.discard)
         cleanup.callback(_kill_new_children, psutil.Process().children())
+        if submission.has_our_workers:
+            cleanup.enter_context(early_daemon(daemon.__name__))
         try:
-            threading.Thread(target=start_numba, daemon=True).start()  # while the JVM starts
+            threading.Thread(target=daemon.start_numba, daemon=True).start()  # while the JVM starts
             jvm = _start_jvm(
                 submission, defaults, quick, sys.stderr.buffer if submission.shows_log else log
             )

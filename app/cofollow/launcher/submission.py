@@ -59,6 +59,12 @@ class Submission:
         return is_local_master(self.master)
 
     @property
+    def has_our_workers(self) -> bool:
+        """They are on this machine, with this Python and this environment."""
+        own = ("spark.pyspark.python", "spark.python.daemon.", "spark.executorEnv.")
+        return self.is_local and not any(key.startswith(own) for key in self.settings)
+
+    @property
     def driver_is_here(self) -> bool:
         return self.settings.get("spark.submit.deployMode") != "cluster"
 
