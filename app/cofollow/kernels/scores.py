@@ -62,9 +62,6 @@ class Scorer(NamedTuple):
             return self.beta >= 0.01  # below that, rounding can make two scores equal
         return self.code in (Score.JACCARD, Score.COSINE, Score.LIFT)
 
-    def may_be_negative(self) -> bool:
-        return self.code in (Score.NPMI, Score.LLR)
-
     def sum_unit(self, terms: int) -> float:
         """The finest power of two in which so many scores add up within 64 bits."""
         return float(2.0 ** (int(self._largest() * terms).bit_length() - 62))

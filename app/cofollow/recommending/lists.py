@@ -37,7 +37,6 @@ class ListLayout:
     groups: int
     records: int  # for each group
     unit: float
-    may_be_negative: bool
 
     @classmethod
     def of(
@@ -45,7 +44,7 @@ class ListLayout:
     ) -> "ListLayout":
         groups = group_count(entries, lists, memory)
         records = max(1, math.ceil(entries * _ENTRY_BYTES / groups / _RECORD_BYTES))
-        return cls(lists, groups, records, scorer.sum_unit(most_terms), scorer.may_be_negative())
+        return cls(lists, groups, records, scorer.sum_unit(most_terms))
 
     def shuffled(
         self, runtime: Runtime, lists: Sequence[RDD[Neighbors]], offsets: Sequence[int]
@@ -60,16 +59,21 @@ class ListLayout:
         return runtime.cache(group_blocks(every, self.groups, self.records), now=True)
 
     def joined(self, group: int, records: Iterable[list[Piece]]) -> NeighborLists:
-        spans, columns, amounts = np.zeros((self.lists, 2), np.int64), bytearray(), bytearray()
-        for pieces in records:
-            while pieces:  # a bytearray grows in place, and each piece is freed once it is in
-                piece = pieces.pop()
-                ends = len(columns) // 4 + np.cumsum(piece.lengths, dtype=np.int64)
-                spans[piece.lists] = np.column_stack((ends - piece.lengths, ends))
-                columns += piece.columns.data
-                amounts += piece.amounts.data
-        entries = np.frombuffer(columns, np.uint32), np.frombuffer(amounts, np.int64)
-        return NeighborLists(spans, *entries, self.unit, self.may_be_negative, group, self.groups)
+        pieces, spans = [], np.zeros((self.lists, 2), np.int64)
+        for record in records:
+            pieces += record
+            record.clear()
+        stop = sum(len(piece.columns) for piece in pieces)
+        # NumPy asks for huge pages, which make the jumps between lists much cheaper.
+        columns, amounts = np.empty(stop, np.uint32), np.empty(stop, np.int64)
+        while pieces:  # each is freed once it is in
+            piece = pieces.pop()
+            start = stop - len(piece.columns)
+            ends = start + np.cumsum(piece.lengths, dtype=np.int64)
+            spans[piece.lists] = np.column_stack((ends - piece.lengths, ends))
+            columns[start:stop], amounts[start:stop] = piece.columns, piece.amounts
+            stop = start
+        return NeighborLists(spans, columns, amounts, self.unit, group, self.groups)
 
     def _pieces(
         self, task: int, blocks: Iterable[Neighbors], offset: int

@@ -14,7 +14,7 @@ from cofollow.threshold.survey import Survey, survey_work
 from cofollow.units import format_size
 
 PAIRS_BUDGET, LISTS_BUDGET = 200_000_000, 20_000_000_000
-SUMS_PER_OCCURRENCE = 10  # adding up list entries skips most, so ten cost about one occurrence
+SUMS_PER_OCCURRENCE = 10  # so that summing raises a default threshold only when it is vast
 
 
 @dataclass(frozen=True)
