@@ -39,7 +39,7 @@ def main() -> None:
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     follows, frame = (
         cofollow.read_follows(spark, EXAMPLE),
-        spark.read.csv(str(EXAMPLE), header=True),
+        spark.read.csv(str(EXAMPLE), header=True, comment="#"),
     )
     frame.distinct().cache().createTempView("edges")
     calls = {

@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import ndcg_score, recall_score
 
 import cofollow
+from cofollow.recommending.lists import ListLayout, Piece
 from oracle import Oracle
 from support import random_edges, rows, write_edges
 
@@ -103,3 +104,19 @@ def test_baskets_have_no_users_to_recommend_to(spark, tmp_path):
     for given in (baskets, baskets.where("account = 'a'")):
         with pytest.raises(cofollow.CofollowError, match="baskets have none"):
             cofollow.recommend(given)
+
+
+def test_a_group_of_lists_may_outgrow_its_share():
+    pieces = [
+        Piece(np.array([owner]), np.array([3]), np.arange(3) + owner, np.array([9, 8, 7]) * owner)
+        for owner in (1, 2, 3)
+    ]
+    layout = ListLayout(lists=4, groups=1, records=1, room=4, unit=1.0)
+    spans, columns, amounts, *_ = layout.joined(0, [pieces])
+    found = [(columns[a:b].tolist(), amounts[a:b].tolist()) for a, b in spans]
+    assert found == [
+        ([], []),
+        ([1, 2, 3], [9, 8, 7]),
+        ([2, 3, 4], [18, 16, 14]),
+        ([3, 4, 5], [27, 24, 21]),
+    ]

@@ -36,6 +36,7 @@ class ListLayout:
     lists: int
     groups: int
     records: int  # for each group
+    room: int  # for a group's entries: twice its even share
     unit: float
 
     @classmethod
@@ -44,7 +45,7 @@ class ListLayout:
     ) -> "ListLayout":
         groups = group_count(entries, lists, memory)
         records = max(1, math.ceil(entries * _ENTRY_BYTES / groups / _RECORD_BYTES))
-        return cls(lists, groups, records, scorer.sum_unit(most_terms))
+        return cls(lists, groups, records, 2 * entries // groups, scorer.sum_unit(most_terms))
 
     def shuffled(
         self, runtime: Runtime, lists: Sequence[RDD[Neighbors]], offsets: Sequence[int]
@@ -59,20 +60,19 @@ class ListLayout:
         return runtime.cache(group_blocks(every, self.groups, self.records), now=True)
 
     def joined(self, group: int, records: Iterable[list[Piece]]) -> NeighborLists:
-        pieces, spans = [], np.zeros((self.lists, 2), np.int64)
-        for record in records:
-            pieces += record
-            record.clear()
-        stop = sum(len(piece.columns) for piece in pieces)
         # NumPy asks for huge pages, which make the jumps between lists much cheaper.
-        columns, amounts = np.empty(stop, np.uint32), np.empty(stop, np.int64)
-        while pieces:  # each is freed once it is in
-            piece = pieces.pop()
-            start = stop - len(piece.columns)
-            ends = start + np.cumsum(piece.lengths, dtype=np.int64)
-            spans[piece.lists] = np.column_stack((ends - piece.lengths, ends))
-            columns[start:stop], amounts[start:stop] = piece.columns, piece.amounts
-            stop = start
+        # Pages that are never written cost nothing.
+        columns, amounts = np.empty(self.room, np.uint32), np.empty(self.room, np.int64)
+        spans, stop = np.zeros((self.lists, 2), np.int64), 0
+        for pieces in records:
+            while pieces:  # each is freed once it is in
+                piece = pieces.pop()
+                start, stop = stop, stop + len(piece.columns)
+                if stop > len(columns):
+                    columns, amounts = np.resize(columns, 2 * stop), np.resize(amounts, 2 * stop)
+                ends = start + np.cumsum(piece.lengths, dtype=np.int64)
+                spans[piece.lists] = np.column_stack((ends - piece.lengths, ends))
+                columns[start:stop], amounts[start:stop] = piece.columns, piece.amounts
         return NeighborLists(spans, columns, amounts, self.unit, group, self.groups)
 
     def _pieces(
