@@ -8,6 +8,8 @@ import sys
 import pytest
 
 import cofollow
+from cofollow.errors import SparkFault
+from cofollow.launcher import early_daemon
 from cofollow.launcher import main as launcher
 from cofollow.launcher.arguments import parse_job
 from cofollow.launcher.submission import read_submission, split_arguments
@@ -98,6 +100,28 @@ def test_an_old_java_gets_one_line(tmp_path):
     result = submit("stats", java, env={**os.environ, "JAVA_HOME": str(tmp_path)})
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "Java 8 is too old" in result.stderr
+
+
+def test_a_fault_that_an_interrupt_caused_is_an_interrupt(launch, monkeypatch):
+    def interrupted(*_):
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise SparkFault("Answer from Java side is empty")
+
+    monkeypatch.setattr("cofollow.launcher.launching.answer", interrupted)
+    status, _, message = launch("pairs", "in", "out")
+    assert (status, message.split(".")[0]) == (130, "cofollow: Interrupted")
+
+
+def test_sparks_own_daemon_serves_where_the_early_one_cannot(tmp_path, monkeypatch):
+    too_long_for_a_socket = tmp_path / ("x" * 120)
+    too_long_for_a_socket.mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(too_long_for_a_socket))
+    with early_daemon.early_daemon("cofollow.launcher.daemon"):
+        assert not early_daemon.hand_over()
+    monkeypatch.setenv("COFOLLOW_EARLY_DAEMON", str(tmp_path / "ended"))
+    assert not early_daemon.hand_over()
 
 
 def test_our_defaults_yield_to_the_user_and_the_site(tmp_path, monkeypatch):

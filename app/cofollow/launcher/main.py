@@ -24,17 +24,25 @@ def main(is_submitted: bool = False) -> int:
 
         print(answer(sys.argv[1:], is_submitted), flush=True)
         return 0
-    except CofollowError as error:
-        return _fail(str(error), error.kind, error.status)
     except BrokenPipeError:  # `| head` came after the result was in place
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except OSError as error:
-        return _fail(f"{error.filename or 'This run'}: {error.strerror}.", "fault", 1)
-    except KeyboardInterrupt:
-        return _fail(
-            "Interrupted. OUTPUT is as it was, unless the run had just finished.", "fault", 130
-        )
+    except BaseException as error:
+        if _began_with_interrupt(error):
+            message = "Interrupted. OUTPUT is as it was, unless the run had just finished."
+            return _fail(message, "fault", 130)
+        if isinstance(error, CofollowError):
+            return _fail(str(error), error.kind, error.status)
+        if isinstance(error, OSError):
+            return _fail(f"{error.filename or 'This run'}: {error.strerror}.", "fault", 1)
+        raise
+
+
+def _began_with_interrupt(error: BaseException | None) -> bool:
+    """An interrupt can break the line to the JVM, and the clean-up then fails in its turn."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def _fail(message: str, kind: ErrorKind, status: int) -> int:
