@@ -8,7 +8,7 @@ from scipy import stats
 
 from cofollow.kernels.tails import upper_tails
 from cofollow.significance.cut import benjamini_hochberg
-from cofollow.significance.null_model import fit_chances
+from cofollow.significance.null_model import NullModel, fit_chances
 from oracle import Oracle
 from support import close_to, random_edges, stored, write_edges
 
@@ -50,6 +50,21 @@ def test_a_simulation_bounds_the_error_of_the_tail(spread):
             ours = upper_tails(chances, chances**2, 0 * counts, 0 * counts + 1, counts)[1]
             assert np.abs(ours - exact[counts]).max() < 0.01
             assert np.abs(np.log(ours / exact[counts])).max() < math.log(2 if users > 50 else 10)
+
+
+@pytest.mark.parametrize("rarest", [0.002, 0.02, 0.3])
+def test_the_short_cuts_keep_just_the_pairs_that_testing_each_would(rarest):
+    generator = np.random.default_rng(1)
+    odds = np.outer(np.geomspace(rarest, 2, 6), generator.lognormal(0, 1, 300))
+    chances = odds / (1 + odds)
+    model = NullModel(np.arange(12) // 2, chances, chances**2)
+    a, b = np.sort(generator.integers(12, size=20_000)), generator.integers(12, size=20_000)
+    counts = generator.geometric(0.08, size=20_000)
+    p = model.test(a, b, counts)["p_value"]
+    for ceiling in (0.3, 1e-3, 1e-9):
+        assert (model.within(a, b, counts, ceiling) == (p <= ceiling)).all()
+        assert model.least_count(ceiling) <= counts[p <= ceiling].min()
+    assert model.least_count(1e-9) > 2
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -24,6 +24,7 @@ from cofollow.options.counting import ScoreOptions
 from cofollow.options.kinds import Choice, Location, Real, Text
 from cofollow.pipeline import Counted
 from cofollow.plans.plan import Plan
+from cofollow.plans.planner import Counts
 from cofollow.record import RunRecord
 from cofollow.report import show
 from cofollow.significance.cut import significance_cut
@@ -35,6 +36,7 @@ SIGNIFICANCE_FIELDS = {"expected": pa.float64(), "p_value": pa.float64()}
 
 
 class Selection(NamedTuple):
+    counts: Counts
     keep: CellFilter | None
     null_model: Broadcast[NullModel] | None
 
@@ -128,18 +130,19 @@ class Pairing(NameOptions, ScoreOptions, TwoActions):
         if lookups.categories:
             within = self.category_rule == "within"
             filters.append(_category_filter(counted.runtime, product, lookups.categories, within))
-        null_model = None
+        counts, null_model = counted.counts[0], None
         if self.significance:
             null_model = fit_null_model(counted.followers, product.right, counted.runtime)
-            keep, result.record["significance"] = significance_cut(
+            largest_p, result.record["significance"] = significance_cut(
                 counted.counts[1], null_model, self.significance
             )
-            filters.append(keep)
+            counts = counts.at_least(null_model.value.least_count(largest_p))
+            filters.append(_significance_filter(null_model, largest_p))
 
         def keep_all(cells: Cells) -> Array:
             return np.logical_and.reduce([keep(cells) for keep in filters])
 
-        return Selection(keep_all if filters else None, null_model)
+        return Selection(counts, keep_all if filters else None, null_model)
 
     @classmethod
     def remarks(cls, record: RunRecord) -> list[str]:
@@ -164,6 +167,10 @@ class Pairing(NameOptions, ScoreOptions, TwoActions):
 def _with_min_count(record: RunRecord) -> str:
     words = ["cofollow", record["command"], record["input"], "OUTPUT", *record.get("flags", ())]
     return shlex.join([*words, "--min-count", "2"])
+
+
+def _significance_filter(model: Broadcast[NullModel], largest_p: float) -> CellFilter:
+    return lambda cells: model.value.within(cells.row, cells.column, cells.counts, largest_p)
 
 
 def _category_filter(

@@ -32,11 +32,10 @@ class Pairs(Pairing):
         return self.with_tests(self.query(inputs, "rp3" if "rp3" in self.scores() else "count"))
 
     def finish(self, counted: Counted) -> Result:
-        counts, speller = counted.counts[0], Speller.for_run(counted)
-        product = counts.product
+        product, speller = counted.counts[0].product, Speller.for_run(counted)
         sample = ReportSample.of(product, speller.names, counted.runtime)
         result = start_result(counted, sample)
-        keep, null_model = self.selection(counted, result)
+        counts, keep, null_model = self.selection(counted, result)
         users, floor = counted.followers.users, self.score_floor()
         scorers = {name: Scorer.named(name, users, self.alpha, self.beta) for name in self.scores()}
 
@@ -48,11 +47,11 @@ class Pairs(Pairing):
             }
 
         def cut(cells: Cells) -> Cells:
-            cells = _each_pair_once(cells, product)
+            cells = _each_pair_once(cells.where(keep(cells)) if keep else cells, product)
             if floor > -math.inf:  # either way of a rule may pass
                 first = scores(next(iter(scorers)), cells).values()
                 cells = cells.where(np.maximum.reduce(list(first)) >= floor)
-            return cells.where(keep(cells)) if keep else cells
+            return cells
 
         def columns(cells: Cells) -> Columns:
             a, b = product.followers(cells)

@@ -45,11 +45,11 @@ class Similar(Pairing):
         return self.with_tests(replace(query, top=self.top, exclude_followed=self.exclude_followed))
 
     def finish(self, counted: Counted) -> Result:
-        counts, speller = counted.counts[0], Speller.for_run(counted)
-        left, right = counts.product.left, counts.product.right
-        sample = ReportSample.of(counts.product, speller.names, counted.runtime)
+        product, speller = counted.counts[0].product, Speller.for_run(counted)
+        left, right = product.left, product.right
+        sample = ReportSample.of(product, speller.names, counted.runtime)
         result = start_result(counted, sample)
-        keep, null_model = self.selection(counted, result)
+        counts, keep, null_model = self.selection(counted, result)
 
         def columns(block: Neighbors) -> Columns:
             return {

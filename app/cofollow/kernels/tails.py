@@ -7,6 +7,8 @@ import numpy as np
 from cofollow.arrays import Array, typed
 from cofollow.kernels.jit import helper, kernel
 
+_FOR_A, _HIGHEST_ABOVE, _LOWEST_WITHIN = range(3)  # what is known of the counts with one b
+
 
 def upper_tails(
     means: Array, squares: Array, a: Array, b: Array, counts: Array
@@ -22,14 +24,51 @@ def upper_tails(
     return expected, tails
 
 
+def tails_within(
+    means: Array, squares: Array, a: Array, b: Array, counts: Array, ceiling: float
+) -> Array:
+    """Which pairs have a tail of at most `ceiling`. It is quick where equal `a` come together."""
+    is_within, outcomes = np.empty(len(counts), np.bool_), np.full((len(means), 3), -1)
+    a, b, counts = (typed(one, np.int64) for one in (a, b, counts))
+    _mark_within(means, squares, a, b, counts, float(ceiling), outcomes, is_within)
+    return is_within
+
+
 @kernel
 def _tails(
     means: Array, squares: Array, a: Array, b: Array, counts: Array, expected: Array, tails: Array
 ) -> None:
     for at in range(len(counts)):
-        mean = _dot(means, a[at], b[at])
-        trials = mean * mean / max(_dot(squares, a[at], b[at]), mean * 1e-12)
-        expected[at], tails[at] = mean, _binomial_tail(counts[at], mean, max(trials, counts[at]))
+        expected[at], tails[at] = _mean_and_tail(means, squares, a[at], b[at], counts[at])
+
+
+@kernel
+def _mark_within(
+    means: Array,
+    squares: Array,
+    a: Array,
+    b: Array,
+    counts: Array,
+    ceiling: float,
+    outcomes: Array,
+    is_within: Array,
+) -> None:
+    """The tail falls as the count rises, so most pairs are settled by an earlier one."""
+    for at in range(len(counts)):
+        known, count = outcomes[b[at]], counts[at]
+        if known[_FOR_A] != a[at]:
+            known[_FOR_A], known[_HIGHEST_ABOVE], known[_LOWEST_WITHIN] = a[at], 0, 1 << 62
+        if known[_HIGHEST_ABOVE] < count < known[_LOWEST_WITHIN]:
+            tail = _mean_and_tail(means, squares, a[at], b[at], count)[1]
+            known[_LOWEST_WITHIN if tail <= ceiling else _HIGHEST_ABOVE] = count
+        is_within[at] = count >= known[_LOWEST_WITHIN]
+
+
+@helper
+def _mean_and_tail(means: Array, squares: Array, a: int, b: int, count: int) -> tuple[float, float]:
+    mean = _dot(means, a, b)
+    trials = mean * mean / max(_dot(squares, a, b), mean * 1e-12)
+    return mean, _binomial_tail(count, mean, max(trials, count))
 
 
 @helper

@@ -1,6 +1,6 @@
 """Pick a plan from its predicted cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspark import RDD
 
@@ -42,6 +42,11 @@ class Counts:
     plan: Plan
     shards: RDD[Shard]
     runtime: Runtime
+
+    def at_least(self, count: int) -> "Counts":
+        """Without the cells below a count."""
+        query = replace(self.product.query, min_count=max(count, self.product.query.min_count))
+        return replace(self, product=replace(self.product, query=query))
 
     def cells(self) -> RDD[Cells]:
         begin_phase("pairs")

@@ -10,7 +10,6 @@ import numpy as np
 from pyspark import RDD, Broadcast
 
 from cofollow.arrays import Array
-from cofollow.data.product import CellFilter
 from cofollow.kernels.cells import Cells
 from cofollow.plans.planner import Counts
 from cofollow.record import Row
@@ -21,22 +20,22 @@ _BIN_SHIFT = 42  # of a float's bits, which leaves 1,024 bins for each doubling
 
 def significance_cut(
     every_pair: Counts, model: Broadcast[NullModel], rate: float
-) -> tuple[CellFilter, Row]:
-    """Pairs that never occur are tests too, with a p of 1."""
+) -> tuple[float, Row]:
+    """The largest p-value that is kept, or 0. Pairs that never occur are tests too."""
     tests = math.comb(every_pair.product.right.size, 2)
     step = rate / max(tests, 1)
     ceiling = step * every_pair.plan.size.most_results
 
-    def p_values(cells: Cells) -> Array:
-        return model.value.test(cells.row, cells.column, cells.counts)["p_value"]
+    def small_p_values(cells: Cells) -> Array:
+        small = cells.where(model.value.within(cells.row, cells.column, cells.counts, ceiling))
+        return model.value.test(small.row, small.column, small.counts)["p_value"]
 
-    small = every_pair.runtime.cache(
-        every_pair.cells().map(p_values).map(lambda p: p[p <= ceiling])
-    )
+    frequent = every_pair.at_least(model.value.least_count(ceiling))
+    small = every_pair.runtime.cache(frequent.cells().map(small_p_values))
     kept, largest = benjamini_hochberg(small, step, rate)
     small.unpersist()
     record = {"tests": tests, "significant_pairs": kept, "largest_p_value": largest}
-    return lambda cells: p_values(cells) <= (-1 if largest is None else largest), record
+    return largest or 0.0, record
 
 
 def benjamini_hochberg(p_values: RDD[Array], step: float, rate: float) -> tuple[int, float | None]:

@@ -14,7 +14,7 @@ from pyspark import Broadcast
 from cofollow.arrays import Array
 from cofollow.data.product import Side
 from cofollow.data.shard import Shard
-from cofollow.kernels.tails import upper_tails
+from cofollow.kernels.tails import tails_within, upper_tails
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 from cofollow.threshold.followers import Followers
@@ -34,6 +34,22 @@ class NullModel:
         classes = self.degree_class[a], self.degree_class[b]
         expected, p_values = upper_tails(self.means, self.squares, *classes, counts)
         return {"expected": expected, "p_value": p_values}
+
+    def within(self, a: Array, b: Array, counts: Array, ceiling: float) -> Array:
+        """Which pairs have a p-value of at most `ceiling`."""
+        classes = self.degree_class[a], self.degree_class[b]
+        return tails_within(self.means, self.squares, *classes, counts, ceiling)
+
+    def least_count(self, ceiling: float) -> int:
+        """No pair with a lower count has a p-value within `ceiling`.
+
+        The two least followed accounts have the lowest mean, m. For m up to 1, a binomial with at
+        least that mean reaches c with a chance of at least (m / c)^c / e^m.
+        """
+        mean, count = min(1.0, 0.99 * float(np.sum(self.means[:1] ** 2))), 1
+        while (mean / count) ** count / math.exp(mean) > ceiling:
+            count += 1
+        return count
 
 
 def fit_null_model(followers: Followers, side: Side, runtime: Runtime) -> Broadcast[NullModel]:
