@@ -102,9 +102,12 @@ def command(spark):
 @pytest.fixture
 def worker_memory(monkeypatch):
     """Force blocks smaller than any real setting gives."""
-    return lambda size: monkeypatch.setattr(
-        "cofollow.spark.internals.worker_memory", lambda _: size
-    )
+
+    def force(size):
+        monkeypatch.setattr("cofollow.spark.internals.worker_memory", lambda _: size)
+        monkeypatch.setattr("cofollow.plans.blocks._MOST_FOLLOWS_IN_A_GROUP", size / 50)
+
+    return force
 
 
 @pytest.fixture

@@ -89,7 +89,8 @@ def test_every_path_of_the_top_kernel_equals_brute_force(name, narrowest, dense_
     monkeypatch.setattr(top, "DENSE_SHARE", dense_share)
     for seed in range(16):
         chance = random.Random(seed)
-        shape = chance.choice([(6, 60, 90), (40, 90, 300), (30, 12, 250), (1200, 9, 4000)])
+        # In the first shape, accounts with one follower outnumber the users.
+        shape = [(6, 60, 90), (40, 90, 300), (30, 12, 250), (1200, 9, 4000)][seed % 4]
         min_count, length = chance.choice([1, 1, 1, 2, 3]), chance.choice([1, 2, 5, 99])
         monkeypatch.setattr(top, "STRETCH", chance.choice([2, 4, 128]))
         exponents = chance.choice([(0.7, 0.25), (0, 0), (1, 0.005), (0.5, 2)])

@@ -82,15 +82,14 @@ class Csr(NamedTuple):
 
     def transposed(self, width: int) -> "Csr":
         """For each item below `width`, the rows that hold it, in rising order."""
-        return self.transposed_as(np.arange(self.row_count()), np.arange(width), width)
+        return self.transposed_as(np.arange(width), width)
 
-    def transposed_as(self, new_rows: Array, new_items: Array, width: int) -> "Csr":
-        """Transpose while renumbering both sides. What is numbered -1 is left out."""
-        new_rows, new_items = typed(new_rows, np.int32), typed(new_items, np.int32)
-        lengths = np.zeros(width + 1, np.uint32)
-        _count_items(self, new_rows, new_items, lengths)
+    def transposed_as(self, new_items: Array, width: int) -> "Csr":
+        """Transpose while renumbering the items. Those numbered -1 are left out."""
+        new_items, lengths = typed(new_items, np.int32), np.zeros(width + 1, np.uint32)
+        _count_items(self, new_items, lengths)
         result = Csr.of(lengths[1:], np.empty(lengths[1:].sum(dtype=np.int64), np.uint32))
-        _scatter(self, new_rows, new_items, result.starts.copy(), result.items)
+        _scatter(self, new_items, result.starts.copy(), result.items)
         return result
 
     def keys(self, width: int) -> Array:
@@ -105,6 +104,32 @@ class Csr(NamedTuple):
         long_rows = np.flatnonzero(is_long)
         for start, stop in zip(self.starts[long_rows], self.starts[long_rows + 1], strict=True):
             self.items[start:stop].sort()
+
+
+class Stack:
+    """Matrices put one below the other, without a second copy of them all."""
+
+    def __init__(self, most_rows: int, most_items: int) -> None:
+        self._starts = np.zeros(most_rows + 1, np.int64)
+        self._items = np.empty(most_items, np.uint32)
+        self.rows = 0
+
+    def add(self, matrix: Csr) -> None:
+        size, first = self._starts[self.rows], self.rows + 1
+        self.rows += matrix.row_count()
+        np.add(matrix.starts[1:], size, out=self._starts[first : self.rows + 1])
+        self._items[size : size + len(matrix.items)] = matrix.items
+
+    def matrix(self) -> Csr:
+        return Csr(self._starts[: self.rows + 1], self._items[: self._starts[self.rows]])
+
+
+def filled_rows(keys: Array, count: int, width: int) -> tuple[Array, Csr]:
+    """Undo `Csr.keys` for the `count` rows that are not empty: their numbers, and their matrix."""
+    rows = np.empty(count + 1, np.int64)
+    matrix = Csr(np.empty(count + 1, np.int64), np.empty(len(keys), np.uint32))
+    _split_filled(keys, width, rows, matrix)
+    return rows[:count], matrix
 
 
 def join_codes(
@@ -175,22 +200,19 @@ def _count_all(items: Array, counts: Array) -> None:
 
 
 @kernel
-def _count_items(matrix: Csr, new_rows: Array, new_items: Array, lengths: Array) -> None:
-    for row in range(len(new_rows)):
-        if new_rows[row] >= 0:
-            for at in range(matrix.starts[row], matrix.starts[row + 1]):
-                lengths[np.uint32(new_items[matrix.items[np.uint64(at)]] + 1)] += 1
+def _count_items(matrix: Csr, new_items: Array, lengths: Array) -> None:
+    for item in matrix.items[matrix.starts[0] : matrix.starts[-1]]:
+        lengths[np.uint32(new_items[item] + 1)] += 1
 
 
 @kernel
-def _scatter(matrix: Csr, new_rows: Array, new_items: Array, ends: Array, out: Array) -> None:
-    for row in range(len(new_rows)):
-        if new_rows[row] >= 0:
-            for at in range(matrix.starts[row], matrix.starts[row + 1]):
-                item = new_items[matrix.items[np.uint64(at)]]
-                if item >= 0:
-                    out[np.uint64(ends[item])] = new_rows[row]
-                    ends[item] += 1
+def _scatter(matrix: Csr, new_items: Array, ends: Array, out: Array) -> None:
+    for row in range(len(matrix.starts) - 1):
+        for at in range(matrix.starts[row], matrix.starts[row + 1]):
+            item = new_items[matrix.items[np.uint64(at)]]
+            if item >= 0:
+                out[np.uint64(ends[item])] = row
+                ends[item] += 1
 
 
 @kernel
@@ -220,3 +242,16 @@ def _split_keys(keys: Array, width: int, distinct: bool, matrix: Csr) -> None:
         size += key != previous or not distinct
         previous = key
     matrix.starts[row + 1 :] = size
+
+
+@kernel
+def _split_filled(keys: Array, width: int, rows: Array, matrix: Csr) -> None:
+    count, previous = 0, -1
+    for at in range(len(keys)):
+        row = signed(np.uint64(keys[at]) // np.uint64(width))
+        matrix.items[at] = keys[at] - row * width
+        # Always write, and advance only for a new row: no branch to mispredict.
+        rows[np.uint64(count)], matrix.starts[np.uint64(count)] = row, at
+        count += row != previous
+        previous = row
+    matrix.starts[count] = len(keys)

@@ -34,6 +34,10 @@ def unpack_sorted(packed: bytes) -> Array:
     return values
 
 
+def packed_count(packed: bytes) -> int:
+    return int(_HEADER.unpack_from(packed)[0])
+
+
 def pack_counts(counts: Array) -> bytes:
     """Pack integers that are not negative, as their running total."""
     totals = np.zeros(len(counts) + 1, np.int64)

@@ -23,11 +23,11 @@ class RowCounter(NamedTuple):
 
 
 def new_counter(follows: Csr, weights: Array, followers: Array, dtype: Any) -> RowCounter:
-    counted_columns, ends = (
-        int(np.count_nonzero(followers > 1)),
-        np.empty(follows.row_count(), np.int64),
-    )
-    _find_ends(follows, counted_columns, ends)
+    counted_columns, ends = len(followers), follows.starts[1:]
+    # Leaving out the columns with one follower pays only if the average user has some.
+    if np.count_nonzero(followers == 1) > follows.row_count():
+        counted_columns, ends = int(np.count_nonzero(followers > 1)), np.empty_like(ends)
+        _find_ends(follows, counted_columns, ends)
     sums = np.zeros(counted_columns if len(weights) else 0, np.int64)
     listed = np.empty(counted_columns + 1, np.uint32)
     return RowCounter(

@@ -7,7 +7,7 @@ there, so its counts are final and the kernel can cut and rank them.
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pyspark import RDD
@@ -16,34 +16,18 @@ from cofollow.arrays import NOTHING, Array
 from cofollow.data.product import Neighbors, Product
 from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells, count_cells
-from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import ENTRY_BYTES, Heaps
 from cofollow.kernels.packing import packed_bytes
 from cofollow.kernels.top import ColumnSide, Cut, RowSide, offer_neighbors
-from cofollow.plans.pieces import (
-    ColumnGroup,
-    PackedGroup,
-    group_width,
-    pack_groups,
-    unpack_group,
-    users_of_rows,
-    without_idle_users,
-)
+from cofollow.plans.pieces import PackedGroup, group_width, pack_groups, without_idle_users
 from cofollow.plans.plan import Estimate, Plan, ProblemSize, ranked_lists
+from cofollow.plans.unpacking import Factors, unpack_alone, unpack_columns, unpack_rows
 from cofollow.spark.measure import phase_tally
 from cofollow.spark.runtime import Runtime, on_disk
 from cofollow.spark.shuffle import group_blocks, sliced_cartesian
 
 _STEPS_FOR_A_TASK = 5e6  # less work than this is not worth another core
-
-
-class _RowsAndColumns(NamedTuple):
-    """A task's rows against one group of columns."""
-
-    rows: Array
-    users: Csr  # of each row, as the group numbers them
-    group: int
-    columns: ColumnGroup
+_MOST_FOLLOWS_IN_A_GROUP = 250e6  # a group is one record, and Spark holds none past 2 GB
 
 
 class Blocks(Plan):
@@ -52,17 +36,10 @@ class Blocks(Plan):
     @staticmethod
     def estimate(size: ProblemSize) -> Estimate:
         query, groups, most_groups = size.query, 1, max(1, min(size.left_accounts, size.columns))
-        while groups < most_groups and _task_memory(size, groups) > 0.75 * size.memory:
+        while groups < most_groups and not _fits(size, groups):
             groups += 1 + groups // 16
         groups = min(groups, most_groups)
-
-        list_bytes = size.rows * min(query.top or 0, size.columns) * ENTRY_BYTES
-        # Each task fetches every group, so their number follows the cores and not the work.
-        needed = list_bytes / (size.memory / 2)
-        tasks = size.whole_rounds(max(needed, min(size.steps / _STEPS_FOR_A_TASK, size.cores)))
-        slices = math.ceil(tasks / groups)
-        if 1 < groups < 4 * size.cores and groups * slices % size.cores:
-            slices += 1  # a last round with idle cores costs less when tasks are short
+        slices = _slices(size, groups)
 
         shuffled = packed_bytes(size.right_follows, size.users * (size.columns + groups))
         entries = min(size.right_follows, size.users * groups)
@@ -84,12 +61,13 @@ class Blocks(Plan):
         cost, batch, min_count = self.cost, self.size.batch, product.query.min_count
 
         def count_task(records: Iterable[Any]) -> Iterator[Cells]:
-            for rows, users, group, columns in _each_group(records, product, cost):
+            for rows, group, (users, follows, degrees, _) in _each_group(records, product, cost):
                 widths = (product.widths(rows) - group + cost.groups - 1) // cost.groups
-                weights = product.weights(columns.degrees)
-                for found in count_cells(users, columns.follows, weights, widths, min_count, batch):
+                weights = product.weights(degrees)
+                for found in count_cells(users, follows, weights, widths, min_count, batch):
                     column = found.column * cost.groups + group
                     yield product.by_id_index(found._replace(row=rows[found.row], column=column))
+                del users, follows, degrees, weights  # before the next group arrives
 
         return self._tasks(product, shards, runtime).mapPartitions(count_task)
 
@@ -99,11 +77,10 @@ class Blocks(Plan):
 
         def rank_task(records: Iterable[Any]) -> Iterator[Neighbors]:
             best = None
-            for both in _each_group(records, product, cost):
-                rows = both.rows
+            for rows, group, factors in _each_group(records, product, cost):
                 best = best or Heaps.empty(len(rows), length)
-                _offer(both, product, cost.groups, best)
-                del both  # or its group would outlive the next one's arrival
+                _offer(rows, group, factors, product, cost.groups, best)
+                del factors  # before the next group arrives
             if best:
                 yield from ranked_lists(best, product.left.vocabulary.by_popularity[rows], batch)
 
@@ -147,44 +124,63 @@ def _size(pieces: list[PackedGroup]) -> int:
     return sum(len(one.follows) + len(one.degrees) + len(one.own_rows) for one in pieces)
 
 
-def _task_memory(size: ProblemSize, groups: int) -> float:
-    follows = max(size.left_follows, size.right_follows) / groups
-    one_group = 10 * follows + 40 * min(size.users, follows)
-    holds_two = groups > 1 or not size.query.has_one_matrix
-    return 1.5 * one_group if holds_two else one_group
+def _slices(size: ProblemSize, groups: int) -> int:
+    """How many tasks share one group's rows."""
+    list_bytes = size.rows * min(size.query.top or 0, size.columns) * ENTRY_BYTES
+    # Each task fetches every group, so their number follows the cores and not the work.
+    needed = list_bytes / (size.memory / 2)
+    tasks = size.whole_rounds(max(needed, min(size.steps / _STEPS_FOR_A_TASK, size.cores)))
+    slices = math.ceil(tasks / groups)
+    if 1 < groups < 4 * size.cores and groups * slices % size.cores:
+        slices += 1  # a last round with idle cores costs less when tasks are short
+    return slices
+
+
+def _fits(size: ProblemSize, groups: int) -> bool:
+    """Whether a task can hold one group's follows, and the followers of its own rows."""
+    query, in_group = size.query, max(size.left_follows, size.right_follows) / groups
+    in_rows = size.left_follows / (groups * _slices(size, groups))
+    user_bytes = 8 + 16 * query.is_weighted + 16 * query.exclude_followed
+    if groups == 1 and query.has_one_matrix:
+        needed = 4 * (in_group + in_rows) + user_bytes * min(size.users, in_group)
+    else:  # packed groups come in pairs, and the followers are numbered again for each
+        needed = 7 * in_group + 8 * in_rows + (8 + user_bytes) * min(size.users, in_rows)
+    return needed <= 0.75 * size.memory and in_group <= _MOST_FOLLOWS_IN_A_GROUP
 
 
 def _each_group(
     records: Iterable[Any], product: Product, cost: Estimate
-) -> Iterator[_RowsAndColumns]:
-    groups, has_one_matrix = cost.groups, product.query.has_one_matrix
+) -> Iterator[tuple[Array, int, Factors]]:
+    """The task's rows, with each group of columns in turn."""
+    groups, followers = cost.groups, None
     row_width, column_width = group_width(product.left, groups), group_width(product.right, groups)
-    own = None
     for (number, (own_group, own_pieces)), (group, pieces) in records:
         rows = product.rows()
         rows = rows[rows % groups == own_group][number :: cost.tasks // groups].copy()
-        if len(rows):
-            own = own or unpack_group(own_pieces, row_width)
-            is_own = has_one_matrix and group == own_group
-            columns = own if is_own else unpack_group(pieces, column_width)
-            users = users_of_rows(own, rows // groups, row_width, columns)
-            yield _RowsAndColumns(rows, users, group, columns)
-            del users, columns
+        if not len(rows):
+            continue
+        if groups == 1 and product.query.has_one_matrix:
+            yield rows, group, unpack_alone(pieces, column_width, rows)
+        else:
+            followers = followers or unpack_rows(own_pieces, row_width, rows // groups)
+            own_pieces.clear()  # they come again with every group
+            yield rows, group, unpack_columns(pieces, column_width, rows, followers)
 
 
-def _offer(both: _RowsAndColumns, product: Product, groups: int, best: Heaps) -> None:
-    rows, users, group, columns = both
+def _offer(
+    rows: Array, group: int, factors: Factors, product: Product, groups: int, best: Heaps
+) -> None:
     query, left, right = product.query, product.left.vocabulary, product.right.vocabulary
     row_ids = left.by_popularity[rows]
     column_ids = right.by_popularity[group : product.right.size : groups].copy()
     own_user = np.full(len(rows), -1)
-    owners = np.flatnonzero(np.isin(columns.own_row, rows))
-    own_user[np.searchsorted(rows, columns.own_row[owners])] = owners
+    owners = np.flatnonzero(np.isin(factors.own_row, rows))
+    own_user[np.searchsorted(rows, factors.own_row[owners])] = owners
     own_column = np.where((rows % groups == group) & query.is_symmetric, rows // groups, -1)
-    weights = product.weights(columns.degrees)
+    weights = product.weights(factors.degrees)
     offer_neighbors(
-        RowSide(users, left.followers[row_ids], own_column, own_user),
-        ColumnSide(columns.follows, weights, right.followers[column_ids], column_ids),
+        RowSide(factors.followers, left.followers[row_ids], own_column, own_user),
+        ColumnSide(factors.follows, weights, right.followers[column_ids], column_ids),
         product.scorer,
         Cut(query.min_count, query.min_score),
         best,
