@@ -21,11 +21,15 @@ _INSTALL = (
     f"Install Java {_OLDEST_JAVA} or 21 (openjdk-17-jre-headless on Debian), or set JAVA_HOME."
 )
 # The JVM only moves bytes for this job, so the optimising compiler costs more than it gains.
-# A small young generation keeps the process small. Survivor spaces count against Spark's minimum.
+# A small young generation and a heap that is collected before it grows keep the process small.
+# Survivor spaces count against Spark's minimum.
 _QUICK_START = (
     "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC -XX:-UsePerfData "
-    "-Xmn192m -XX:MinSurvivorRatio=16 -XX:InitialSurvivorRatio=16"
+    "-Xmn192m -XX:MinSurvivorRatio=16 -XX:InitialSurvivorRatio=16 "
+    "-XX:MinHeapFreeRatio=10 -XX:MaxHeapFreeRatio=30"
 )
+if sys.platform == "linux":
+    _QUICK_START += " -XX:+UseTransparentHugePages"
 
 
 class Java(NamedTuple):
