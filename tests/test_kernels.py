@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from cofollow.arrays import sort_order
 from cofollow.data.ids import TEXT, IdSet
 from cofollow.kernels import top
+from cofollow.kernels.cells import count_cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps
 from cofollow.kernels.packing import pack_sorted, packed_bytes, unpack_sorted
@@ -99,6 +100,19 @@ def test_every_path_of_the_top_kernel_equals_brute_force(name, narrowest, dense_
         cut = top.Cut(min_count, cuts["min_score"])
         found = best_by_kernel(oracle, name, length, cut, cuts["exclude_followed"])
         assert found == close_to(oracle.similar(name, length, **cuts))
+
+
+@pytest.mark.parametrize("min_count", [1, 2, 4])
+def test_busy_and_quiet_rows_are_counted_as_numpy_multiplies_them(min_count):
+    generator = np.random.default_rng(1)
+    matrix = (generator.random((80, 3000)) < 1 / np.arange(1, 3001) ** 0.8).astype(int)
+    follows = Csr.of(matrix.sum(axis=1), np.nonzero(matrix)[1])
+    weights, widths = generator.integers(9, size=80), generator.integers(3000, size=3000)
+    found = count_cells(follows.transposed(3000), follows, weights, widths, min_count, 500)
+    counts, sums = (matrix.T * 1.0) @ matrix, (matrix.T * 1.0 * weights) @ matrix
+    kept = (counts >= min_count) & (np.arange(3000) < widths[:, None])
+    expected = list(zip(*np.nonzero(kept), counts[kept], sums[kept], strict=True))
+    assert sorted(cell for cells in found for cell in zip(*cells, strict=True)) == expected != []
 
 
 def test_skipping_weak_pairs_loses_none_of_the_strongest():

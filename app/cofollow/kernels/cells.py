@@ -7,7 +7,9 @@ import numpy as np
 
 from cofollow.arrays import Array, typed
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.jit import kernel
+from cofollow.kernels.jit import helper, kernel
+
+_BUSY_SHARE = 0.05  # of a step for each column
 
 
 class Cells(NamedTuple):
@@ -32,7 +34,7 @@ def count_cells(
     """
     widths = typed(widths, np.int64)
     widest = int(widths.max(initial=0))
-    counts, sums = np.zeros(widest, np.uint32), np.zeros(widest, np.int64)
+    counts, sums = np.zeros(widest, np.uint32), np.zeros(widest if len(weights) else 0, np.int64)
     touched = np.empty(widest + 1, np.uint32)
     row = 0
     while row < len(widths):
@@ -61,18 +63,20 @@ def _count_rows(
     size = 0
     weighted = len(weights) > 0
     while row < len(widths) and size < batch:
-        width = widths[row]
-        found = 0
-        for position in range(followers.starts[row], followers.starts[row + 1]):
-            user = followers.items[position]
-            for at in range(follows.starts[user], follows.starts[user + 1]):
-                column = follows.items[np.uint64(at)]
+        width, found = widths[row], 0
+        users = followers.items[followers.starts[row] : followers.starts[row + 1]]
+        # A busy row is cleared whole, so it need list only the cells that reach the minimum.
+        is_busy = min_count > 1 and _BUSY_SHARE * width < _follow_count(users, follows)
+        listed_at = min_count if is_busy else 1
+        for user in users:
+            for column in follows.items[follows.starts[user] : follows.starts[user + 1]]:
                 if column >= width:
                     break
+                count = counts[column] + 1
+                counts[column] = count
                 # Always write, and advance only for a new cell: no branch to mispredict.
                 touched[np.uint64(found)] = column
-                found += counts[column] == 0
-                counts[column] += 1
+                found += count == listed_at
                 if weighted:
                     sums[column] += weights[user]
         in_order = 4 * found > width  # cheap for a dense row, and it compresses better
@@ -83,6 +87,19 @@ def _count_rows(
                 if weighted:
                     out.weight[size] = sums[column]
                 size += 1
-            counts[column] = sums[column] = 0
+            counts[column] = 0
+            if weighted:
+                sums[column] = 0
+        if is_busy:
+            counts[:width] = 0
+            sums[:width] = 0
         row += 1
     return row, size
+
+
+@helper
+def _follow_count(users: Array, follows: Csr) -> int:
+    total = 0
+    for user in users:
+        total += follows.starts[user + 1] - follows.starts[user]
+    return total
