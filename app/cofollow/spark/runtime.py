@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from pyspark import RDD, Broadcast, SparkContext
+from pyspark import RDD, Broadcast, SparkContext, StorageLevel
 from pyspark.sql import SparkSession
 
 from cofollow.errors import CofollowError
@@ -22,6 +22,8 @@ from cofollow.units import format_size
 T = TypeVar("T")
 BLOCK_OVERHEAD = 300  # bytes of headers, framing and index for each shuffled block
 _SPARKS_OWN_FILES = 20_000
+# The JVM gets pickles. `cache()` would serialise them again, and copy them for every read.
+_AS_THEY_ARE = StorageLevel(useDisk=False, useMemory=True, useOffHeap=False, deserialized=True)
 _CACHED: list[tuple[SparkContext, int]] = []
 _LOG = logging.getLogger("cofollow")
 
@@ -60,7 +62,7 @@ class Runtime:
 
     def cache(self, records: RDD[T], now: bool = False) -> RDD[T]:
         """Keep in memory. What does not fit is computed again, never written."""
-        records = internals.one_per_batch(records).cache()
+        records = internals.one_per_batch(records).persist(_AS_THEY_ARE)
         _CACHED.append((self.context, records.id()))
         if now:
             internals.compute(records)
