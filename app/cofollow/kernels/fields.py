@@ -166,6 +166,8 @@ def _read_integers(text: Array, starts: Array, ends: Array, values: Array, plain
 def _first_float(text: Array, starts: Array, ends: Array) -> int:
     for index in range(len(starts)):
         at, end = starts[index], ends[index]
+        if end - at < 3 or (text[end - 2] != _POINT and text[end - 3] != _PLUS):
+            continue
         while at < end and _ZERO <= text[at] <= _NINE:
             at += 1
         if at == starts[index] or end - at < 2:

@@ -26,14 +26,17 @@ from cofollow.launcher.scratch import own_scratch
 from cofollow.launcher.site import check_spark_home, spark_home
 from cofollow.launcher.submission import Submission
 from cofollow.spark import internals
+from cofollow.spark.conf import planned_cores
 
 _JAVA_OPTIONS = ("spark.driver.defaultJavaOptions", "spark.driver.extraJavaOptions")
+_FILE_SPLITS = "spark.sql.files.minPartitionNum"
 _LOG_TAIL_BYTES = 200_000
 
 
 @contextmanager
 def submitted_session() -> Iterator[SparkSession]:
     with SparkSession.builder.getOrCreate() as spark:
+        _split_files_for_planned_cores(spark)
         yield spark
 
 
@@ -67,6 +70,8 @@ def own_session(submission: Submission, name: str, is_typical: bool) -> Iterator
             signal.signal(signal.SIGINT, signal.default_int_handler)
             if not submission.is_local or "spark.eventLog.enabled" in submission.settings:
                 cleanup.callback(_stop, spark)
+            if not submission.is_local:
+                _split_files_for_planned_cores(spark)
             yield spark
         except CofollowError:
             raise
@@ -79,6 +84,13 @@ def own_session(submission: Submission, name: str, is_typical: bool) -> Iterator
         if quick and quick.is_saving:
             _stop(spark)
             quick.save(jvm)
+
+
+def _split_files_for_planned_cores(spark: SparkSession) -> None:
+    """Spark would count only the executors that have come so far."""
+    settings = dict(spark.sparkContext.getConf().getAll())
+    if _FILE_SPLITS not in settings and (cores := planned_cores(settings)):
+        spark.conf.set(_FILE_SPLITS, str(cores))
 
 
 def _start_jvm(

@@ -57,7 +57,7 @@ class Runtime:
         self.cores: int = self.context.defaultParallelism
         if not self.is_local:  # executors may still be on their way
             self.cores = planned_cores(dict(self.context.getConf().getAll())) or self.cores
-        self._written = _SPARKS_OWN_FILES + ship_package(self.context, self.is_local)
+        self._written = _SPARKS_OWN_FILES + ship_package(self.context, self.is_local, self.cores)
         self._shuffles: list[KeyedAccumulator[list[int]]] = []
 
     def cache(self, records: RDD[T], now: bool = False) -> RDD[T]:
