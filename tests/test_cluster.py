@@ -48,7 +48,7 @@ def cluster(tmp_path):
 
 
 def test_two_executors_equal_local_mode_and_fetch_as_predicted(cluster, command, tmp_path):
-    source = write_edges(tmp_path / "f.csv", random_edges(1, 3000, 4000, 120_000))
+    source = write_edges(tmp_path / "f.csv", random_edges(1, 3000, 4000, 150_000))
     settings = {"executor.cores": 1, "executor.memory": "600m", "executor.extraJavaOptions": _QUICK}
     settings |= {"python.worker.memory": "1m", "scheduler.minRegisteredResourcesRatio": 1}
     settings |= {"cores.max": 2, "ui.enabled": "false", "driver.extraJavaOptions": _QUICK}
