@@ -7,7 +7,8 @@ import numpy as np
 
 from cofollow.arrays import Array, typed
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.jit import helper, kernel
+from cofollow.kernels.jit import kernel
+from cofollow.kernels.row_counting import steps_of
 
 _BUSY_SHARE = 0.05  # of a step for each column
 
@@ -61,12 +62,12 @@ def _count_rows(
     out: Cells,
 ) -> tuple[int, int]:
     size = 0
-    weighted = len(weights) > 0
+    weighted, ends = len(weights) > 0, follows.starts[1:]
     while row < len(widths) and size < batch:
         width, found = widths[row], 0
         users = followers.items[followers.starts[row] : followers.starts[row + 1]]
         # A busy row is cleared whole, so it need list only the cells that reach the minimum.
-        is_busy = min_count > 1 and _BUSY_SHARE * width < _follow_count(users, follows)
+        is_busy = min_count > 1 and _BUSY_SHARE * width < steps_of(users, follows.starts, ends)
         listed_at = min_count if is_busy else 1
         for user in users:
             for column in follows.items[follows.starts[user] : follows.starts[user + 1]]:
@@ -95,11 +96,3 @@ def _count_rows(
             sums[:width] = 0
         row += 1
     return row, size
-
-
-@helper
-def _follow_count(users: Array, follows: Csr) -> int:
-    total = 0
-    for user in users:
-        total += follows.starts[user + 1] - follows.starts[user]
-    return total

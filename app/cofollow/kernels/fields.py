@@ -170,7 +170,7 @@ def _first_float(text: Array, starts: Array, ends: Array) -> int:
             continue
         while at < end and _ZERO <= text[at] <= _NINE:
             at += 1
-        if at == starts[index] or end - at < 2:
+        if at == starts[index]:
             continue
         if end - at == 2 and text[at] == _POINT and text[at + 1] == _ZERO:
             return index

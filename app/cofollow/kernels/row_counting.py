@@ -36,10 +36,10 @@ def new_counter(follows: Csr, weights: Array, followers: Array, dtype: Any) -> R
 
 
 @helper
-def steps_of(users: Array, counter: RowCounter) -> int:
+def steps_of(users: Array, starts: Array, ends: Array) -> int:
     steps = 0
     for user in users:
-        steps += counter.counted_ends[user] - counter.follows.starts[user]
+        steps += ends[user] - starts[user]
     return steps
 
 

@@ -120,7 +120,8 @@ def _offer_rows(
         highest = first = 0
         if len(users) > 1:
             first = _first_in_reach(row, users, counter, ranker, floor)
-            dense = steps_of(users, counter) >= dense_steps * counter.counted_columns
+            steps = steps_of(users, counter.follows.starts, counter.counted_ends)
+            dense = steps >= dense_steps * counter.counted_columns
             if dense or count_base + len(users) > ceiling:
                 counter.counts[dirty_from : counter.counted_columns] = 0
                 count_base, dirty_from = 0, counter.counted_columns
