@@ -27,7 +27,7 @@ from cofollow.plans.plan import Plan
 from cofollow.plans.planner import Counts
 from cofollow.record import RunRecord
 from cofollow.report import show
-from cofollow.significance.cut import significance_cut
+from cofollow.significance.cut import cells_within, significance_cut
 from cofollow.significance.null_model import NullModel, fit_null_model, null_model_bytes
 from cofollow.spark.runtime import Runtime
 from cofollow.units import plural
@@ -136,8 +136,8 @@ class Pairing(NameOptions, ScoreOptions, TwoActions):
             largest_p, result.record["significance"] = significance_cut(
                 counted.counts[1], null_model, self.significance
             )
-            counts = counts.at_least(null_model.value.least_count(largest_p))
-            filters.append(_significance_filter(null_model, largest_p))
+            counts, is_significant = cells_within(counts, null_model, largest_p)
+            filters.append(is_significant)
 
         def keep_all(cells: Cells) -> Array:
             return np.logical_and.reduce([keep(cells) for keep in filters])
@@ -167,10 +167,6 @@ class Pairing(NameOptions, ScoreOptions, TwoActions):
 def _with_min_count(record: RunRecord) -> str:
     words = ["cofollow", record["command"], record["input"], "OUTPUT", *record.get("flags", ())]
     return shlex.join([*words, "--min-count", "2"])
-
-
-def _significance_filter(model: Broadcast[NullModel], largest_p: float) -> CellFilter:
-    return lambda cells: model.value.within(cells.row, cells.column, cells.counts, largest_p)
 
 
 def _category_filter(

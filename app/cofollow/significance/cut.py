@@ -10,12 +10,24 @@ import numpy as np
 from pyspark import RDD, Broadcast
 
 from cofollow.arrays import Array
+from cofollow.data.product import CellFilter
 from cofollow.kernels.cells import Cells
 from cofollow.plans.planner import Counts
 from cofollow.record import Row
 from cofollow.significance.null_model import NullModel
 
 _BIN_SHIFT = 42  # of a float's bits, which leaves 1,024 bins for each doubling
+
+
+def cells_within(
+    counts: Counts, model: Broadcast[NullModel], ceiling: float
+) -> tuple[Counts, CellFilter]:
+    """The cells whose p-value may be at most `ceiling`, and the filter for those whose is."""
+
+    def is_within(cells: Cells) -> Array:
+        return model.value.within(cells.row, cells.column, cells.counts, ceiling)
+
+    return counts.at_least(model.value.least_count(ceiling)), is_within
 
 
 def significance_cut(
@@ -25,12 +37,12 @@ def significance_cut(
     tests = math.comb(every_pair.product.right.size, 2)
     step = rate / max(tests, 1)
     ceiling = step * every_pair.plan.size.most_results
+    frequent, is_small = cells_within(every_pair, model, ceiling)
 
     def small_p_values(cells: Cells) -> Array:
-        small = cells.where(model.value.within(cells.row, cells.column, cells.counts, ceiling))
+        small = cells.where(is_small(cells))
         return model.value.test(small.row, small.column, small.counts)["p_value"]
 
-    frequent = every_pair.at_least(model.value.least_count(ceiling))
     small = every_pair.runtime.cache(frequent.cells().map(small_p_values))
     kept, largest = benjamini_hochberg(small, step, rate)
     small.unpersist()
