@@ -13,7 +13,7 @@ import numpy as np
 from pyspark import RDD
 
 from cofollow.arrays import NOTHING, Array
-from cofollow.data.product import Neighbors, Product
+from cofollow.data.product import Neighbors, Product, Query
 from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.heaps import ENTRY_BYTES, Heaps
@@ -53,7 +53,7 @@ class Blocks(Plan):
             shuffled += packed_bytes(size.left_follows, size.users * (size.left_accounts + groups))
             blocks *= 2
         tasks = groups * slices
-        own_groups = 0 if query.has_one_matrix and groups == 1 else slices
+        own_groups = 0 if _is_alone(query, groups) else slices
         reread = int(shuffled * (tasks + own_groups))
         return Estimate(groups, tasks, on_disk(shuffled, blocks), reread_bytes=reread)
 
@@ -105,7 +105,7 @@ class Blocks(Plan):
         else:
             left = runtime.cache(group_blocks(shards.flatMap(left_pieces), groups), now=True)
             tasks = sliced_cartesian(slices, left, right)
-        tally, is_alone = phase_tally(runtime.context), product.query.has_one_matrix and groups == 1
+        tally, is_alone = phase_tally(runtime.context), _is_alone(product.query, groups)
 
         def weigh(task: int, records: Iterable[Any]) -> Iterator[Any]:
             fetched: Counter[str] = Counter()
@@ -118,6 +118,11 @@ class Blocks(Plan):
                 yield own, other
 
         return tasks.mapPartitionsWithIndex(weigh)
+
+
+def _is_alone(query: Query, groups: int) -> bool:
+    """Whether one group is both the rows and the columns."""
+    return groups == 1 and query.has_one_matrix
 
 
 def _size(pieces: list[PackedGroup]) -> int:
@@ -141,7 +146,7 @@ def _fits(size: ProblemSize, groups: int) -> bool:
     query, in_group = size.query, max(size.left_follows, size.right_follows) / groups
     in_rows = size.left_follows / (groups * _slices(size, groups))
     user_bytes = 8 + 16 * query.is_weighted + 16 * query.exclude_followed
-    if groups == 1 and query.has_one_matrix:
+    if _is_alone(query, groups):
         needed = 4 * (in_group + in_rows) + user_bytes * min(size.users, in_group)
     else:  # packed groups come in pairs, and the followers are numbered again for each
         needed = 7 * in_group + 8 * in_rows + (8 + user_bytes) * min(size.users, in_rows)
@@ -159,7 +164,7 @@ def _each_group(
         rows = rows[rows % groups == own_group][number :: cost.tasks // groups].copy()
         if not len(rows):
             continue
-        if groups == 1 and product.query.has_one_matrix:
+        if _is_alone(product.query, groups):
             yield rows, group, unpack_alone(pieces, column_width, rows)
         else:
             followers = followers or unpack_rows(own_pieces, row_width, rows // groups)
