@@ -83,6 +83,7 @@ def test_overwrite_replaces_it_with_the_same_tables(
         spark.read.parquet(str(saved)).write.saveAsTable(saved.name, mode="overwrite")
         types = spark.table(saved.name).dtypes
         spark.sql(f"TRUNCATE TABLE {saved.name}")
+        spark.sql(f"ALTER TABLE {saved.name} SET TBLPROPERTIES ('cofollow.result' = 'true')")
     output = shutil.copytree(released / name, tmp_path / "out")
     (output / "report.html").write_text("yesterday")
     new = command(*again(name, released, output), "--overwrite")
@@ -114,7 +115,7 @@ def test_show_prints_its_summary(name, released, launch):
     assert f"{old['pair_occurrences']:,} pair occurrences" in text
 
 
-@pytest.mark.parametrize("release", ["7d21778", "af5e8f5"])
+@pytest.mark.parametrize("release", ["7d21778", "af5e8f5", "a03f1c2"])
 @pytest.mark.parametrize(
     ("name", "table", "column", "answer"),
     [
@@ -144,7 +145,7 @@ def test_show_explains_a_stored_pair_and_suggests(released, launch):
     assert row["neighbor"] in text
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if not name.endswith(("csv", "mahout"))])
+@pytest.mark.parametrize("name", [name for name in RUNS if "--format" not in RUNS[name]])
 def test_load_gives_every_row_of_every_table(name, released):
     run = cofollow.load(released / name)
     for table in tables(released / name):

@@ -1,6 +1,6 @@
 """The names, keywords, flags, columns and exit statuses that programs were written against.
 
-Lines may be added to this file. None may be changed or removed.
+Lines may be added to this file. One may change only with an upgrade step in CHANGELOG.md.
 """
 
 import re

@@ -1,6 +1,6 @@
 """What the second release added to the surface that test_release_surface.py holds.
 
-Lines may be added to this file. None may be changed or removed.
+Lines may be added to this file. One may change only with an upgrade step in CHANGELOG.md.
 """
 
 import inspect

@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 FORMAT_VERSION = 1
 Row = dict[str, Any]  # of a result table
 
