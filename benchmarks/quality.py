@@ -128,7 +128,7 @@ def judge_audiences(
     total = 0
     for item in popular[:500:50].tolist():
         held_out = {user for user, items in test.items() if item in items}
-        ours = [row.user for row in cofollow.audience(follows, item, top=size).collect()]
+        ours = [row.user for row in cofollow.audience(follows, like=item, top=size).collect()]
         active = [user for user in by_activity if item not in train[user]][:size]
         found["audience"] += len(held_out & set(ours))
         found["most active"] += len(held_out & set(active))

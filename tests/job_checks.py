@@ -86,8 +86,7 @@ class Job:
     def check_similar(self, record, output):
         self.check_counts(record, output)
         rows = self.named(self.model.similar(), 0, 2)
-        if self.option("fill"):
-            rows = [(*row, "related" if row[4] else "popular") for row in rows]
+        rows = [(*row, "related" if row[4] else "popular") for row in rows]
         self.assert_rows(stored(output / record["command"]), rows)
 
     check_after = check_similar
@@ -175,7 +174,6 @@ class Job:
 
     def check_list(self, found, ranking, top):
         """Sums that are equal on paper may differ in their last bits, and so in their order."""
-        has_reasons = any(map(self.option, ("repeats", "fill", "action_column")))
         by_account = {one.account: one for one in ranking}
         assert len({row[2] for row in found}) == len(found) == len(ranking[:top])
         for rank, (row, wanted) in enumerate(zip(found, ranking, strict=False), 1):
@@ -188,7 +186,7 @@ class Job:
                 assert own == wanted
             assert row[4] in causes_of(own)
             [named] = self.named([row[:5]], *[0, 2, 4][not self.same_ids :])
-            assert (row[1], row) == (rank, (*named, *[own.reason][:has_reasons]))
+            assert (row[1], row) == (rank, (*named, own.reason))
         for one, other in pairwise(found):
             is_filler = by_account[other[2]].reason == "popular"
             assert (

@@ -70,7 +70,7 @@ class Oracle:
 
     def similar(self, score, top, **cuts):
         return [
-            (x, rank, *entry)
+            (x, rank, *entry, "related")
             for x in self.kept
             for rank, entry in enumerate(self.neighbors(x, score, top, **cuts), 1)
         ]

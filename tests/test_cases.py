@@ -106,7 +106,7 @@ def test_a_pair_rarer_than_chance_comes_last(follows):
 
 
 def test_recommendations_leave_out_the_followed_and_are_not_padded(follows):
-    assert rows(cofollow.recommend(follows(F_EDGES), score="jaccard")) == [
+    assert rows(cofollow.recommend(follows(F_EDGES), score="jaccard").drop("reason")) == [
         ("u1", 1, "d", approx(1 / 3), "c"),
         ("u2", 1, "c", approx(0.6), "a"),
         ("u3", 1, "c", approx(0.6), "a"),

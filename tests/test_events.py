@@ -211,13 +211,13 @@ def test_stored_lists_serve_what_recommend_gives(command, tmp_path, spell):
     assert stored(tmp_path / "served" / "recommendations") == expected != []
     run = cofollow.load(model)
     suggested = [
-        (user, rank, *one)
+        (user, rank, *one[:3], "related")
         for user in dict(edges)
         for rank, one in enumerate(run.suggest(a for u, a in edges if u == user), 1)
     ]
     assert sorted(suggested) == close_to(expected)
     first = stored(model / "similar")[0]
-    assert run.neighbors(first[0])[0] == first[2:]
+    assert run.neighbors(first[0])[0] == first[2:5]
     assert (run.pair(first[0], first[2])["count"], run.pair("n0", "nobody")) == (first[4], None)
     assert (run.neighbors("nobody"), run.table().num_rows) == ([], run.record["rows"])
 

@@ -130,7 +130,7 @@ def test_users_and_films_that_share_numbers(command, tmp_path, capsys):
     names = write(tmp_path, "movieId,title / 2,Harbour Lights / 3,Red Kite", "names.csv")
     words = ["recommend", source, tmp_path / "out", "--names", names, "--overwrite"]
     command(*words)
-    found = [(row[0], row[2], *row[5:]) for row in stored(tmp_path / "out" / "recommendations")]
+    found = [(row[0], row[2], *row[5:7]) for row in stored(tmp_path / "out" / "recommendations")]
     assert found == [(user, 3, "Red Kite", "Harbour Lights") for user in (2, 3)]
     assert "taken as separate (see --same-ids)" in capsys.readouterr().out
     assert command(*words, "--same-ids")["rows"] == 1

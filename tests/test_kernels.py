@@ -103,7 +103,7 @@ def test_every_path_of_the_top_kernel_equals_brute_force(name, narrowest, dense_
         cuts = {"min_score": chance.choice([-math.inf, 0.2001]), "exclude_followed": seed % 3 == 0}
         cut = top.Cut(min_count, cuts["min_score"])
         found = best_by_kernel(oracle, name, length, cut, cuts["exclude_followed"])
-        assert found == close_to(oracle.similar(name, length, **cuts))
+        assert found == close_to(row[:5] for row in oracle.similar(name, length, **cuts))
 
 
 @pytest.mark.parametrize("min_count", [1, 2, 4])

@@ -44,7 +44,9 @@ def test_features_equal_brute_force(command, here, monkeypatch, tmp_path):
     oracle = Oracle(edges)
     own, followers = oracle.follows[3], {x: len(users) for x, users in oracle.followers.items()}
     lists = {
-        (x, y): rest for x, rank, y, *rest in oracle.similar("rp3", 99) for rest in [(rank, *rest)]
+        (x, y): rest
+        for x, rank, y, *rest, _ in oracle.similar("rp3", 99)
+        for rest in [(rank, *rest)]
     }
     sums = {y: sum(lists[x, y][1] for x in own if (x, y) in lists) for y in followers.keys() - own}
     sums, expected = {y: total for y, total in sorted(sums.items()) if total}, []

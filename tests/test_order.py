@@ -36,7 +36,7 @@ def cameras(tmp_path, here):
 def test_a_card_follows_a_camera_and_not_the_other_way_round(command, cameras, tmp_path):
     record = command("after", cameras, tmp_path / "out", *ORDER, "--min-followers", 2)
     # The rare item is below the threshold, and still keeps user 2's card two steps away.
-    assert stored(tmp_path / "out" / "after") == close_to(
+    assert [row[:5] for row in stored(tmp_path / "out" / "after")] == close_to(
         [
             ("camera", 1, "strap", 2 / 3**0.5 / 2**0.1, 2),
             ("camera", 2, "card", (1 + 2**-0.5) / 3**0.5 / 3**0.1, 2),
@@ -61,8 +61,8 @@ def test_suggest_takes_a_sequence_as_recommend_does(command, cameras, tmp_path):
     command("recommend", tmp_path / "new.csv", tmp_path / "out", *words)
     card = (1 + 1 / 4) / 2**0.5 / 3**0.1 + (1 + 2**-0.5) / 2 / 3**0.5 / 3**0.1
     expected = close_to([("card", card, "strap"), ("rare", 1 / 2 / 3**0.5, "camera")])
-    assert cofollow.load(tmp_path / "model").suggest(history) == expected
-    assert [row[2:] for row in stored(tmp_path / "out" / "recommendations")] == expected
+    assert [one[:3] for one in cofollow.load(tmp_path / "model").suggest(history)] == expected
+    assert [row[2:5] for row in stored(tmp_path / "out" / "recommendations")] == expected
 
 
 @pytest.mark.slow
@@ -107,7 +107,7 @@ def test_an_order_that_cannot_be_read_is_a_bad_row(command, cameras, tmp_path):
         ("evaluate --holdout first", "from 0.001 to 0.999, or last, not"),
         ("evaluate --histories h.csv", "--histories needs --test"),
         ("after --order-column step --within 1h", "--within needs --time-column"),
-        ("similar --session-gap 30m", "--session-gap needs --time-column"),
+        ("similar --session-gap 30min", "--session-gap needs --time-column"),
         ("recommend --order-column step --steps 3", "--steps needs --sequence"),
         ("recommend --order-column step --sequence --score lift", "ranks by --score next or count"),
     ],

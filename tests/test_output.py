@@ -88,7 +88,7 @@ def test_recommend_carries_names_and_counts_the_users_left_out(command, source, 
     (tmp_path / "names.gz").write_bytes(gzip.compress(b"id,name\nd,Dee\nu1,One\n"))
     run = command("recommend", source, tmp_path / "out", "--names", tmp_path / "names.gz")
     first = stored(tmp_path / "out" / "recommendations")[0]
-    assert (*first[:3], *first[4:]) == ("u1", 1, "d", "c", "One", "Dee", None)
+    assert (*first[:3], *first[4:8]) == ("u1", 1, "d", "c", "One", "Dee", None)
     assert run["users_without_recommendations"] == 1
 
 
@@ -181,3 +181,8 @@ def test_a_swap_file_by_file_can_be_killed_at_any_step(tmp_path, monkeypatch, ha
         swapping.recover(target, staging)
         seen.append([earlier, results[1]].index(contents(target)))
     assert (seen[0], seen[-1], seen) == (0, 1, sorted(seen))
+
+
+def test_a_record_holds_only_the_options_of_its_command(command, here, tmp_path):
+    record = command("pairs", write_edges(tmp_path / "f.csv", F_EDGES), tmp_path / "out")
+    assert not record["options"].keys() & {"holdout", "top", "like", "neighbors"}

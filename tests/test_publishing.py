@@ -204,25 +204,24 @@ def test_suggest_applies_the_rules_of_recommend(command, tmp_path):
                     one.account,
                     pytest.approx(one.score),
                     *one[2:],
-                    one.account_name,
-                    one.because_name,
                 )
             )
     assert [row[:7] for row in stored(tmp_path / "out" / "recommendations")] == found
     followers = Counter(account for _, account in set(edges))
     bestsellers = [(x, 0, None) for x in sorted(followers, key=lambda x: (-followers[x], x))[:3]]
-    assert run.suggest([], 3, fill=True) == run.suggest(["new"], 3, fill=True) == bestsellers
+    for cart in ([], ["new"]):
+        assert [one[:3] for one in run.suggest(cart, 3, fill=True)] == bestsellers
     filler = next(row for row in stored(model / "similar") if row[-1] == "popular")
     assert run.pair(filler[0], filler[2]) is None
 
 
-def test_a_shared_fill_in_a_config_file_stays_recommends(tmp_path):
+def test_a_top_level_key_holds_for_every_command_that_takes_it(tmp_path):
     (tmp_path / "job.toml").write_text("fill = true\nseed = 3")
     jobs = [
         parse_job([name, "in", "out", "--config", str(tmp_path / "job.toml")])
         for name in ("similar", "recommend")
     ]
-    assert [job.command.fill for job in jobs] == [False, True]
+    assert [job.command.fill for job in jobs] == [True, True]
 
 
 def test_a_damaged_record_gives_no_change_and_fails_the_guard(command, here, tmp_path):

@@ -28,7 +28,7 @@ def test_recommendations_equal_brute_force_at_any_block_size(
             parts = candidates[account]
             because = min(parts, key=lambda a: (-round(parts[a], 9), a))
             expected.append(
-                (user, rank, account, pytest.approx(totals[account], abs=1e-9), because)
+                (user, rank, account, pytest.approx(totals[account], abs=1e-9), because, "related")
             )
     assert found == sorted(expected, key=lambda row: row[:2])
     worker_memory(2_600)
@@ -41,7 +41,7 @@ def test_audience_equals_brute_force(frame, score, plan):
     totals = Oracle(edges, 2).audience(["n4", "n7"], score)
     best = sorted(totals, key=lambda user: (-round(totals[user], 9), user))[:15]
     found = cofollow.audience(
-        frame(edges), ["n4", "n7"], top=15, score=score, plan=plan, min_followers=2
+        frame(edges), like=["n4", "n7"], top=15, score=score, plan=plan, min_followers=2
     )
     assert rows(found) == [(n, user, pytest.approx(totals[user])) for n, user in enumerate(best, 1)]
 
@@ -58,7 +58,7 @@ def test_many_tiny_shards_in_one_task_give_each_user_one_list(spark_with, worker
 
 def test_audience_names_an_account_that_it_cannot_use(follows):
     with pytest.raises(cofollow.CofollowError, match='like="99" is not an ID'):
-        cofollow.audience(follows(random_edges(1)), 99)
+        cofollow.audience(follows(random_edges(1)), like=99)
 
 
 def test_metrics_agree_with_scikit_learn_on_the_same_lists(follows, tmp_path):

@@ -30,8 +30,8 @@ KEYWORDS = {
 }
 COLUMNS = {
     "pairs": "account_a:string account_b:string count:bigint followers_a:bigint followers_b:bigint",
-    "similar": "account:string rank:int neighbor:string score:double count:bigint",
-    "recommend": "user:string rank:int account:string score:double because:string",
+    "similar": "account:string rank:int neighbor:string score:double count:bigint reason:string",
+    "recommend": "user:string rank:int account:string score:double because:string reason:string",
     "audience": "rank:int user:string score:double",
     "evaluate": "model:string min_followers:bigint recall:double ndcg:double coverage:double "
     "test_users:bigint users_with_list:bigint",
@@ -82,9 +82,8 @@ def test_columns_and_attributes(spark, follows):
     loaded = follows(F_EDGES)
     assert loaded.dtypes == [("user", "string"), ("account", "string")]
     for name, columns in COLUMNS.items():
-        like = ["a"] if name == "audience" else []
-        split = {"test": loaded} if name == "evaluate" else {}
-        found = [":".join(one) for one in getattr(cofollow, name)(loaded, *like, **split).dtypes]
+        given = {"audience": {"like": "a"}, "evaluate": {"test": loaded}}.get(name, {})
+        found = [":".join(one) for one in getattr(cofollow, name)(loaded, **given).dtypes]
         assert found[: len(columns.split())] == columns.split()
         assert len(found) == len(columns.split()) or name == "evaluate"
     with cofollow.measure(spark, on_phase=print) as run:

@@ -38,7 +38,7 @@ COMMON |= dict.fromkeys(
 )
 NAMED = COMMON | {"names": None, "name_column": None}
 SCORED = {"score": ("rp3",), "min_count": 1, "min_score": None, "alpha": 0.7, "beta": 0.25}
-PAIRING = NAMED | SCORED | {"category_rule": "across"}
+PAIRING = NAMED | SCORED | {"category_rule": None}
 PAIRING |= dict.fromkeys(
     ["from_action", "only_accounts", "candidates", "categories", "significance"]
 )
@@ -62,7 +62,7 @@ COMMANDS = [name for name in DEFAULTS if name != "read_follows"]
 def test_names_and_positions():
     assert {*DEFAULTS, "load", "release", "run"} <= set(cofollow.__all__)
     leading = {"run": "spark command input output", "load": "output", "release": "spark"}
-    leading |= {"read_follows": "spark path", "audience": "follows like", "groups": "follows"}
+    leading |= {"read_follows": "spark path", "audience": "follows", "groups": "follows"}
     for name, words in leading.items():
         found = list(inspect.signature(getattr(cofollow, name)).parameters)
         assert found[: len(words.split())] == words.split()
@@ -125,5 +125,5 @@ def test_a_stored_run(spark, tmp_path):
     run = cofollow.load(tmp_path / "out")
     assert run.record["rows"] == record["rows"] == run.table().num_rows
     assert run.neighbors(account="tea")[0]._fields == ("account", "score", "common")
-    assert run.suggest(accounts=["tea"], top=1)[0]._fields == ("account", "score", "because")
-    assert list(run.pair(a="tea", b="jam")) == ["account", "rank", "neighbor", "score", "count"]
+    assert run.suggest(accounts=["tea"], top=1)[0]._fields[:3] == ("account", "score", "because")
+    assert list(run.pair(a="tea", b="jam")) == "account rank neighbor score count reason".split()

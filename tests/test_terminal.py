@@ -64,12 +64,13 @@ def test_the_words_come_from_the_columns(user, account, expected):
     assert (words.user, words.account, words.follower) == expected
 
 
-def test_minutes_that_may_mean_months_get_a_warning(command, here):
-    warnings = [command("stats", *SHOP, "--recent", span)["warnings"] for span in ("2m", "2min")]
-    assert warnings == [
-        ["--recent 2m is 2 minutes. For months, write 60d. For minutes, write 2min."],
-        [],
-    ]
+@pytest.mark.parametrize(
+    "words", ["stats --recent 2m", "after --within 2M", "evaluate --half-life 2m"]
+)
+def test_a_span_that_may_be_minutes_or_months_is_refused(launch, words):
+    name, *span = words.split()
+    status, _, error = launch(name, *SHOP, "out", *span)
+    assert (status, error.endswith("minutes or months. Write 2min or 60d.\n")) == (2, True)
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -8,21 +8,21 @@ from cofollow.record import VERSION
 from cofollow.spark.conf import spark_defaults
 
 if TYPE_CHECKING:
-    from cofollow.api import (
+    from cofollow.api.functions import (
         after,
         audience,
         evaluate,
         groups,
-        measure,
         pairs,
         read_follows,
         recommend,
-        release,
         run,
         similar,
         stats,
     )
+    from cofollow.api.notebook import measure
     from cofollow.output.stored import load
+    from cofollow.spark.sessions import release
 
 __version__ = VERSION
 __all__ = [
@@ -48,8 +48,8 @@ def __getattr__(name: str) -> object:
     """Import Spark on first use, as the launcher must first find out which Spark."""
     if name not in __all__:
         raise AttributeError(f"module 'cofollow' has no attribute {name!r}")
-    module = "cofollow.output.stored" if name == "load" else "cofollow.api"
-    return getattr(import_module(module), name)
+    homes = {"load": "output.stored", "measure": "api.notebook", "release": "spark.sessions"}
+    return getattr(import_module(f"cofollow.{homes.get(name, 'api.functions')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -16,7 +16,7 @@ from cofollow.output.change import Earlier, check_change
 from cofollow.output.publish import check_overlap, publishing
 from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
-from cofollow.record import FORMAT_1_OPTIONS, FORMAT_VERSION, VERSION, RunRecord
+from cofollow.record import FORMAT_VERSION, VERSION, RunRecord
 from cofollow.report.page import render_page
 from cofollow.spark.conf import dead_key_warnings, settings_in_effect
 from cofollow.spark.failures import is_lost_connection
@@ -150,7 +150,7 @@ def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> RunR
 
 
 def _record(job: Job, result: Result, written: RunRecord) -> RunRecord:
-    options = FORMAT_1_OPTIONS | job.command.recorded() | job.writing.recorded()
+    options = job.command.recorded() | job.writing.recorded()
     if isinstance(thresholds := options["min_followers"], list) and len(thresholds) < 2:
         options["min_followers"] = next(iter(thresholds), None)
     asked = RunRecord(

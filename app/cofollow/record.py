@@ -138,13 +138,6 @@ class RunRecord(TypedDict, total=False):
     modularity: float
 
 
-# Format 1 lists these under `options` for every command, also for one that does not take them.
-FORMAT_1_OPTIONS: dict[str, object] = {
-    **dict.fromkeys(("min_score", "only_accounts", "only_users", "names", "test")),
-    **{"score": [], "like": [], "min_count": 1, "alpha": 0.7, "beta": 0.25, "top": 10},
-    **{"neighbors": 500, "exclude_followed": False, "holdout": 0.2, "seed": 0},
-}
-
 LIST_COMMANDS = ("similar", "after")  # each writes a table of its own name, with the same columns
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 _PREFIXES = "KMGTP"
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -53,6 +53,11 @@ def listed(texts: Sequence[str], most: int = 12) -> str:
 def parse_span(text: str) -> int:
     """Read 36h, 30d or 8w as microseconds."""
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([smhdw]|min)\s*", text.lower())
+    if match and match[2] == "m":
+        days = 30 * float(match[1])
+        raise ValueError(
+            f"{quoted(text)} could be minutes or months. Write {match[1]}min or {days:g}d."
+        )
     span = int(float(match[1]) * _SECONDS[match[2]] * 1e6) if match else 0
     if not 0 < span < 2**62:
         raise ValueError(f"{quoted(text)} is not a span. Write it like 30min, 36h, 30d or 8w.")

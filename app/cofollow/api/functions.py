@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.api.keywords import by_name, describe, keyword_errors, warn
+from cofollow.api.keywords import describe, keyword_errors, warn
 from cofollow.api.notebook import Statistics
 from cofollow.arrays import to_arrow
 from cofollow.commands import COMMANDS
@@ -63,11 +63,11 @@ def _function(
     options = cast(type[Command], kind)
 
     def function(follows: Follows, *args: P.args, **given: P.kwargs) -> R:
+        _refuse_positional(args)
         with keyword_errors():
-            named = by_name(options, args) | given
-            options.of(named, options.name)  # a wrong option is told before a wrong table
+            options.of(given, options.name)  # a wrong option is told before a wrong table
             frame = _as_frame(follows, options.name)
-            command = options.of(_with_frames(frame.sparkSession, named), options.name)
+            command = options.of(_with_frames(frame.sparkSession, given), options.name)
             result = command.run(
                 start_runtime(frame.sparkSession, command.disk_budget(), work_dir=command.work_dir),
                 frame,
@@ -79,6 +79,11 @@ def _function(
     function.__doc__ = options.__doc__
     describe(function, options, "follows")
     return function
+
+
+def _refuse_positional(arguments: tuple[object, ...]) -> None:
+    if arguments:
+        raise TypeError("Options are given as keywords.")
 
 
 def _frame(command: Command, result: Result, spark: SparkSession) -> DataFrame:
@@ -101,8 +106,9 @@ def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:
         The input is read and checked at once. Pass the DataFrame on as it is, and the other
         functions use the packed follows behind it, and what earlier calls counted.
         """
+        _refuse_positional(args)
         with keyword_errors():
-            options = ReadingOptions.of(by_name(ReadingOptions, args) | given, "read_follows")
+            options = ReadingOptions.of(given, "read_follows")
             return _read(start_runtime(spark, work_dir=options.work_dir), os.fspath(path), options)
 
     describe(read_follows, ReadingOptions, "spark", "path")

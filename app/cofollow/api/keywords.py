@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 
 from cofollow.commands import COMMANDS
 from cofollow.errors import CofollowError
@@ -30,13 +29,6 @@ def describe(function: Callable[..., object], options: type[Options], *leading: 
     function.__signature__ = inspect.Signature([*first, *own])  # type: ignore[attr-defined]
     lines = [f"{name}: {as_keywords(options.help(name))}" for name in options.kinds()]
     function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", *lines])
-
-
-def by_name(options: type[Options], positional: tuple[object, ...]) -> dict[str, object]:
-    names = [field.name for field in fields(options) if not field.kw_only]
-    if len(positional) > len(names):
-        raise TypeError("Options are given as keywords.")
-    return dict(zip(names, positional, strict=False))
 
 
 def as_keywords(message: str) -> str:

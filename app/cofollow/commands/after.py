@@ -13,7 +13,7 @@ from cofollow.reading.inputs import Inputs
 
 @dataclass(frozen=True, kw_only=True)
 class After(Listing, OrderOptions):
-    """The `top` accounts that come after each: `account, rank, neighbor, score, count`."""
+    """The `top` accounts that come after each: `account, rank, neighbor, score, count, reason`."""
 
     name = "after"
     purpose = "list what comes after each account"

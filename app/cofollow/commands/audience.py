@@ -1,7 +1,7 @@
 """`audience`: the users most drawn to some accounts that they do not follow yet."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -55,7 +55,7 @@ class Audience(Rp3Options, NamingCommand):
 
     score: Scores = ("rp3",)
     top: ListLength = 1000
-    like: Like = field(default=(), kw_only=False)
+    like: Like = ()
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()

@@ -34,24 +34,11 @@ USUAL_LATELY = "30d"
 _COLUMNS = pa.schema(
     {"model": pa.string(), "min_followers": pa.int64()}
     | dict.fromkeys(("recall", "ndcg", "coverage"), pa.float64())
-    | {"test_users": pa.int64(), "users_with_list": pa.int64()}
-)
-_EVENT_COLUMNS = pa.schema(
-    {"known_users": pa.int64(), "recall_known": pa.float64(), "recall_new": pa.float64()}
+    | dict.fromkeys(("test_users", "users_with_list", "known_users"), pa.int64())
+    | dict.fromkeys(("recall_known", "recall_new"), pa.float64())
     | {"recent": pa.string(), "half_life": pa.string(), "baseline": pa.bool_()}
+    | dict.fromkeys(("hit_rate", "mrr", "top_account_share"), pa.float64())
 )
-# A caller who passes none of these gets the columns that it always got.
-_NEWER_OPTIONS: tuple[str, ...] = (
-    "order_column",
-    "session_gap",
-    "sequence",
-    "histories",
-    "lists",
-    "learn",
-)
-_NEWER_OPTIONS += ("max_per_category", "max_per_because", "min_users")
-_NEWER_OPTIONS += ("exclude_users", "exclude_action")
-_RANK_COLUMNS = pa.schema(dict.fromkeys(("hit_rate", "mrr", "top_account_share"), pa.float64()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,14 +183,8 @@ class Evaluate(Suggesting):
         return read_rows(runtime, origin, plain, excluded=lookups.excluded)
 
     def main_table(self, result: Result) -> ResultTable:
-        schema = _COLUMNS
-        if self.given("time_column", "action_column", "basket_column", "repeats", "fill"):
-            schema = pa.unify_schemas([_COLUMNS, _EVENT_COLUMNS])
-        if self.holdout == LAST or self.given(*_NEWER_OPTIONS):
-            schema = pa.unify_schemas([_COLUMNS, _EVENT_COLUMNS, _RANK_COLUMNS])
-        return ResultTable(
-            "metrics", schema, [pa.RecordBatch.from_pylist(result.record["metrics"], schema)]
-        )
+        rows = pa.RecordBatch.from_pylist(result.record["metrics"], _COLUMNS)
+        return ResultTable("metrics", _COLUMNS, [rows])
 
 
 def _totals(log: Log, runtime: Runtime) -> RunRecord:

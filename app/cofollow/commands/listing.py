@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import Array, take, to_arrow
+from cofollow.arrays import take, to_arrow
 from cofollow.commands.base import WithCategoryCap
 from cofollow.commands.pairing import SIGNIFICANCE_FIELDS, Pairing
 from cofollow.commands.result import Result, decoder_for, start_result
@@ -46,11 +46,8 @@ class Listing(Pairing, WithCategoryCap):
     fill: Annotated[bool, Switch("fill short lists with the most followed accounts")] = False
 
     def rule(self) -> str | None:
-        return None if self.max_per_category and not self.given("category_rule") else super().rule()
-
-    def recorded(self) -> dict[str, object]:
-        is_dropped = self.categories is not None and self.rule() is None
-        return super().recorded() | ({"category_rule": None} if is_dropped else {})
+        """Under a cap, the categories are there for the cap."""
+        return self.category_rule if self.max_per_category else super().rule()
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
@@ -75,20 +72,14 @@ class Listing(Pairing, WithCategoryCap):
         sample = ReportSample.of(counted, decoder.names)
         result = start_result(counted, sample)
         counts, null_model = self.filtered(counted, result)
-        fill, lists = self.fill, self._lists(counted, counts, sample)
+        lists, reasons = self._lists(counted, counts, sample), ids.from_texts(REASONS)
 
         def columns(block: Neighbors) -> Columns:
-            own: dict[str, Array | Indexed] = {}
-            if null_model:
-                own |= null_model.value.test(block.account, block.neighbor, block.counts)
-            if fill:  # a filler was never tested
-                tested = np.where(block.counts > 0, np.arange(len(block.counts)), -1)
-                own = {
-                    name: Indexed(to_arrow(np.asarray(one)), tested) for name, one in own.items()
-                }
-                own["reason"] = Indexed(
-                    pa.array(REASONS, ids.TEXT), (tested < 0) * REASONS.index("popular")
-                )
+            is_filler, own = block.counts == 0, {}
+            if null_model:  # a filler was never tested
+                figures = null_model.value.test(block.account, block.neighbor, block.counts)
+                tested = np.where(is_filler, -1, np.arange(len(is_filler)))
+                own = {name: Indexed(to_arrow(one), tested) for name, one in figures.items()}
             return {
                 **own,
                 "account": Indexed(left.vocabulary.ids, block.account),
@@ -96,11 +87,11 @@ class Listing(Pairing, WithCategoryCap):
                 "neighbor": Indexed(right.vocabulary.ids, block.neighbor),
                 "score": block.score,
                 "count": block.counts,
+                "reason": Indexed(reasons, is_filler * REASONS.index("popular")),
             }
 
         fields = _FIELDS | SIGNIFICANCE_FIELDS if null_model else _FIELDS
-        last = [pa.field("reason", pa.string())] if fill else []
-        table = decoder.table(self.name, fields, lists, columns, True, last)
+        table = decoder.table(self.name, fields, lists, columns, are_lists=True)
         owners, wanted = left.vocabulary.ids, counted.inputs.lookups.accounts
         if wanted is not None:
             owners = take(owners, np.flatnonzero(left.vocabulary.among(wanted.value)))

@@ -13,7 +13,7 @@ from cofollow.commands.result import Result, examples
 from cofollow.data.events import part_of
 from cofollow.data.labels import Labels
 from cofollow.data.product import CellFilter, Product, Query
-from cofollow.options.base import EVENTS, SCORING, Implied, several
+from cofollow.options.base import EVENTS, SCORING, several
 from cofollow.options.counting import Rp3Options, ScoreOptions
 from cofollow.options.kinds import Choice, Location, Real, Text
 from cofollow.pipeline import Counted
@@ -65,21 +65,24 @@ class Pairing(NamingCommand, WithCategories, ScoreOptions, TwoActions):
     ] = None
     candidates: Candidates = None
     category_rule: Annotated[
-        str,
+        str | None,
         Choice(
-            "with --categories: keep the pairs across categories, or within one",
+            "with --categories: keep the pairs across categories (the default), or within one",
             ("across", "within"),
         ),
-    ] = Implied("across")
+    ] = None
 
     def rule(self) -> str | None:
         """The category rule that applies."""
-        return None if self.categories is None else self.category_rule
+        return None if self.categories is None else self.category_rule or "across"
+
+    def recorded(self) -> dict[str, object]:
+        return super().recorded() | {"category_rule": self.rule() or self.category_rule}
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
         yield from self.not_in_classic("candidates", "categories")
-        if self.category_rule != "across" and self.categories is None:
+        if self.category_rule == "within" and self.categories is None:
             yield "--category-rule needs --categories."
 
     def read_lookups(self, runtime: Runtime) -> Lookups:

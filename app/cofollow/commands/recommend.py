@@ -61,10 +61,7 @@ _FOR_COUNTING = (
 
 @dataclass(frozen=True, kw_only=True)
 class Recommend(NamingCommand, Suggesting):
-    """Each user's best `top` accounts: `user, rank, account, score, because`.
-
-    With `repeats`, `fill` or actions, there is also a `reason`.
-    """
+    """Each user's best `top` accounts: `user, rank, account, score, because, reason`."""
 
     name = "recommend"
     purpose = "suggest accounts to each user"
@@ -196,8 +193,8 @@ class Recommend(NamingCommand, Suggesting):
     def _tables(
         self, suggestions: Blocks[Suggestions], sides: ModelIndex, decoder: IdDecoder
     ) -> list[ResultTable]:
-        has_reasons = self.repeats or self.fill or self.action_column is not None
         spelt: dict[object, pa.Array] = {}  # in each task, so that blocks share their arrays
+        reasons = ids.from_texts(REASONS)
 
         def columns(block: Suggestions) -> Columns:
             if block.shard.key not in spelt:
@@ -206,22 +203,19 @@ class Recommend(NamingCommand, Suggesting):
                 spelt["causes"] = pa.concat_arrays(
                     [one.value.ids for one in sides.sources.values()]
                 )
-            causes, reasons = block.cause, {}
-            if has_reasons:  # the target's accounts are the first causes
+            causes, reason = block.cause, np.maximum(block.cause - AGAIN + 1, 0)
+            if reason.any():  # the target's accounts are the first causes
                 causes = np.select(
                     [causes == POPULAR, causes >= AGAIN], [-1, block.account], causes
                 )
-                reason = np.maximum(block.cause - AGAIN + 1, 0)
-                reasons = {"reason": Indexed(pa.array(REASONS, ids.TEXT), reason)}
             return {
                 "user": Indexed(spelt[block.shard.key], block.user),
                 "rank": block.rank,
                 "account": Indexed(sides.accounts.value.ids, block.account),
                 "score": block.score,
                 "because": Indexed(spelt["causes"], causes),
-                **reasons,
+                "reason": Indexed(reasons, reason),
             }
 
-        last = [pa.field("reason", pa.string())] if has_reasons else []
-        table = decoder.table("recommendations", _FIELDS, suggestions, columns, True, last)
+        table = decoder.table("recommendations", _FIELDS, suggestions, columns, are_lists=True)
         return [table, decoder.accounts_table(sides.accounts.value)]

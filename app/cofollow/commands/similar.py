@@ -10,7 +10,7 @@ from cofollow.options.counting import Scores
 
 @dataclass(frozen=True, kw_only=True)
 class Similar(Listing, UnorderedPairing):
-    """Each account's best `top` neighbours: `account, rank, neighbor, score, count`."""
+    """Each account's best `top` neighbours: `account, rank, neighbor, score, count, reason`."""
 
     name = "similar"
     purpose = "list each account's best neighbours"

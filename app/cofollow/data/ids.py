@@ -124,6 +124,12 @@ def from_bytes(offsets: Array, data: Array | bytes) -> pa.Array:
     return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
 
 
+def from_texts(texts: Sequence[str]) -> pa.Array:
+    """Without `pa.array`, which imports pandas."""
+    encoded = [text.encode() for text in texts]
+    return from_bytes(np.cumsum([0, *map(len, encoded)], dtype=np.int64), b"".join(encoded))
+
+
 def spans(words: pa.Array) -> tuple[Array, Array, Array]:
     """The bytes of text IDs, with the start and end of each."""
     if not len(words):

@@ -51,12 +51,6 @@ def first_float(text: Array, starts: Array, ends: Array) -> int:
     return _first_float(read_only(text), typed(starts, np.int64), typed(ends, np.int64))
 
 
-def hash_spans(text: Array, starts: Array, ends: Array) -> Array:
-    hashes = np.empty(len(starts), np.int64)
-    _hash(read_only(text), typed(starts, np.int64), typed(ends, np.int64), hashes)
-    return hashes
-
-
 def copy_spans(text: Array, starts: Array, ends: Array, in_quotes: Array) -> tuple[Array, Array]:
     """Offsets and bytes of the spans laid end to end, with doubled quotes undone."""
     offsets, data = np.zeros(len(starts) + 1, np.int64), np.empty((ends - starts).sum(), np.uint8)
@@ -177,15 +171,6 @@ def _first_float(text: Array, starts: Array, ends: Array) -> int:
         if at == starts[index] + 1 and text[end - 3] == _PLUS and text[end - 4] | 32 == _E:
             return index
     return -1
-
-
-@kernel
-def _hash(text: Array, starts: Array, ends: Array, hashes: Array) -> None:
-    for index in range(len(starts)):
-        value = np.uint64(0xCBF29CE484222325)  # FNV-1a
-        for at in range(starts[index], ends[index]):
-            value = (value ^ np.uint64(text[at])) * np.uint64(0x100000001B3)
-        hashes[index] = np.int64(value)
 
 
 @kernel

@@ -54,7 +54,8 @@ class Scorer(NamedTuple):
     @classmethod
     def of_run(cls, options: Mapping[str, Any], users: int) -> "Scorer":
         """From a stored run's options."""
-        return cls.named(options["score"][0], users, options["alpha"], options["beta"])
+        powers = options.get("alpha", 0), options.get("beta", 0)
+        return cls.named(options["score"][0], users, *powers)
 
     def of(self, count: Array, a: Array, b: Array, weight: Array | None = None) -> Array:
         scores = np.empty(len(count))

@@ -15,8 +15,6 @@ from cofollow.options.kinds import Choice, ListOf, Switch
 from cofollow.options.output import OutputOptions
 from cofollow.record import VERSION
 
-# A file whose top-level `fill` was written for recommend must not change its similar.
-_ONLY_IN_OWN_TABLE = {"similar": {"fill"}}
 _COMMON = "common options"
 COMMAND_NAMES = (*COMMANDS, "show")
 
@@ -52,8 +50,8 @@ def _read_config(path: str, name: str) -> dict[str, Any]:
     if unknown:
         message = f"{path} has the unknown key {unknown[0]}. Keys are spelt like min_followers."
         raise CofollowError(message, "usage")
-    shared = takes[name] - _ONLY_IN_OWN_TABLE.get(name, set())
-    return {key: value for key, value in config.items() if key in shared} | tables.get(name, {})
+    shared = {key: value for key, value in config.items() if key in takes[name]}
+    return shared | tables.get(name, {})
 
 
 def _explain_usage(arguments: list[str]) -> NoReturn:

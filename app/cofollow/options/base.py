@@ -19,10 +19,6 @@ HEADINGS = (RESULT, SCORING, THRESHOLD, EVENTS, READING, WRITING)
 _KINDS: dict[type, dict[str, Kind]] = {}
 
 
-class Implied(str):
-    """A default that counts as given when someone spells it out."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """Checked as they are made, without Spark. None stands for an option's default."""
@@ -31,8 +27,7 @@ class Options:
         for field in fields(self):
             value, kind = getattr(self, field.name), self.kinds()[field.name]
             try:
-                is_unset = value is None or (value is field.default and isinstance(value, Implied))
-                value = field.default if is_unset else kind.checked(value)
+                value = field.default if value is None else kind.checked(value)
             except ValueError as error:
                 raise CofollowError(f"{self.flag(field.name)} {error}", "usage") from None
             object.__setattr__(self, field.name, value)
@@ -125,11 +120,7 @@ def several(value: object) -> tuple[Any, ...]:
 
 
 def _differs(value: object, default: object) -> bool:
-    return (
-        value is not default
-        if default is None or isinstance(default, Implied)
-        else value != default
-    )
+    return value is not None if default is None else value != default
 
 
 def _kinds(group: Any) -> dict[str, Kind]:

@@ -1,7 +1,6 @@
 """How the input is read."""
 
 import codecs
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -230,16 +229,6 @@ class EventOptions(ReadingOptions):
                     f"{self.flag(name)} {quoted(getattr(self, name))} is not a time. "
                     "Write it like 2011-11-09T08:30, or as --time-format says."
                 )
-
-    def doubtful_spans(self) -> list[str]:
-        """Warnings. A shop that writes 2m means months, but m has always been minutes."""
-        return [
-            f"{self.flag(name)} {span} is {found[1]} minutes. For months, write "
-            f"{int(found[1]) * 30}d. For minutes, write {found[1]}min."
-            for name in ("recent", "half_life", "within")
-            for span in several(getattr(self, name, None))
-            if (found := re.fullmatch(r"\s*(1?\d|2[0-4])\s*m\s*", span.lower()))
-        ]
 
     def has_window(self) -> bool:
         return bool(self.given("since", "until", "recent"))

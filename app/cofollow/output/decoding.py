@@ -1,6 +1,6 @@
 """Decode blocks of indexes into Arrow batches, in the input's own ID types and with names."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -72,10 +72,9 @@ class IdDecoder:
         fields: Fields,
         blocks: Blocks[Block] | list[Block],
         columns_of: Callable[[Block], Columns],
-        whole_lists: bool = False,
-        after_names: Sequence[pa.Field] = (),
+        are_lists: bool = False,
     ) -> ResultTable:
-        """With `whole_lists`, each batch starts at a rank of 1."""
+        """Lists end with a `reason`, and each batch of them starts at a rank of 1."""
         named = [
             column for column, kind in fields.items() if self.names and str(kind) in self.named
         ]
@@ -85,13 +84,13 @@ class IdDecoder:
                 for column, kind in fields.items()
             ]
             + [(f"{column}_name", pa.string()) for column in named]
-            + list(after_names)
+            + [("reason", pa.string())] * are_lists
         )
 
         def batches(own: Iterable[Block]) -> Iterator[pa.RecordBatch]:
             spelling = _Decoding(self, schema)
             for block in own:
-                yield from spelling.batches(columns_of(block), whole_lists)
+                yield from spelling.batches(columns_of(block), are_lists)
 
         return ResultTable(
             name,

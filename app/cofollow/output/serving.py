@@ -26,17 +26,12 @@ class Neighbor(NamedTuple):
     common: int  # the users who follow both
 
 
-class _Suggested(NamedTuple):
+class Suggestion(NamedTuple):
     account: Id
     score: float
     because: Id | None  # None for a filler
-
-
-class Suggestion(_Suggested):
-    """It unpacks as those three. The names are None where the run has none."""
-
-    account_name: str | None = None
-    because_name: str | None = None
+    account_name: str | None  # None where the run has no names
+    because_name: str | None
 
 
 class RankedLists:
@@ -137,12 +132,9 @@ class Server:
         return Workspace.of(len(self._ids)), np.zeros(len(self._ids) + 1, np.bool_)
 
     def _named(self, account: int, score: float, because: Id | None) -> Suggestion:
-        found = Suggestion(self._ids[account], score, because)
-        if self._names:
-            found.account_name = self._names[account]
-            if because is not None and str(because) in self._index_of:
-                found.because_name = self._names[self._index_of[str(because)]]
-        return found
+        cause = None if because is None else self._index_of.get(str(because))
+        names = (None if at is None else self._names[at] for at in (account, cause))
+        return Suggestion(self._ids[account], score, because, *names)
 
     @cached_property
     def _popular(self) -> Array:
@@ -151,7 +143,7 @@ class Server:
     @cached_property
     def _names(self) -> list[str | None]:
         has_names = "account_name" in self._accounts.column_names
-        return self._accounts["account_name"].to_pylist() if has_names else []
+        return self._accounts["account_name"].to_pylist() if has_names else [None] * len(self._ids)
 
 
 def ranked_pairs(pairs: pa.Table, users: int, is_ordered: bool) -> pa.Table:

@@ -97,7 +97,6 @@ class Inputs:
             now, doubts = _newest_sound_time(times, options)
             warnings += doubts
         warnings += _missing_day(times, options) + _missing_actions(counted, options)
-        warnings += tuple(options.doubtful_spans())
         if times.rows:
             record["now"] = format_moment(now)
             record["oldest"], record["newest"] = map(format_moment, (times.oldest, times.newest))

@@ -6,15 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from cofollow.arrays import NOTHING, Array
-from cofollow.data import ids
 from cofollow.data.events import action_codes
-from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
 from cofollow.data.regrouping import group_by_user
 from cofollow.data.shard import BARRED, FOLLOWS, TEST, Part, Shard
 from cofollow.data.steps import Steps
 from cofollow.data.values import ACTION, TIME
-from cofollow.kernels.fields import hash_spans
 from cofollow.kernels.keys import hash64
 from cofollow.reading.inputs import Log
 from cofollow.spark.runtime import Runtime
@@ -27,8 +24,8 @@ def by_seed(action: str | None, share: float, seed: int) -> HeldOut:
 
     def held_out(shard: Shard) -> Array:
         part = shard.part()
-        users = hash64(_fingerprints(shard.users) ^ hash64(np.array([seed])))
-        accounts = _fingerprints(shard.accounts)[part.follows.items]
+        users = hash64(hash64(shard.users.keys) ^ hash64(np.array([seed])))
+        accounts = hash64(shard.accounts.keys)[part.follows.items]
         drawn = hash64(np.repeat(users, part.follows.lengths()) + accounts) < int(share * 2**63)
         return drawn & _is_action(part, action)
 
@@ -101,11 +98,3 @@ def _is_action(part: Part, action: str | None) -> Array:
     if action is None or ACTION not in part.values:
         return np.ones(len(part.follows.items), np.bool_)
     return np.asarray(part.values[ACTION] == action_codes([action])[0])
-
-
-def _fingerprints(distinct: IdSet) -> Array:
-    """A seed must keep giving the same split, so these never follow a change to the keys."""
-    if not len(distinct.high_hashes):
-        return hash64(distinct.keys)
-    hashes = hash_spans(*ids.spans(distinct.ids()))
-    return hash64(np.where(distinct.high_hashes == 0, distinct.keys, hashes))

@@ -101,7 +101,7 @@ def _unreachable(record: RunRecord, words: Words) -> list[Section]:
     count = record.get("unreachable_test_follows")
     if not count:
         return []
-    is_by_order = record["options"]["test_from"] or record["options"]["holdout"] == "last"
+    is_by_order = record["options"].get("test_from") or record["options"]["holdout"] == "last"
     fate = "are left out" if is_by_order else "count as misses"
     text = (
         f"{plural(count, 'test follow')} can never be hit, as the {words.user} has the "

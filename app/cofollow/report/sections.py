@@ -23,6 +23,8 @@ class Section(NamedTuple):
 def rows_table(rows: Sequence[Row], words: Words, with_ids: bool = True) -> Table:
     """Result rows. A name stands beside its ID, or else alone where no other ID has it."""
     columns = [column for column in rows[0] if not column.endswith("_name")]
+    if all(row.get("reason") == "related" for row in rows):
+        columns.remove("reason")
     ids = [one for one in columns if one.startswith(_ID_COLUMNS)]
     named = {(row[one], row.get(f"{one}_name")) for row in rows for one in ids}
     names = [name for _, name in named]
@@ -40,7 +42,7 @@ def rows_table(rows: Sequence[Row], words: Words, with_ids: bool = True) -> Tabl
 
 def count_floor(record: RunRecord, needed: int = 1) -> list[str]:
     """The run's --min-count, if it asks for more than a pair needs anyway."""
-    least = record["options"]["min_count"]
+    least = record["options"].get("min_count", 1)
     return [f"--min-count {least}"] if least > needed else []
 
 

@@ -98,15 +98,7 @@ def suggestions(run: StoredRun, like: list[str], top: int) -> Answer:
             notes.append(str(absent))
     if not liked:
         raise CofollowError(" ".join(notes))
-    rows = [
-        {
-            "rank": rank,
-            **one._asdict(),
-            "account_name": one.account_name,
-            "because_name": one.because_name,
-        }
-        for rank, one in enumerate(run.suggest(liked, top), 1)
-    ]
+    rows = [{"rank": rank, **one._asdict()} for rank, one in enumerate(run.suggest(liked, top), 1)]
     notes.append(_table(run, rows) if rows else "They have no other neighbours.")
     return Answer("\n".join(notes), rows)
 
