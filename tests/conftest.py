@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from cofollow.job import run_job
 from cofollow.launcher import main as launcher
 from cofollow.launcher.arguments import parse_job
 from cofollow.report.summary import summary
-from support import QUICK_SPARK, ROOT
+from support import QUICK_SPARK, ROOT, stored, write_rows
 
 pytest.register_assert_rewrite("job_checks")
 pytest_plugins = ["pages"]
@@ -102,6 +103,19 @@ def command(spark):
             folder = Path(job.output.removeprefix("viewfs://remote"))
             return json.loads((folder / "run.json").read_text())
         return record
+
+    return run
+
+
+@pytest.fixture
+def job(command, here, tmp_path):
+    """Run a command line on some rows. Returns its result's first columns, and keeps `record`."""
+
+    def run(name, text, *words, columns=3, file="f.csv"):
+        source, output = write_rows(tmp_path / file, text), tmp_path / "out"
+        shutil.rmtree(output, ignore_errors=True)
+        run.record = command(name, source, output, *words)
+        return [row[:columns] for row in stored(output / run.record["tables"][0])]
 
     return run
 

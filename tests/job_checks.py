@@ -15,6 +15,7 @@ from support import close_to, stored
 
 READING = "layout delimiter list_separator header encoding user_column account_column id_type"
 READING += " where skip_bad_rows action_column target_action time_column time_format order_column"
+READING += " missing"
 _NO_RULE = dict.fromkeys(["top_accounts", "percentile", "max_occurrences"])
 
 
@@ -44,6 +45,8 @@ class Job:
 
     def expect(self):
         name, option = self.case.command.name, self.option
+        if self.has_returns() and not option("accept"):
+            raise Refused("bad_input")
         if name == "evaluate":
             self.expected = evaluation(self.rows, option, self.same_ids)
             return
@@ -57,6 +60,10 @@ class Job:
                 self.expected = None
         elif not option("from_run"):
             self.expected = model.audience(self.same_ids) if name == "audience" else model.threshold
+
+    def has_returns(self):
+        is_mentioned = self.option("where") or self.option("weight_column")
+        return self.case.value_heading == "qty" and not is_mentioned
 
     def named(self, rows, *columns):
         """With the names that follow some columns."""
@@ -346,7 +353,7 @@ def hold_to_oracle(case, spark, worker_memory, tmp_path, **session):
     print(name, case.form, keywords)
     if "from_run" in keywords:
         reading = {key: value for key, value in keywords.items() if key in READING.split()}
-        reading |= session
+        reading |= session | {"accept": "returns"}
         reading["skip_bad_rows"] = "basket_column" in keywords or reading.get("skip_bad_rows")
         own = dict(job.option("from_run"))
         listing = "after" if own.pop("sequence", None) else "similar"

@@ -40,7 +40,9 @@ class Asked:
 def read(events, option):
     """The rows that are left after reading."""
     where, since, until = option("where", bool), option("since", 0), option("until", math.inf)
-    rows = [one for one in events if where(one) and since <= one.day < until]
+    barring = option("exclude_action", ())
+    rows = [one for one in events if since <= one.day < until or one.action in barring]
+    rows = list(filter(where, rows))
     if option("id_type") == "text":
         rows = [
             one._replace(user=None if one.user is None else str(one.user), account=str(one.account))

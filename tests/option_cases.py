@@ -31,6 +31,7 @@ TURNS += ["recommend", "pairs", "stats", "after", "evaluate", "after"]
 # These say how the input is written or how it is counted, so the oracle has no use for them.
 SAME_RESULT = {"layout", "delimiter", "list_separator", "header", "encoding", "user_column"}
 SAME_RESULT |= {"account_column", "skip_bad_rows", "time_format", "name_column"}
+SAME_RESULT |= {"missing"}  # the input then spells an empty field so
 SAME_RESULT |= {"plan", "max_disk", "work_dir"}  # the budget that is drawn is ample
 _FORMS = ("csv", "csv", "csv", "parquet", "parquet", "jsonl", "frame")
 _FOR_TEXT = {"layout", "delimiter", "header", "encoding"}
@@ -81,6 +82,9 @@ class Case:
             if name != "score" or "sequence" in self.options:
                 self.options[name] = self.draw(name)
         self.events = self._events(75)
+        # Some values are 0, so a quantity that no option mentions raises a doubt.
+        is_mentioned = self.options.keys() & {"where", "weight_column", "accept"}
+        self.value_heading = "qty" if is_mentioned or seed % 23 == 9 else "size"
 
     def draw(self, name):
         """A field without an entry here fails the test."""
@@ -116,6 +120,8 @@ class Case:
             "account_column": [self.account_heading, 2],
             "id_type": ["text", "integer"] if self.spell is int else ["text"],
             "where": list(_CONDITIONS),
+            "missing": ["-1", "-1,none"],
+            "accept": [["returns"], ["one-each", "returns"]],
             "max_follows": [5, 8, 11],
             "since": [3, 9],
             "until": [33, 37],
@@ -264,9 +270,14 @@ class Case:
             events = [one._replace(account="|".join(own)) for one, own in cells.items()]
         if "skip_bad_rows" in options:
             events = [*events, events[0]._replace(account=None)]
+        if empty := (self.spell is not int and "NULL") or ("missing" in options and -1):
+            empty = "-1" if empty == "NULL" and "missing" in options else empty
+            spelt = str(empty) if "list_separator" in options else empty
+            events = [one._replace(user=empty) if one.user is None else one for one in events]
+            events = [one._replace(account=spelt) if one.account is None else one for one in events]
         spelling = options.get("time_format", "%Y-%m-%d")
         events = [one._replace(day=iso(one.day).strftime(spelling)) for one in events]
-        names = ["user", self.account_heading, "at", "did", "bill", "qty", "nth"]
+        names = ["user", self.account_heading, "at", "did", "bill", self.value_heading, "nth"]
         return pa.table(list(map(list, zip(*events, strict=True))), names)
 
     def _keyword(self, name, folder, spark):

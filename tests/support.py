@@ -71,6 +71,13 @@ def close_to(expected, tolerance=1e-9):
     ]
 
 
+def write_rows(path, text):
+    """With " / " for a line break."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text.replace(" / ", "\n") + "\n")
+    return path
+
+
 def random_edges(seed, users=25, accounts=18, follows=170, spell=int):
     """Skewed, with repeats, self-follows and many ties."""
     chance = random.Random(seed)

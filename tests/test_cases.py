@@ -51,7 +51,10 @@ def test_nothing_qualifies(spark, follows):
 
 @pytest.mark.parametrize("plan", ["tiles", "blocks", "classic"])
 def test_no_pairs(follows, plan):
-    assert rows(cofollow.recommend(follows([("u1", "a"), ("u2", "b")]), plan=plan)) == []
+    assert (
+        rows(cofollow.recommend(follows([("u1", "a"), ("u2", "b")], accept="one-each"), plan=plan))
+        == []
+    )
 
 
 def test_repeats_count_once(follows):
@@ -75,7 +78,7 @@ def test_nulls_are_refused_or_skipped_and_never_paired(frame):
     with pytest.raises(cofollow.CofollowError, match="3 rows cannot be read"):
         cofollow.pairs(nulls)
     with pytest.warns(UserWarning, match="Skipped (2 rows with no user|1 row with no account)"):
-        assert rows(cofollow.pairs(nulls, skip_bad_rows=True)) == []
+        assert rows(cofollow.pairs(nulls, skip_bad_rows=True, accept="one-each")) == []
 
 
 def test_work_past_32_bits_is_counted_without_being_done(follows):

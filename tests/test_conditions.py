@@ -1,6 +1,7 @@
 """--where keeps the same rows from every source, in every session's time zone."""
 
 import json
+import re
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import pytest
 import cofollow
 from cofollow import CofollowError
 from cofollow.options.condition import Condition
+from cofollow.options.reading import HistoryOptions
+from cofollow.reading.sources.frame_source import frame_source
 from cofollow.spark.frames import from_table
 from support import quick_if, read_alone, rows, stored
 
@@ -25,7 +28,7 @@ LOG = pa.table(
         "paid": [True, False, None, True],
         "code": ["1.10", "1.1", "007", "7"],
         "size": [10, 9, 100, 7],
-        "q`ty": [1.5, None, -2.0, 10.0],
+        "k`g": [1.5, None, -2.0, 10.0],
         "shipped": ["12/25/2011 8:26", "3/1/2011 8:26", "11/9/2011 0:00", None],
     }
 )
@@ -50,9 +53,9 @@ KEEPS = {
     "code LIKE '00%'": "c",
     "size NOT IN ('POST', '9')": "acd",
     "size > '9'": "ac",
-    "`q``ty` > -1": "ad",
-    "`q``ty` NOT IN (1.5, -2.0) OR NOT (size >= 9.5 OR paid IS NOT NULL)": "d",
-    "`q``ty` IS NULL -- unknown": "b",
+    "`k``g` > -1": "ad",
+    "`k``g` NOT IN (1.5, -2.0) OR NOT (size >= 9.5 OR paid IS NOT NULL)": "d",
+    "`k``g` IS NULL -- unknown": "b",
     "item NOT IN (SELECT item FROM VALUES ('a'), ('d') AS sold(item))": "bc",
 }
 SOURCES = ("csv", "jsonl", "parquet", "table", "frame")
@@ -169,7 +172,7 @@ def test_folders_compare_as_columns_do(spark, tmp_path):
     files = {"day=2024-05-01/store=12/0.csv": "user,item,qty / 1,a,1 / 1,b,0"}
     write(tmp_path, files | {"day=2024-04-30/store=B2/0.csv": "user,item,qty / 1,c,1"})
     assert items(spark, tmp_path, where="store <> 'B2' AND qty > 0") == "a"
-    assert items(spark, tmp_path, where="day >= '2024-05-01 00:00:00'") == "ab"
+    assert items(spark, tmp_path, where="day >= '2024-05-01 00:00:00'", accept="returns") == "ab"
     assert items(spark, tmp_path, where="day LIKE ANY ('%30', 'x')") == "c"
     with pytest.raises(CofollowError, match="cannot be cast.*single quotes") as refusal:
         items(spark, tmp_path, where="day = 20240501")
@@ -233,3 +236,57 @@ def test_the_time_columns_format_holds_for_the_condition_too(command, tmp_path):
         command(*words)
     command(*words, "--time-column", "at", "--time-format", "%m/%d/%Y %H:%M")
     assert stored(tmp_path / "out" / "pairs") == [("a", "b", 1, 1, 1)]
+
+
+@pytest.mark.parametrize("zone", ZONES[1:], indirect=True)
+@pytest.mark.parametrize("where", [None, "hour(ts) < 24"])
+def test_the_callers_frame_keeps_its_own_zone(spark, tmp_path, zone, where, monkeypatch):
+    lines = [f"1,p{hour},2024-05-01 {hour:02}:00:00" for hour in range(8)]
+    write(tmp_path, {"f.csv": " / ".join(lines)})
+    frame = spark.read.csv(str(tmp_path), "user int, item string, ts timestamp")
+    with monkeypatch.context() as patch:
+        patch.setattr(type(spark.conf), "set", None)
+        found = cofollow.stats(frame.where("ts >= '2024-05-01'"), where=where)
+    assert found.follows == 8
+
+
+@pytest.mark.parametrize("form", ["csv", "frame"])
+def test_a_value_that_is_no_number_is_refused_without_ansi_mode(spark, tmp_path, form):
+    source = write(tmp_path, {"f.csv": "user,item,q / 1,a,1 / 1,b,x"}) / "f.csv"
+    source = source if form == "csv" else spark.read.csv(str(source), header=True)
+    spark.conf.set("spark.sql.ansi.enabled", "false")
+    try:
+        with pytest.raises(CofollowError, match='"x" cannot be cast'):
+            items(spark, source, where="q > 0")
+    finally:
+        spark.conf.unset("spark.sql.ansi.enabled")
+
+
+def test_a_frames_source_still_gets_the_condition(spark, tmp_path, monkeypatch):
+    plans = []
+    monkeypatch.setattr("cofollow.reading.sources.frame_source.batches_of", plans.append)
+    source_of(spark, "table", tmp_path)
+    options = HistoryOptions(where="code = 'x' AND at > '2024-05-01'")
+    frame_source(spark.table("conditions"), options, "", "")
+    pushed = plans[0]._jdf.queryExecution().executedPlan().collectLeaves().head().metadata()
+    assert re.search(r"GreaterThan\(at,.*EqualTo\(code,x\)", pushed.apply("PushedFilters"))
+
+
+def test_a_deeply_nested_condition(spark, tmp_path):
+    def nested(depth):
+        return "(" * depth + "size = 0" + "".join(f" OR size = {n + 10})" for n in range(depth))
+
+    source = source_of(spark, "csv", tmp_path)
+    assert items(spark, source, where=nested(100)) == "ac"
+    for where in (nested(300), "NOT " * 1000 + "size = 7"):
+        with pytest.raises(CofollowError, match="deeper than the limit of 100") as refusal:
+            items(spark, source, where=where)
+        assert refusal.value.kind == "usage"
+
+
+def test_a_point_that_may_mark_thousands(job):
+    text = "user;item;spend / u;A;1.200 / u;B;5 / v;A;3"
+    for words in (("--weight-column", "spend"), ("--where", "spend > 4")):
+        with pytest.raises(CofollowError, match="may mark thousands"):
+            job("recommend", text, *words)
+        job("recommend", text.replace("1.200", "1200"), *words)

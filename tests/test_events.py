@@ -65,7 +65,7 @@ def test_a_late_row_decides_whether_the_month_comes_first(command, tmp_path):
 )
 def test_a_bad_time_or_weight_is_a_bad_row_with_its_example(tmp_path, row, cause):
     (tmp_path / "log.csv").write_text(f"user,item,at,n\n1,a,2020-01-01,1\n2,b,{row}\n")
-    with pytest.raises(CofollowError, match=f'1 with {cause}.*"2,b,{row}"'):
+    with pytest.raises(CofollowError, match=f'1 with {cause}.*line 3 .user "2", account "b"'):
         read_alone(tmp_path / "log.csv", time_column="at", weight_column="n")
 
 
@@ -260,7 +260,9 @@ def test_an_empty_model_still_fills_and_an_account_without_a_list_suggests_nothi
 def test_a_text_id_in_the_test_leaves_the_order_of_ties_alone(command, tmp_path):
     source = write_edges(tmp_path / "f.csv", [(1, 9), (2, 10), (3, 5)])
     test = write_edges(tmp_path / "test.csv", [(3, 9), (3, "X9")])
-    record = command("evaluate", source, "--test", test, "--top", 1, "--no-header")
+    record = command(
+        "evaluate", source, "--test", test, "--top", 1, "--no-header", "--accept", "one-each"
+    )
     assert record["metrics"][-1]["recall"] == 0.5
 
 

@@ -2,8 +2,6 @@
 
 import errno
 import json
-import re
-import shlex
 from datetime import datetime
 
 import pandas as pd
@@ -89,14 +87,6 @@ def test_baskets_numbered_within_each_user(pairs):
     assert len(pairs(lines, *words, "--no-baskets-per-user")[0]) == 6
 
 
-def test_a_word_for_missing_is_an_id_with_a_warning_whose_cure_works(pairs):
-    lines = "user id,product_id / NULL,tea / NULL,jam / NULL,oats / c1,tea / c1,jam"
-    found, warning = pairs(lines)
-    assert (found[1], 'holds "NULL"' in warning) == (("jam", "tea", 2), True)
-    cure = shlex.split(re.search("--where .*(?=\\.$)", warning)[0])
-    assert pairs(lines, *cure) == ([("jam", "tea", 1)], "")
-
-
 def test_an_empty_result_names_its_real_cause(pairs):
     lines = "Name,Status,Item,at / #1001,paid,tea,2024-01-01 / #1001,,jam,2024-03-01"
     words = ["--user-column", "Name", "--account-column", "Item"]
@@ -114,13 +104,6 @@ def test_a_file_cut_by_split_is_never_read_with_its_columns_swapped(spark, tmp_p
         cofollow.read_follows(spark, f"{place}{tmp_path}")
     found = cofollow.read_follows(spark, f"{place}{tmp_path}", user_column=2, account_column=1)
     assert rows(found) == [(1, 10), (1, 20), (2, 10), (2, 20)]
-
-
-def test_rows_that_a_stray_quote_may_have_swallowed_are_reported(pairs):
-    _, warning = pairs('user,item,note / 1,a,"Best / 1,b,x / 2,a,12" / 2,b,x / 2,c,x')
-    assert re.search(
-        '1 row in .* ran over several lines inside quotes, the first being "1,a,', warning
-    )
 
 
 @pytest.mark.parametrize("flag", ["--categories", "--candidates", "--names"])

@@ -84,7 +84,11 @@ def test_any_partitioning_gives_the_same_groups(follows, worker_memory):
 
 def test_no_links_give_no_groups_and_the_reason(command, tmp_path):
     record = command(
-        "groups", write_edges(tmp_path / "f.csv", [(1, "a"), (2, "b")]), tmp_path / "out"
+        "groups",
+        write_edges(tmp_path / "f.csv", [(1, "a"), (2, "b")]),
+        tmp_path / "out",
+        "--accept",
+        "one-each",
     )
     assert stored(tmp_path / "out" / "groups") == [("a", None, None), ("b", None, None)]
     assert "no links and no groups" in record["warnings"][-1]
@@ -101,7 +105,7 @@ def test_past_the_limit_the_threshold_that_fits_is_named(follows, monkeypatch):
 def test_no_group_is_an_empty_result(command, tmp_path):
     source = write_edges(tmp_path / "f.csv", [(1, 7), (2, 8)])
     with pytest.raises(cofollow.CofollowError, match="no links and no groups") as refusal:
-        command("groups", source, tmp_path / "out", "--fail-if-empty")
+        command("groups", source, tmp_path / "out", "--fail-if-empty", "--accept", "one-each")
     assert refusal.value.kind == "empty_result"
 
 

@@ -162,10 +162,3 @@ def test_the_cure_for_noisy_rows_can_be_copied(command, tmp_path, capsys):
         ("a", 1, "b"),
         ("b", 1, "a"),
     ]
-
-
-def test_floats_among_ids_and_zeros_and_ones_as_accounts_are_pointed_out(command, tmp_path):
-    source = write(tmp_path, "follower,followee / 9.06E+17,0 / 9.06E+17,1 / 4411,0")
-    floats, flags = command("stats", source)["warnings"]
-    assert 'user column "follower" holds "9.06E+17"' in floats
-    assert "--layout matrix" in flags

@@ -94,7 +94,7 @@ def test_an_order_that_cannot_be_read_is_a_bad_row(command, cameras, tmp_path):
     with pytest.raises(cofollow.CofollowError, match="2 with an order that is missing or no num"):
         command("after", cameras, tmp_path / "out", *ORDER)
     cameras.write_text((CAMERAS + "4,card,10\n4,strap,1.200\n").replace(",", ";"))
-    with pytest.raises(cofollow.CofollowError, match="1 with an order such as 1.200, whose"):
+    with pytest.raises(cofollow.CofollowError, match="1 with a number such as 1.200, whose"):
         command("after", cameras, tmp_path / "out", *ORDER)
 
 

@@ -128,17 +128,6 @@ def test_a_deleted_user_is_not_shown_as_an_account_that_went(command, tmp_path):
     assert not any(DELETED.encode() in one for one in contents(tmp_path / "out").values())
 
 
-def test_lists_that_match_nothing_get_a_warning(command, tmp_path):
-    (tmp_path / "ids.csv").write_text("nobody,toys")
-    words = ["--exclude-users", tmp_path / "ids.csv", "--categories", tmp_path / "ids.csv"]
-    source = write_edges(tmp_path / "f.csv", F_EDGES)
-    found = command("recommend", source, tmp_path / "out", *words, "--max-per-category", 1)
-    assert [one.split()[:3] for one in found["warnings"]] == [
-        ["--exclude-users", "matches", "no"],
-        ["--categories", "matches", "no"],
-    ]
-
-
 def test_one_customers_five_orders_are_no_pattern(command, tmp_path):
     orders = [(1, bill, "ab") for bill in range(5)] + [(2, 5, "cd"), (3, 6, "cd"), ("", 7, "ab")]
     orders += [(2, 8, "a"), (2, 9, "b")]  # who has both, but never in one basket

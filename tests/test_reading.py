@@ -129,7 +129,7 @@ def test_odd_ids_are_ids(read):
         (
             "1,10\n17,\n18,\n2,20\n3,30\n",
             {},
-            '2 rows cannot be read: 2 with no account, the first being "17,"',
+            '2 rows cannot be read: 2 with no account, the first being line 2 .user "17"',
         ),
         ("1,10\n,20\n", {}, "1 with no user"),
         ("1,10\n2,20\n3,30,40\n", {}, "other than two fields"),
@@ -170,8 +170,7 @@ def test_a_change_of_form_below_the_sample_stops_the_run(read, start, late, opti
 
 def test_one_mangled_number_among_integers_is_pointed_out(tmp_path):
     (tmp_path / "f.csv").write_text("1,10\n" * 20 + "1,1.2E+15\n")
-    (warning,) = read_alone(tmp_path / "f.csv")[1].warnings({"account": "followee"})
-    assert 'column "followee" holds "1.2E+15"' in warning
+    assert read_alone(tmp_path / "f.csv")[1].exponents == {"account": "1.2E+15"}
 
 
 def test_skipping_loses_only_the_bad_rows(tmp_path):

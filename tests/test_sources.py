@@ -125,7 +125,8 @@ def test_a_line_break_in_quotes_is_read_whole_in_a_file_that_would_be_split(
         "user,item,note\n" + "".join(f"{n},1,{note}\n" for n in range(200))
     )
     worker_memory(4_000)
-    assert rows(cofollow.read_follows(spark, tmp_path)) == [(user, 1) for user in range(200)]
+    found = cofollow.read_follows(spark, tmp_path, accept="swallowed-rows")
+    assert rows(found) == [(user, 1) for user in range(200)]
 
 
 def test_padded_arrays(frame):

@@ -79,7 +79,7 @@ def test_an_editor_sees_real_keywords_with_their_help():
 
 def test_the_librarys_errors_name_keywords_and_leave_the_users_text_alone(spark, tmp_path):
     (tmp_path / "f.csv").write_text("user,item\n--layout edges,\n")
-    with pytest.raises(cofollow.CofollowError, match='"--layout edges,".*pass skip_bad_rows=True'):
+    with pytest.raises(cofollow.CofollowError, match='"--layout edges".*pass skip_bad_rows=True'):
         cofollow.read_follows(spark, tmp_path)
 
 

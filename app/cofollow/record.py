@@ -11,7 +11,7 @@ class BadRows(TypedDict):
     reason: str
     rows: int
     file: str
-    example: str
+    example: str  # the line of the first, such as "line 7", in a file that has lines
 
 
 class CostRow(TypedDict):

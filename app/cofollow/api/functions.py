@@ -170,9 +170,8 @@ def _read(runtime: Runtime, location: str, options: ReadingOptions) -> DataFrame
 
     decoder = IdDecoder.of(runtime, follows, None, None)
     table = decoder.table("follows", {"user": USER, "account": ACCOUNT}, follows.shards, columns)
-    marks = {
-        name: getattr(follows, name) for name in ("baskets", "separate_ids", "sides_look_separate")
-    }
+    kept = ("baskets", "separate_ids", "sides_look_separate", "is_filtered", "accepted")
+    marks = {name: getattr(follows, name) for name in kept}
     lineage = Lineage.of(runtime.spark, [location], options.where)
     frame = table.frame(runtime.spark, lineage.as_notes()).withMetadata(
         "user", {"cofollow": marks, **lineage.as_notes()}

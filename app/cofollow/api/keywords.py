@@ -10,13 +10,15 @@ from cofollow.commands import COMMANDS
 from cofollow.errors import CofollowError
 from cofollow.job import task_errors
 from cofollow.options.base import Options
-from cofollow.options.kinds import Choice, Switch
+from cofollow.options.kinds import Choice, ListOf, Switch
 from cofollow.options.output import OutputOptions
 
 _GROUPS: list[type[Options]] = [*COMMANDS.values(), OutputOptions]
 _BY_FLAG = {one.flag(name): (name, kind) for one in _GROUPS for name, kind in one.kinds().items()}
 # Users' own text is in double quotes, and stays as it is.
-_FLAG = re.compile(r"""("[^"]*")|(?<![\w-])(--[a-z][a-z-]*)( (?:'[^']*'|"[^"]*"|\d+|[a-z]+\b))?""")
+_FLAG = re.compile(
+    r"""("[^"]*")|(?<![\w-])(--[a-z][a-z-]*)( (?:'[^']*'|"[^"]*"|\d+|[a-z][a-z-]*\b))?"""
+)
 
 
 def describe(function: Callable[..., object], options: type[Options], *leading: str) -> None:
@@ -43,7 +45,8 @@ def as_keywords(message: str) -> str:
         (name, kind), value = _BY_FLAG[flag], after.strip()
         if isinstance(kind, Switch):
             return f"{name}=True{after}"
-        if isinstance(kind, Choice) and value in kind.choices:
+        choice = kind.each if isinstance(kind, ListOf) else kind
+        if isinstance(choice, Choice) and value in choice.choices:
             return f"{name}={value!r}"
         return (
             f"{name}={value}"

@@ -10,6 +10,7 @@ from cofollow import pipeline
 from cofollow.commands.result import Result, start_result
 from cofollow.data.ids import IdSet
 from cofollow.data.product import Query
+from cofollow.doubts import Evidence, check_doubts
 from cofollow.errors import CofollowError
 from cofollow.kernels.scores import ORDERED_SCORES
 from cofollow.options.base import several
@@ -30,8 +31,7 @@ from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 from cofollow.threshold.choice import LISTS_BUDGET
 from cofollow.threshold.costs import Workload
-from cofollow.threshold.followers import FollowerCounts
-from cofollow.threshold.warning_signs import refuse_lists_in_cells
+from cofollow.threshold.followers import FollowerCounts, count_followers
 
 Candidates = Annotated[
     IdList | None,
@@ -80,7 +80,20 @@ class Command(ThresholdOptions, EventOptions, ABC):
         begin_phase("read")
         lookups = self.read_lookups(runtime)  # first, as they are quick to refuse
         inputs = Inputs.of(self.read(runtime, origin, lookups), self.reading(), lookups, runtime)
+        self.check_counts(count_followers(inputs.model, runtime))
         return pipeline.run(self, replace(inputs, for_report=for_report), runtime)
+
+    def check_counts(self, followers: FollowerCounts) -> None:
+        """The doubts that follower counts can raise. The pipeline reuses the counts."""
+        evidence = Evidence(
+            users=followers.user_standing,
+            accounts=followers.account_standing,
+            most_follows=followers.most_follows,
+            some_accounts=followers.examples,
+            is_filtered=self.has_filter() or followers.follows.is_filtered,
+            may_hold_lists=self.layout != "edges" and not self.list_separator,
+        )
+        check_doubts(evidence, [*several(self.accept), *followers.follows.accepted])
 
     def read(self, runtime: Runtime, origin: Origin, lookups: Lookups) -> Log:
         if runtime.is_remote and self.plan == "classic":
@@ -141,9 +154,6 @@ class Command(ThresholdOptions, EventOptions, ABC):
         )
 
     def workload(self, inputs: Inputs, followers: FollowerCounts, runtime: Runtime) -> Workload:
-        if self.layout != "edges" and not self.list_separator:
-            refuse_lists_in_cells(followers)
-
         def later_disk(plans: Sequence[Plan]) -> int:
             names, size = inputs.lookups.names, broadcast_disk(plans, runtime)
             plans = [plan for plan in plans if not plan.size.query.by_owner]

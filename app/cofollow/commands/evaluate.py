@@ -111,6 +111,7 @@ class Evaluate(Suggesting):
         lookups = self.read_lookups(runtime)
         log, now = self.read(runtime, origin, lookups), self.moment("test_from")
         given = None if self.lists is None else self._read_lists(runtime)
+        self.check_counts(count_followers(log.by_basket or log.by_user, runtime))
         totals = _totals(log, runtime) if for_report else RunRecord()
         log = self._split(runtime, log, lookups)
 
@@ -166,7 +167,9 @@ class Evaluate(Suggesting):
         return read_rows(runtime, cast(Origin, self.histories), options, excluded=lookups.excluded)
 
     def _read_lists(self, runtime: Runtime) -> Interactions:
-        options = HistoryOptions(encoding=self.encoding, id_type=self.id_type)
+        options = HistoryOptions(
+            encoding=self.encoding, id_type=self.id_type, missing=self.missing, accept=self.accept
+        )
         return read_given_lists(runtime, cast(Origin, self.lists), options)
 
     def _read_test(self, runtime: Runtime, lookups: Lookups) -> Interactions:

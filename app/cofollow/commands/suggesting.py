@@ -10,8 +10,10 @@ from cofollow.commands.result import Result
 from cofollow.data.interactions import HistorySizes
 from cofollow.data.product import Query
 from cofollow.data.vocabulary import Vocabulary
+from cofollow.doubts import Evidence, check_doubts
 from cofollow.kernels.scores import NEXT
 from cofollow.learning.fitting import LONGEST_LEARNED_LIST, library
+from cofollow.options.base import several
 from cofollow.options.counting import (
     LONGEST_LIST,
     AnyScores,
@@ -24,7 +26,7 @@ from cofollow.options.kinds import Int, Switch
 from cofollow.options.reading import HistoryOptions
 from cofollow.pipeline import Counted
 from cofollow.plans.plan import Plan
-from cofollow.reading.inputs import Inputs, Lookups
+from cofollow.reading.inputs import Inputs, Log, Lookups, Origin
 from cofollow.recommending.blending import Rules
 from cofollow.recommending.histories import ModelIndex
 from cofollow.recommending.lists import lists_disk
@@ -81,6 +83,13 @@ class Suggesting(Rp3Options, WithCategoryCap, HistoryOptions):
         self.check_extras()
         candidates = self.broadcast_ids(runtime, self.candidates)
         return replace(super().read_lookups(runtime), candidates=candidates)
+
+    def read(self, runtime: Runtime, origin: Origin, lookups: Lookups) -> Log:
+        log = super().read(runtime, origin, lookups)
+        named = (self.target_action, *several(self.exclude_action))
+        others = [one for one in log.by_user.record["actions"] if one not in named]
+        check_doubts(Evidence(counted_actions=others), several(self.accept))
+        return log
 
     def kinds_of_list(self) -> tuple[str, ...]:
         """The scores whose lists are counted. A ranker of sequences also reads unordered ones."""

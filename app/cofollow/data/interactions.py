@@ -43,6 +43,8 @@ class Interactions:
     spell_user: Callable[[int], str]  # from its key, at the price of reading the input again
     parts: tuple[str, ...] = (FOLLOWS,)  # that are counted
     warnings: tuple[str, ...] = ()
+    is_filtered: bool = False  # by its reader
+    accepted: tuple[str, ...] = ()  # the doubts that its reader accepted
     times: TimeSpan = field(default_factory=TimeSpan)
     undecided_rows: int = 0  # that --where left out because it was null
     heavy_users: IdSet | None = None  # that --max-follows left out

@@ -17,7 +17,6 @@ class TimeSpan:
     rows: int = 0
     oldest: int = 2**62
     latest: Array = field(default_factory=lambda: NOTHING)  # the newest times, rising
-    example: str = ""  # the newest row, if it is known
 
     @classmethod
     def of(cls, times: Array) -> "TimeSpan":
@@ -32,7 +31,6 @@ class TimeSpan:
             self.rows + other.rows,
             min(self.oldest, other.oldest),
             _latest(np.append(self.latest, other.latest)),
-            other.example if other.newest > self.newest else self.example,
         )
 
     def strays(self, least_gap: float) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from cofollow.kernels.jit import helper, kernel
 # What each byte is to the splitter. A gap is a separator that may come in runs.
 PLAIN, QUOTE, BLANK, GAP, SEPARATOR, NEWLINE = range(6)
 SOUND, UNCLOSED_QUOTE, STRAY_QUOTE = range(3)
-_QUOTE_BYTE, _MINUS, _ZERO, _NINE, _POINT, _PLUS, _E = b'"-09.+e'
+_QUOTE_BYTE, _MINUS, _ZERO = b'"-0'
 
 
 class Fields(NamedTuple):
@@ -44,11 +44,6 @@ def read_integers(text: Array, starts: Array, ends: Array) -> tuple[Array, Array
     values, plain = np.empty(len(starts), np.int64), np.empty(len(starts), np.bool_)
     _read_integers(read_only(text), typed(starts, np.int64), typed(ends, np.int64), values, plain)
     return values, plain
-
-
-def first_float(text: Array, starts: Array, ends: Array) -> int:
-    """The first span that is a whole number as a float is printed, 7.0 or 9.06E+17, or -1."""
-    return _first_float(read_only(text), typed(starts, np.int64), typed(ends, np.int64))
 
 
 def copy_spans(text: Array, starts: Array, ends: Array, in_quotes: Array) -> tuple[Array, Array]:
@@ -154,23 +149,6 @@ def _read_integers(text: Array, starts: Array, ends: Array, values: Array, plain
             size = size * np.uint64(10) + digit
         plain[index] = valid and size <= np.uint64(2**63 - 1) + np.uint64(negative)
         values[index] = -np.int64(size) if negative else np.int64(size)
-
-
-@kernel
-def _first_float(text: Array, starts: Array, ends: Array) -> int:
-    for index in range(len(starts)):
-        at, end = starts[index], ends[index]
-        if end - at < 3 or (text[end - 2] != _POINT and text[end - 3] != _PLUS):
-            continue
-        while at < end and _ZERO <= text[at] <= _NINE:
-            at += 1
-        if at == starts[index]:
-            continue
-        if end - at == 2 and text[at] == _POINT and text[at + 1] == _ZERO:
-            return index
-        if at == starts[index] + 1 and text[end - 3] == _PLUS and text[end - 4] | 32 == _E:
-            return index
-    return -1
 
 
 @kernel

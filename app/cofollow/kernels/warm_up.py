@@ -68,7 +68,6 @@ def _read() -> None:
     fields.split_fields(
         text, np.where(np.arange(256) == 10, fields.NEWLINE, 0).astype("u1"), False, True
     )
-    fields.first_float(text, *span)
     fields.copy_spans(text, *span, np.array([False]))
     found, high_hashes = keys.text_keys(text, *span)
     table = keys.HashTable(np.zeros(4, np.uint32), *np.zeros((2, 2), np.int64))

@@ -29,7 +29,7 @@ def parse_job(arguments: list[str]) -> Job:
         for key, value in vars(_job_parser(command).parse_intermixed_args(rest)).items()
         if value is not None and key not in ("json", "verbose")
     }
-    if "" in given.values():
+    if any(value == "" for key, value in given.items() if key != "missing"):
         raise CofollowError("An argument is empty. Is a shell variable unset?", "usage")
     source, output = given.pop("input"), given.pop("output", None)
     if "config" in given:

@@ -34,6 +34,11 @@ _WITH_VALUE = (
     ),
     *("--total-executor-cores", "--num-executors", "--proxy-user", "--principal", "--keytab"),
 )
+_OWN_SESSION = {
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.ansi.enabled": "true",  # before Spark 4, a value that cannot be read became null
+}
 _LOCAL_DEFAULTS = {
     "spark.ui.enabled": "false",
     "spark.driver.host": "127.0.0.1",
@@ -88,7 +93,7 @@ class Submission:
 
     def arguments(self, defaults: dict[str, str], package: Path | None = None) -> list[str]:
         """Our settings yield to the user's. `package` goes before the user's own --py-files."""
-        ours = spark_defaults() | {"spark.ui.showConsoleProgress": "false"} | defaults
+        ours = spark_defaults() | _OWN_SESSION | defaults
         ours |= _LOCAL_DEFAULTS if self.is_local else self._container_defaults(ours)
         if self.has_metastore:  # as Spark's own shells do
             ours["spark.sql.catalogImplementation"] = "hive"

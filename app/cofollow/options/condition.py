@@ -31,6 +31,9 @@ _TEST = rf"(?:[eo]{_VALUE}|!?i\({_VALUE}(?:,{_VALUE})*\)|!?w{_VALUE}&{_VALUE}|z!
 _COMPARISON = re.compile(rf"(?<![^(&|!,])(?:(?:c{_TEST}|{_VALUE}[eo]c)(?![^)&|,])|c!?l)")
 
 
+DEEPEST = 100  # brackets and NOTs around one comparison. Spark's parser recurses on them
+
+
 class Token(NamedTuple):
     letter: str
     text: str
@@ -68,6 +71,8 @@ class Condition:
     @staticmethod
     def checked(text: str) -> None:
         condition = Condition.of(text)
+        if condition.depth() > DEEPEST:
+            raise ValueError(f"nests deeper than the limit of {DEEPEST}. Write a list with IN.")
         for found in re.finditer(rf"(?<![^(&|!,])s(?:{_TEST}(?![^)&|,])|!?l)", condition.letters()):
             if (token := condition.tokens[found.start()]).text[0] == '"':
                 raise ValueError(
@@ -77,6 +82,18 @@ class Condition:
 
     def letters(self) -> str:
         return "".join(token.letter for token in self.tokens)
+
+    def depth(self) -> int:
+        levels, deepest = [0], 0  # the NOTs that are open, within each bracket
+        for letter in self.letters():
+            if letter == "(":
+                levels.append(0)
+            elif letter == ")" and levels[1:]:
+                levels.pop()
+            elif letter in "!&|":
+                levels[-1] = (levels[-1] + 1) * (letter == "!")
+            deepest = max(deepest, len(levels) - 1 + sum(levels))
+        return deepest
 
     def names(self) -> set[str]:
         """All that could be columns, in lower case."""

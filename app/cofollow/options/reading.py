@@ -8,6 +8,7 @@ from datetime import date
 from functools import cache
 from typing import Annotated
 
+from cofollow.doubts import DOUBTS, USUAL_MISSING
 from cofollow.options.base import EVENTS, READING, Options, several
 from cofollow.options.condition import Condition
 from cofollow.options.counting import MinUsers
@@ -15,6 +16,7 @@ from cofollow.options.kinds import Choice, Column, Int, ListOf, Switch, Text
 from cofollow.units import parse_iso_time, parse_span, quoted
 
 _SIGN_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
+ID_ROLES = ("user", "account", "basket")
 SPAN = Text("", parse=parse_span)
 
 
@@ -95,6 +97,24 @@ class ReadingOptions(Options):
             cuts=True,
         ),
     ] = None
+    missing: Annotated[
+        str | Sequence[str],
+        ListOf(
+            "a comma list of more spellings of an empty field, besides "
+            f"{', '.join(USUAL_MISSING)}; '' leaves none",
+            Text("", str.strip),
+            metavar="WORDS",
+        ),
+    ] = ()
+    accept: Annotated[
+        str | Sequence[str],
+        ListOf(
+            f"go on despite this doubt about the input: {', '.join(DOUBTS)}; repeat it for several",
+            Choice("", tuple(DOUBTS)),
+            True,
+            metavar="DOUBT",
+        ),
+    ] = ()
     undirected: Annotated[
         bool, Switch("take each row as a follow both ways, as in a friendship")
     ] = False
@@ -121,8 +141,25 @@ class ReadingOptions(Options):
         """The columns that were asked for, by role."""
         return _named(user=self.user_column, account=self.account_column)
 
+    def missing_words(self, role: str) -> tuple[str, ...]:
+        """A number stands for a missing value only among IDs."""
+        given = several(self.missing)
+        words = [*USUAL_MISSING * ("" not in given), *filter(None, given)]
+        is_id = role in ID_ROLES
+        return tuple(one for one in words if is_id or not one.lstrip("-").isdecimal())
+
+    def missing_in_condition(self, role: str) -> tuple[str, ...]:
+        """A word that --where itself names is compared as it stands."""
+        named = {one.content() for one in self.condition().tokens if one.letter == "s"}
+        return tuple(one for one in self.missing_words(role) if one not in named)
+
     def condition(self) -> Condition:
         return Condition.of(self.where or "")
+
+    def has_filter(self) -> bool:
+        """Whether an option chooses which rows count."""
+        cuts = set(EventOptions.cuts_in(self.recorded()))
+        return bool(cuts - {"--basket-column", "--skip-bad-rows"})
 
     def needing_same_ids(self) -> list[str]:
         return self.given("same_ids", "undirected", "drop_self_follows")
@@ -318,6 +355,10 @@ class HistoryOptions(OrderOptions, MinUsers):
 
     def needing_order(self) -> list[str]:
         return self.given("sequence")
+
+    def may_skip_by_time(self) -> bool:
+        """A row of an excluded action holds at any age."""
+        return self.has_window() and not self.exclude_action
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()

@@ -62,8 +62,6 @@ def clean(
     for one in found:
         removed.update(one.counts)
     times = sum((one.times_left for one in found), TimeSpan())
-    if times.newest == follows.times.newest:
-        times = replace(times, example=follows.times.example)
     return replace(
         follows,
         shards=cleaned.keys(),

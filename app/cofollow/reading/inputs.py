@@ -33,6 +33,7 @@ _AFTER_READING = (
     "drop_self_follows",
     "max_follows",
     "skip_bad_rows",
+    "accept",
     "work_dir",
     "min_users",
 )
@@ -138,7 +139,7 @@ def read_rows(
         follows = load(runtime, source, reader, spell_users)
         if isinstance(origin, DataFrame):  # such as a filtered result of read_follows
             marks = [field.metadata.get("cofollow", {}) for field in origin.schema]
-            marked: Any = {name: True for one in marks for name in one if one[name]}
+            marked: Any = {name: one[name] for one in marks for name in one if one[name]}
             follows = replace(follows, **marked)
     if follows.baskets and (options.min_users > 1 or excluded is not None):
         raise no_users("--min-users" if excluded is None else "--exclude-users")
@@ -189,7 +190,7 @@ def reading_lines(record: RunRecord) -> list[str]:
     removed = record["removed"]
     lines = [
         f"Skipped {plural(bad['rows'], 'row')} with {bad['reason']}, "
-        f"the first being {quoted(bad['example'])} in {bad['file']}."
+        f"the first being {bad['example'] or 'a row'} of {bad['file']}."
         for bad in record["bad_rows"]
     ]
     if "excluded_users" in removed:
@@ -232,9 +233,8 @@ def _newest_sound_time(times: TimeSpan, options: HistoryOptions) -> tuple[int, t
     """Now, which a few rows from a wrong clock must not move, and any warning."""
 
     def described(count: int, rest: int) -> str:
-        row = f", in {quoted(times.example, 120)}" if times.example else ""
         return (
-            f"The newest time is {format_moment(times.newest)}{row}, and all but "
+            f"The newest time is {format_moment(times.newest)}, and all but "
             f"{plural(count, 'row')} end by {format_moment(rest)}."
         )
 
@@ -260,8 +260,12 @@ def _missing_day(times: TimeSpan, options: HistoryOptions) -> tuple[str, ...]:
 
 
 def _missing_actions(follows: Interactions, options: HistoryOptions) -> tuple[str, ...]:
-    """A quiet day may have none, so this is no error."""
+    """A quiet day may have none, so this is no error unless it is spelt in another way."""
     found = list(follows.record["actions"])
+    spellings = {_loosely(name): name for name in found}
+    for action in several(options.exclude_action):
+        if action not in found and (meant := spellings.get(_loosely(action))):
+            raise CofollowError(f"--exclude-action {quoted(action)} is spelt {quoted(meant)} here.")
     return tuple(
         f"--exclude-action {quoted(action)} never occurs. These do: {listed(found, 20)}."
         for action in several(options.exclude_action)
@@ -288,10 +292,10 @@ def _actions(follows: Interactions, options: HistoryOptions) -> tuple[str, ...]:
     found = list(follows.record["actions"])
     if options.target_action is None:
         return ()
-    spellings = {name.casefold().strip(" ."): name for name in found}
+    spellings = {_loosely(name): name for name in found}
     twins = [name for name in found if name not in spellings.values()]
     if twins:
-        other = spellings[twins[0].casefold().strip(" .")]
+        other = spellings[_loosely(twins[0])]
         raise CofollowError(
             f"The actions {listed([twins[0], other])} look like one. Spell it one way."
         )
@@ -299,6 +303,10 @@ def _actions(follows: Interactions, options: HistoryOptions) -> tuple[str, ...]:
     return options.target_action, *sorted(
         set(found) - {options.target_action, *several(options.exclude_action)}
     )
+
+
+def _loosely(action: str) -> str:
+    return action.casefold().strip(" .")
 
 
 def check_action(action: str, flag: str, follows: Interactions) -> None:

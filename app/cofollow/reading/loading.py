@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -10,17 +9,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cofollow.arrays import NOTHING
 from cofollow.data import ids
 from cofollow.data.building import FollowBatch, sort_rows
+from cofollow.data.ids import IdSet
 from cofollow.data.interactions import IdType, Interactions
 from cofollow.data.regrouping import Rows, ShardSummary, regroup, sample_size, summarize
+from cofollow.data.shard import Shard
+from cofollow.doubts import Evidence, check_doubts
 from cofollow.errors import ChangedInput
+from cofollow.options.base import several
+from cofollow.options.condition import backticked
 from cofollow.options.reading import ReadingOptions
-from cofollow.reading.rows.read_stats import ReadStats
+from cofollow.reading.rows.columns import QUANTITY
+from cofollow.reading.rows.read_stats import UNCLOSED, ReadStats
 from cofollow.reading.rows.row_reader import RowReader
 from cofollow.reading.sources.source import Hindsight, Source
 from cofollow.reading.sources.window import check_window
-from cofollow.reading.where.comparing import analysing_condition, evaluating_condition
+from cofollow.reading.where.comparing import evaluating_condition
 from cofollow.record import RunRecord
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.runtime import Runtime
@@ -41,7 +47,7 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
     options, hindsight = reader.options, source.hindsight
     while True:
         reader = replace(reader, month_first=hindsight.month_first)
-        with evaluating_condition(source.name, options.where), _late_analysis(runtime, source):
+        with evaluating_condition(source.name, options.where):
             read = _read(runtime, source, reader, spell_users, hindsight)
         if hindsight.after(read.stats) == hindsight:
             break
@@ -50,6 +56,8 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
     stats = ReadStats.total([read.stats, source.unread])
     if not stats.failure:
         check_window(read.stats, source.unread, reader.named_actions)
+    if reader.excluded is not None:  # a row that cannot be read may be one of theirs
+        stats.withhold_fields()
     stats.check(source.name, options.skip_bad_rows, bool(options.where) or options.has_window())
     runtime.grow_for(sum(one.peak_bytes for one in read.summaries))
     if not options.time_format:
@@ -57,8 +65,8 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
     shards, count = regroup(runtime, _verified(read, source.name), read.summaries, source.baskets)
     if shards.is_kept:
         read.records.drop()
-    if reader.excluded is not None:  # a row that cannot be read may be one of theirs
-        stats.withhold_examples()
+    check_doubts(_evidence(stats, source, shards), several(options.accept))
+    if reader.excluded is not None:
         stats.removed["excluded_users"] = len(reader.excluded.value)
     columns = {r: n for r, n in source.selection.named().items() if ":" not in r and n[:2] != "_c"}
     record: RunRecord = {
@@ -83,7 +91,8 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         separate_ids=source.baskets or reader.owner == "basket",
         record=record,
         spell_user=lambda key: _spell(source, reader, hindsight, key) if user.is_text else str(key),
-        warnings=tuple(stats.warnings(columns)),
+        is_filtered=options.has_filter() or reader.excluded is not None,
+        accepted=several(options.accept),
         times=stats.times,
         undecided_rows=stats.undecided,
         user_doubt=source.selection.user_doubt,
@@ -91,10 +100,25 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
     )
 
 
-def _late_analysis(runtime: Runtime, source: Source) -> AbstractContextManager[None]:
-    """Spark Connect analyses --where only when it runs it."""
-    is_late = runtime.is_remote and source.tested
-    return analysing_condition(runtime.spark, source.name) if is_late else nullcontext()
+def _evidence(stats: ReadStats, source: Source, shards: Blocks[Shard]) -> Evidence:
+    wanted = {
+        role: IdSet(np.array(sorted(n for own, n in stats.point_zeros if own == role)), NOTHING)
+        for role in {role for role, _ in stats.point_zeros}
+    }
+
+    def twins(shard: Shard) -> Iterator[tuple[str, int]]:
+        for role, numbers in wanted.items():
+            own = shard.accounts if role == "account" else shard.users
+            yield from ((role, int(one)) for one in numbers.keys[own.find(numbers) >= 0][:1])
+
+    row = stats.swallowing_row
+    return Evidence(
+        exponents=stats.exponents,
+        twins=dict(shards.flat_map(twins).collect()) if wanted else {},
+        returns=stats.returns,
+        quantity=backticked(source.selection.named().get(QUANTITY, "quantity")),
+        swallowing_row=f"{stats.line_of(row)} of {row.file}" if row else "",
+    )
 
 
 def _read(
@@ -107,6 +131,8 @@ def _read(
     def batches(task: int, own: Iterable[Any], stats: ReadStats) -> Iterator[FollowBatch]:
         for rows in parse(own, stats):
             yield from reader.follows(rows, stats, first_basket=(task << 40) + stats.rows)
+            if UNCLOSED in stats.bad and not reader.options.skip_bad_rows:
+                return  # looking for the end of each such quote would take long
 
     def read_task(task: int, own: Iterable[Any]) -> Iterator[_Record]:
         stats = ReadStats()

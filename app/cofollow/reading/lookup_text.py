@@ -16,7 +16,7 @@ from cofollow.reading.rows import columns
 from cofollow.reading.text.chunks import Chunk, split_text
 from cofollow.reading.text.dialect import STAND_IN, Dialect
 from cofollow.reading.text.first_lines import COMMENT, cells_of
-from cofollow.units import listed, quoted
+from cofollow.units import listed
 
 _ID_HEADING = re.compile(r"(?i)(node|vertex)?[ _]?ids?|(user|account|item|product)s?")
 _HEADINGS = {"name": ("name", "title", "description"), "category": ("category",)}
@@ -72,9 +72,9 @@ def label_column(header: Sequence[str], noun: str, asked: str | int | None, name
 
 def _chunk_columns(chunk: Chunk, positions: list[int], at_blank: bool, name: str) -> list[pa.Array]:
     if chunk.split.row_faults.any():
-        line = chunk.line(int(chunk.split.row_faults.argmax()))
+        line = chunk.line_number(int(chunk.split.row_faults.argmax()))
         raise CofollowError(
-            f"{name}: the quotes in {quoted(line)} do not match. Fix them, or save it with tabs."
+            f"{name}: the quotes in line {line:,} do not match. Fix them, or save it with tabs."
         )
     rows = np.flatnonzero(chunk.good)
     if not at_blank:

@@ -54,7 +54,7 @@ def spark_type(kind: pa.DataType) -> pa.DataType:
 
 
 def for_spark(column: Any, kind: pa.DataType | None = None) -> Any:
-    if pa.types.is_dictionary(column.type) and column.type.value_type == pa.string_view():
+    if pa.types.is_dictionary(column.type) and str(column.type.value_type) == "string_view":
         column = column.cast(pa.dictionary(column.type.index_type, pa.string()))
     kind = spark_type(column.type if kind is None else kind)
     return column.cast(kind, safe=False)  # nanoseconds are dropped

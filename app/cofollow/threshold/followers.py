@@ -1,7 +1,7 @@
 """Step 1: count each account's followers."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
 
@@ -13,6 +13,7 @@ from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
 from cofollow.data.shard import Shard
+from cofollow.doubts import STAND_INS, Standing
 from cofollow.errors import CofollowError
 from cofollow.kernels.keys import hash64
 from cofollow.kernels.packing import pack_counts, unpack_counts
@@ -35,19 +36,29 @@ class AccountCounts(NamedTuple):
         return AccountCounts(take(self.ids, kept), {p: f[kept] for p, f in self.followers.items()})
 
 
+class _Users(NamedTuple):
+    number: int = 0
+    most_follows: int = 0
+    standing: Standing = Standing()
+
+    @classmethod
+    def total(cls, parts: Sequence["_Users"]) -> "_Users":
+        numbers, most, standings = zip(*parts, strict=True)
+        return cls(sum(numbers), max(most), Standing.total(standings))
+
+
 class _Block(NamedTuple):
     """One shard's counts for the accounts of one bucket. The first bucket also gets its users."""
 
     accounts: bytes
     followers: list[bytes]
-    users: int
-    most_follows: int
+    users: _Users
 
 
 class _Summary(NamedTuple):
     histograms: dict[str, Histogram]
-    users: int
-    most_follows: int
+    users: _Users
+    accounts: Standing
     id_ends: list[int]
     examples: list[str]
     whole: AccountCounts | None
@@ -64,6 +75,8 @@ class FollowerCounts:
     id_span: int | None  # from the smallest integer ID to the largest; None for text
     examples: list[str]  # of accounts
     shuffled_bytes: int
+    user_standing: Standing
+    account_standing: Standing
 
     def collect(self, reduce: Callable[[AccountCounts], T]) -> list[T]:
         return list(map(reduce, self.held)) if self.held else self.counts.map(reduce).collect()
@@ -91,7 +104,8 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
     merged = runtime.cache(grouped.map(lambda own: _merged(own, parts, is_text)))
     most_sent = SENT_WITH_SUMMARIES // buckets
     summaries = merged.map(lambda one: _summarize(*one, most_sent)).collect()
-    if not sum(one.users for one in summaries):
+    users = _Users.total([one.users for one in summaries])
+    if not users.number:
         raise CofollowError("No follows are left to count after the filters.", "empty_result")
     ends = [end for one in summaries for end in one.id_ends]
     held = [one.whole for one in summaries if one.whole]
@@ -100,28 +114,31 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
         merged.map(lambda one: one[0]),
         held if len(held) == len(summaries) else None,
         {part: Histogram.total([one.histograms[part] for one in summaries]) for part in parts},
-        users=sum(one.users for one in summaries),
-        most_follows=max(one.most_follows for one in summaries),
+        users=users.number,
+        most_follows=users.most_follows,
         id_span=max(ends) - min(ends) if ends else None,
         examples=[example for one in summaries for example in one.examples],
         shuffled_bytes=runtime.spent() - spent,
+        user_standing=Standing() if follows.baskets else users.standing,  # baskets are our numbers
+        account_standing=Standing.total([one.accounts for one in summaries]),
     )
 
 
 def _blocks(shard: Shard, parts: tuple[str, ...], buckets: int) -> Iterator[tuple[int, _Block]]:
     counts = [shard.matrix(part).item_counts(len(shard.accounts)) for part in parts]
     follows = np.add.reduce([shard.matrix(part).lengths() for part in parts])
-    users, most = int(np.count_nonzero(follows)), int(follows.max(initial=0))
+    most = int(follows.max(initial=0))
+    users = _Users(int(np.count_nonzero(follows)), most, _standing(shard.users, follows))
     followed = np.flatnonzero(np.add.reduce(counts))
     for bucket, at in enumerate(split_by(hash64(shard.accounts.keys[followed]) % buckets, buckets)):
         packed = [pack_counts(own[followed[at]]) for own in counts]
         accounts = shard.accounts.take(followed[at]).pack()
-        yield bucket, _Block(accounts, packed, 0 if bucket else users, most)
+        yield bucket, _Block(accounts, packed, _Users() if bucket else users)
 
 
 def _merged(
     blocks: list[_Block], parts: tuple[str, ...], is_text: bool
-) -> tuple[AccountCounts, int, int]:
+) -> tuple[AccountCounts, _Users, Standing]:
     accounts, indexes = IdSet.union([IdSet.unpack(block.accounts) for block in blocks])
     totals = np.zeros((len(parts), len(accounts)), np.int64)
     for block, at in zip(blocks, indexes, strict=True):
@@ -129,10 +146,24 @@ def _merged(
             total[at] += unpack_counts(packed)
     spelt = accounts.ids().cast(ids.TEXT) if is_text else to_arrow(accounts.keys)
     counts = AccountCounts(spelt, dict(zip(parts, totals, strict=True)))
-    return counts, sum(one.users for one in blocks), max(one.most_follows for one in blocks)
+    users = _Users.total([one.users for one in blocks])
+    return counts, users, _standing(accounts, totals.sum(axis=0))
 
 
-def _summarize(counts: AccountCounts, users: int, most_follows: int, most_sent: int) -> _Summary:
+def _standing(owners: IdSet, follows: Array) -> Standing:
+    """Where sessions are counted, a user is among the owners once for each."""
+    is_first = np.append(True, owners.keys[1:] != owners.keys[:-1])
+    if not is_first.all():
+        firsts = np.flatnonzero(is_first)
+        owners, follows = owners.without_text().take(firsts), np.add.reduceat(follows, firsts)
+    places = owners.locate(ids.from_texts(STAND_INS))
+    found = {word: int(follows[at]) for word, at in zip(STAND_INS, places, strict=True) if at >= 0}
+    return Standing(found, int(np.delete(follows, places[places >= 0]).max(initial=0)))
+
+
+def _summarize(
+    counts: AccountCounts, users: _Users, accounts: Standing, most_sent: int
+) -> _Summary:
     sizes, ends = ids.text_sizes(counts.ids), NOTHING
     if counts.ids.type == ids.INTEGER and len(counts.ids):
         ends = ids.unsorted(counts.ids).keys[[0, -1]]
@@ -140,4 +171,4 @@ def _summarize(counts: AccountCounts, users: int, most_follows: int, most_sent: 
     is_small = counts.ids.nbytes + 8 * len(counts.ids) * len(histograms) <= most_sent
     examples = [str(one) for one in counts.ids[:20].to_pylist()]
     whole = counts if is_small else None
-    return _Summary(histograms, users, most_follows, ends.tolist(), examples, whole)
+    return _Summary(histograms, users, accounts, ends.tolist(), examples, whole)

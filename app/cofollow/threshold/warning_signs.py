@@ -1,37 +1,19 @@
-"""What the counts so far say of the input: that it was misread, or that one user dominates."""
+"""Why a result that is right may still surprise: it is empty, or one user dominates it."""
 
 from cofollow.data.interactions import Interactions
-from cofollow.errors import CofollowError
 from cofollow.threshold.choice import Threshold
 from cofollow.threshold.followers import FollowerCounts
-from cofollow.units import listed, plural, quoted
+from cofollow.units import plural, quoted
 
 NOTABLE_WORK = 10_000_000  # occurrences; below this, no one minds who makes them
-
-
-def refuse_lists_in_cells(followers: FollowerCounts) -> None:
-    if followers.most_follows > 1 or followers.users < 2:
-        return
-    for sign in ",;|":
-        lists = [account for account in followers.examples if sign in account]
-        if 2 * len(lists) > len(followers.examples):
-            raise CofollowError(
-                f"Every user has one account, such as {quoted(lists[0])}, so there is no pair. "
-                f"If that is a list, pass --list-separator '{sign}'. If not, pass --layout edges."
-            )
 
 
 def warning_signs(
     followers: FollowerCounts, threshold: Threshold, narrowing: list[str]
 ) -> list[str]:
     """`narrowing` are the flags that choose which rows count."""
-    warnings, accounts = [], {account.lower() for account in followers.examples}
-    if not narrowing and accounts <= {"0", "1", "true", "false"}:
-        warnings.append(
-            f"The only accounts are {listed(followers.examples)}. If each column is an account, "
-            "pass --layout matrix. If not, check --account-column."
-        )
-    elif followers.most_follows == 1:
+    warnings = []
+    if followers.most_follows == 1 and narrowing:
         warnings.append(
             f"Every user has one account, such as {quoted(followers.examples[0])}, so there is no "
             f"pair. {_why_one_each(followers.follows, narrowing)}"
@@ -52,9 +34,7 @@ def _why_one_each(follows: Interactions, narrowing: list[str]) -> str:
             "tests is empty. If only an order's first line has that field, fill it down, or add "
             "OR COLUMN IS NULL."
         )
-    if narrowing:
-        return f"Only the rows that pass {' and '.join(narrowing)} count, so check that first."
-    return "Check --user-column, --layout and --list-separator."
+    return f"Only the rows that pass {' and '.join(narrowing)} count, so check that first."
 
 
 def _dominant_user(followers: FollowerCounts, threshold: Threshold) -> list[str]:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cofollow.errors import CofollowError, MissingColumn
-from cofollow.options.reading import ReadingOptions
+from cofollow.options.reading import ID_ROLES, ReadingOptions
 from cofollow.units import listed, quoted
 
 CELL, FILTER = "cell:", "filter:"  # roles of a matrix's columns, and of those that --where reads
+QUANTITY = "unmentioned:quantity"  # the role of a column that is read only to look for returns
 
 
 def _spellings(words: str, suffixes: str = "id no number key name") -> frozenset[str]:
@@ -35,6 +36,7 @@ _LESS_SURE = {
 }
 _BASKET_NAMES = _spellings(_BASKETS)
 _THING_NAMES = _spellings(_THINGS) | _LESS_SURE["account"]
+_QUANTITY = re.compile(r"(order|line)?(item)?(quantity|qty)(ordered|sold)?")
 _NO_ID = re.compile(r".*(date|time|timestamp|rating|quantity|price)")
 
 
@@ -48,6 +50,14 @@ class ColumnRoles:
 
     def named(self) -> dict[str, str]:
         return {role: self.names[at] for role, at in self.roles.items()}
+
+    def missing_by_name(self, options: ReadingOptions) -> dict[str, tuple[str, ...]]:
+        """For each column that --where reads, the words that stand for an empty field."""
+        named = {role: name.lower() for role, name in self.named().items()}
+        role_of = {name: role for role, name in named.items() if role in ID_ROLES}
+        return {
+            name: options.missing_in_condition(role_of.get(name, "")) for name in named.values()
+        }
 
     def tells_sides_apart(self) -> bool:
         """As customer_id and product_id do: such users are no accounts."""
@@ -114,6 +124,9 @@ def select(
     roles |= {
         FILTER + name.lower(): names.index(name) for name in options.condition().columns(names)
     }
+    quantities = [at for at, name in enumerate(names) if _QUANTITY.fullmatch(_plain(name))]
+    if quantities and not set(quantities) & set(roles.values()):
+        roles[QUANTITY] = quantities[0]
     return ColumnRoles(tuple(names), roles, doubt)
 
 

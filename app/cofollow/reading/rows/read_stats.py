@@ -1,17 +1,15 @@
 """What a task found while reading, for the driver to sum and judge."""
 
-import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cofollow.data.ids import LONGEST_ID
 from cofollow.data.time_span import TimeSpan
 from cofollow.day_order import DayOrder
 from cofollow.errors import CofollowError, StorageFault
-from cofollow.options.condition import backticked
 from cofollow.record import BadRows
 from cofollow.units import plural, quoted
 
@@ -27,10 +25,18 @@ NOT_JSON = "no JSON object with IDs as strings or integers"
 NOT_TIME = "a time that cannot be read (see --time-format)"
 NOT_YEAR = "a time outside the years 1 to 9999"
 NOT_ORDER = "an order that is missing or no number"
-GROUPED_ORDER = "an order such as 1.200, whose point may mark thousands (write 1200 or 1.2)"
+GROUPED = "a number such as 1.200, whose point may mark thousands (write 1200 or 1.2)"
 NOT_WEIGHT = "a weight that is missing, negative or no number"
 NOT_CELL = "a cell that is neither true, false nor a number"
-_WITHHELD = "(not shown, with --exclude-users)"
+
+
+class Example(NamedTuple):
+    """Where a row is. It holds no field but those that the job reads."""
+
+    file: str
+    line: int | None = None  # counted from `start`
+    start: int = 0  # the byte at which its task began to read
+    fields: str = ""
 
 
 @dataclass
@@ -38,12 +44,16 @@ class ReadStats:
     rows: int = 0
     follows: int = 0  # repeats included
     bad: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, tuple[str, str]] = field(default_factory=dict)
+    examples: dict[str, Example] = field(default_factory=dict)
     removed: Counter[str] = field(default_factory=Counter)
     actions: Counter[str] = field(default_factory=Counter)
     text_roles: set[str] = field(default_factory=set)
-    float_ids: dict[str, str] = field(default_factory=dict)  # an example for each role
-    missing_words: dict[str, str] = field(default_factory=dict)  # such as NULL, for each role
+    lines: dict[tuple[str, int], int] = field(default_factory=dict)  # by file and starting byte
+    exponents: dict[str, str] = field(default_factory=dict)  # an ID with one, for each role
+    point_zeros: set[tuple[str, int]] = field(default_factory=set)  # some IDs such as 7.0, by role
+    returns: int = 0
+    zero_weights: int = 0
+    beyond_window: int = 0  # follows that were kept only because they bar an account
     needs_spark: bool = False  # to judge --where
     undecided: int = 0  # rows for which --where was null
     basket_rows: int = 0  # in a sample, and those of them whose basket has several users
@@ -52,17 +62,12 @@ class ReadStats:
     assumed_now: int | None = None  # by which old rows were left unread
     times: TimeSpan = field(default_factory=TimeSpan)
     multiline_files: set[str] = field(default_factory=set)  # where a quote may span lines
-    spanning_rows: int = 0
-    spanning_example: tuple[str, str] | None = None
+    swallowing_row: Example | None = None
     failure: CofollowError | None = None  # a fault that no skipping can mend
 
-    def note_bad(self, reason: str, count: int, file: str, example: str) -> None:
+    def note_bad(self, reason: str, count: int, example: Example) -> None:
         self.bad[reason] += count
-        self.examples.setdefault(reason, (file, example[:200]))
-
-    def note_spanning(self, count: int, file: str, example: str) -> None:
-        self.spanning_rows += count
-        self.spanning_example = self.spanning_example or (file, example)
+        self.examples.setdefault(reason, example)
 
     @contextmanager
     def noting_failure(self) -> Iterator[None]:
@@ -82,7 +87,7 @@ class ReadStats:
                 setattr(self, name, ours | {k: v for k, v in theirs.items() if k not in ours})
             elif isinstance(ours, set):
                 ours |= theirs
-            elif name in ("failure", "spanning_example", "assumed_now", "needs_spark"):
+            elif name in ("failure", "swallowing_row", "assumed_now", "needs_spark"):
                 setattr(self, name, ours or theirs)
             else:
                 setattr(self, name, ours + theirs)
@@ -94,50 +99,23 @@ class ReadStats:
             whole.add(part)
         return whole
 
-    def withhold_examples(self) -> None:
-        self.examples = {reason: (file, _WITHHELD) for reason, (file, _) in self.examples.items()}
-        self.spanning_example = self.spanning_example and (self.spanning_example[0], _WITHHELD)
+    def withhold_fields(self) -> None:
+        self.examples = {reason: one._replace(fields="") for reason, one in self.examples.items()}
+
+    def line_of(self, example: Example) -> str:
+        """Such as "line 7", or nothing in a file without lines."""
+        if example.line is None:
+            return ""
+        earlier = [
+            n for (f, at), n in self.lines.items() if f == example.file and at < example.start
+        ]
+        return f"line {sum(earlier) + example.line:,}"
 
     def bad_rows(self) -> list[BadRows]:
         return [
-            {"reason": reason, "rows": self.bad[reason], "file": file, "example": example}
-            for reason, (file, example) in self.examples.items()
+            BadRows(reason=reason, rows=self.bad[reason], file=one.file, example=self.line_of(one))
+            for reason, one in self.examples.items()
         ]
-
-    def warnings(self, columns: dict[str, str]) -> list[str]:
-        def holds(role: str, example: str) -> str:
-            name = f" {quoted(columns[role])}" if role in columns else ""
-            return f"The {role} column{name} holds {quoted(example)}"
-
-        warnings = [
-            f"{holds(role, example)}. IDs that went through a float are spelt like this, and no "
-            "longer match their integers. Export them as text. --id-type text accepts them as "
-            "they are."
-            for role, example in self.float_ids.items()
-        ]
-        for role, word in self.missing_words.items():
-            cure = "leave its rows out of the input"
-            if role in columns:
-                condition = f"{backticked(columns[role])} <> {word!r}"
-                spelt = (
-                    shlex.quote(condition) if re.search(r"[`$\\]", condition) else f'"{condition}"'
-                )
-                cure = f"pass --where {spelt}"
-            warnings.append(
-                f"{holds(role, word)}, which is counted as one ID like any other. If it stands for "
-                f"a missing value, {cure}."
-            )
-        if self.spanning_example:
-            file, example = self.spanning_example
-            warnings.append(
-                f"{plural(self.spanning_rows, 'row')} in {file} ran over several lines inside "
-                f"quotes, the first being {quoted(example)}. A stray quote would swallow rows."
-            )
-        if "excluded_users" in self.removed and not self.removed["excluded_rows"]:
-            warnings.append(
-                "--exclude-users matches no row that was read. Are its IDs spelt alike?"
-            )
-        return warnings
 
     def check(self, source: str, skip_bad_rows: bool, is_filtered: bool = False) -> None:
         if self.failure:
@@ -150,15 +128,14 @@ class ReadStats:
             )
         if self.bad and not skip_bad_rows:
             causes = "; ".join(
-                f"{self.bad[reason]:,} with {reason}, the first being {quoted(example)}"
-                + (f" in {file}" if file != source else "")
-                for reason, (file, example) in self.examples.items()
+                f"{self.bad[reason]:,} with {reason}{self._first(one, source)}"
+                for reason, one in self.examples.items()
             )
             raise CofollowError(
                 f"{source}: {plural(self.bad.total(), 'row')} cannot be read: {causes}. "
                 "Fix them, or pass --skip-bad-rows."
             )
-        if not self.follows:
+        if self.follows <= self.beyond_window:
             raise self._empty(source, is_filtered)
         if 2 * self.shared_basket_rows > self.basket_rows:
             raise CofollowError(
@@ -174,6 +151,11 @@ class ReadStats:
                 "spreadsheet's day number. Save the column as dates, or pass --time-format '%s' "
                 "if it is seconds."
             )
+
+    def _first(self, example: Example, source: str) -> str:
+        fields = example.fields and f"({example.fields})"
+        parts = [self.line_of(example), fields, f"in {example.file}" * (example.file != source)]
+        return f", the first being {' '.join(filter(None, parts))}" if any(parts) else ""
 
     def _empty(self, source: str, is_filtered: bool) -> CofollowError:
         message = f"{source}: the input is empty: it holds no follows"

@@ -1,9 +1,8 @@
 """Check rows from any source by the same rules, and turn them into follows."""
 
-import json
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,28 +17,18 @@ from cofollow.data.time_span import TimeSpan
 from cofollow.data.values import ACTION, FRACTION, NO_OWNER, ORDER, OWNER, TIME, VALUE
 from cofollow.errors import CofollowError
 from cofollow.kernels import fields
-from cofollow.options.reading import HistoryOptions
+from cofollow.options.base import several
+from cofollow.options.reading import ID_ROLES, HistoryOptions
 from cofollow.reading.rows import read_stats as bad
-from cofollow.reading.rows.columns import CELL
+from cofollow.reading.rows import spellings
+from cofollow.reading.rows.columns import CELL, QUANTITY
 from cofollow.reading.rows.nested import is_list
-from cofollow.reading.rows.read_stats import ReadStats
+from cofollow.reading.rows.read_stats import Example, ReadStats
 from cofollow.spark.blocks import Shared
-from cofollow.units import listed
+from cofollow.units import listed, quoted
 
 KEPT = "kept"  # a column that says whether each row meets --where, or is null
-_WORDS_FOR_MISSING = (
-    "NULL",
-    "null",
-    "Null",
-    "NA",
-    "N/A",
-    "n/a",
-    "NaN",
-    "nan",
-    "None",
-    "\\N",
-    "undefined",
-)
+_SAMPLED_FLOATS = 1000
 _SAMPLED_BASKET_ROWS = 2000
 
 
@@ -49,7 +38,7 @@ class RawRows(NamedTuple):
     columns: dict[str, pa.Array]
     file: str
     typed: bool  # or else text that spells integers is integers
-    example: Callable[[int], str] | None = None  # a row as the file has it
+    locate: Callable[[int], Example] | None = None  # finds a row's line
     points_may_group: bool = False  # as where a spreadsheet separates fields by semicolons
 
 
@@ -84,6 +73,8 @@ class RowReader:
             values[VALUE] = rows.weights()
         if "action" in raw.columns:
             values[ACTION] = rows.actions()
+        if QUANTITY in raw.columns:
+            rows.count_returns()
         kept = rows.good if row_of is None else rows.good[row_of]
         if not kept.any():
             return
@@ -97,13 +88,11 @@ class RowReader:
             values = {name: column[kept] for name, column in values.items()}
         users, accounts = rows.settled(users, self.owner), rows.settled(accounts, "account")
         if TIME in values:
-            span = TimeSpan.of(values[TIME])
-            if span.newest > stats.times.newest:
-                newest = np.flatnonzero(kept)[values[TIME].argmax()]
-                span = replace(
-                    span, example=rows.example(newest if row_of is None else row_of[newest])
-                )
-            stats.times += span
+            stats.times += TimeSpan.of(values[TIME])
+            if self.options.exclude_action:
+                since, until = self.options.window()
+                beyond = np.count_nonzero((values[TIME] < since) | (values[TIME] >= until))
+                stats.beyond_window += int(beyond) * (1 + self.options.undirected)
         stats.follows += len(accounts)
         yield FollowBatch(users, lengths, accounts, values)
         if self.options.undirected:
@@ -121,6 +110,9 @@ class _Rows:
             role: column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
             for role, column in raw.columns.items()
         }
+        for role, column in self.columns.items():
+            if role in (*ID_ROLES, "action") or role.startswith(CELL):
+                self.columns[role] = spellings.blanked(column, options.missing_words(role))
         self.good = np.ones(len(next(iter(self.columns.values()))), np.bool_)
         stats.rows += len(self.good)
         if KEPT in self.columns:
@@ -142,7 +134,7 @@ class _Rows:
         times = read_times(self.columns["time"], spelling, month_first, self.stats.day_order)
         self._refuse(times == NO_TIME, bad.NOT_TIME)
         since, until = self.options.window()
-        self._leave_out((times < since) | (times >= until), "time")
+        self._leave_out(((times < since) | (times >= until)) & ~self._is_barring(), "time")
         self._refuse((times < FIRST_TIME) | (times > LAST_TIME), bad.NOT_YEAR)
         return times
 
@@ -163,11 +155,7 @@ class _Rows:
         numbers, is_bad = read_numbers(take(column, others)), np.zeros(len(column), np.bool_)
         is_bad[others] = ~(np.abs(numbers) < 2**63)
         self._refuse(is_bad, bad.NOT_ORDER)
-        if self.raw.points_may_group and len(others):
-            import pyarrow.compute as pc
-
-            is_grouped = pc.match_substring_regex(column, r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$")
-            self._refuse(to_mask(is_grouped), bad.GROUPED_ORDER)
+        self._refuse_grouped(self.columns["order"])
         wholes[others], rest = np.divmod(np.where(is_bad[others], 0, numbers), 1)
         fractions[others] = rest * 2**62
         return wholes, fractions
@@ -176,8 +164,18 @@ class _Rows:
         from cofollow.times import read_numbers
 
         weights = read_numbers(self.columns["weight"])
+        weights = np.where(self._is_barring(), 1, weights)  # such a row is never weighed
         self._refuse(~((weights >= 0) & (weights < 1e200)), bad.NOT_WEIGHT)
+        self._refuse_grouped(self.columns["weight"])
+        self.stats.zero_weights += int((self.good & (weights == 0)).sum())
         return weights
+
+    def count_returns(self) -> None:
+        """A view or a return that is known as one may have any quantity."""
+        is_return = spellings.not_above_zero(self.columns[QUANTITY]) & self.good
+        if "action" in self.columns:
+            is_return &= self._has_action([str(self.options.target_action)])
+        self.stats.returns += int(is_return.sum())
 
     def actions(self) -> Array:
         encoded = self.columns["action"].cast(ids.TEXT).fill_null("").dictionary_encode()
@@ -211,11 +209,12 @@ class _Rows:
             self._look_for_shared_baskets(owners)
         return owners
 
-    def example(self, row: int) -> str:
-        if self.raw.example:
-            return self.raw.example(row)
-        values = {role: _printable(column, row) for role, column in self.columns.items()}
-        return json.dumps(values, default=str, ensure_ascii=False)
+    def example(self, row: int) -> Example:
+        own = {role: column for role, column in self.raw.columns.items() if ":" not in role}
+        own.pop(KEPT, None)
+        fields = ", ".join(f"{role} {quoted(_spelt(own[role], row), 40)}" for role in own)
+        place = self.raw.locate(row) if self.raw.locate else Example(self.raw.file)
+        return place._replace(fields=fields)
 
     def accounts(self) -> tuple[Array | None, pa.Array]:
         """The accounts, and the row of each unless every row has one."""
@@ -230,12 +229,12 @@ class _Rows:
             lengths = accounts.value_lengths()
             lengths = to_numpy(lengths.fill_null(0) if lengths.null_count else lengths)
             row_of, accounts = np.repeat(np.arange(len(lengths)), lengths), accounts.flatten()
-            if accounts.null_count:  # padding
-                row_of, accounts = row_of[to_mask(accounts.is_valid())], accounts.drop_null()
+            row_of, accounts = self._without_missing(row_of, accounts)
         if self.options.list_separator:
             from cofollow.reading.rows.list_cells import split_cells
 
-            cell_of, accounts = split_cells(accounts, self.options.list_separator)
+            listed = split_cells(accounts, self.options.list_separator)
+            cell_of, accounts = self._without_missing(*listed)
             row_of = cell_of if row_of is None else row_of[cell_of]
         return row_of, self._ids(accounts, row_of, "account")
 
@@ -250,11 +249,32 @@ class _Rows:
             if plain.all():
                 return to_arrow(values)
         self.stats.text_roles.add(role)
-        if not self.options.id_type and (at := fields.first_float(*spans)) >= 0:
-            self.stats.float_ids.setdefault(role, column[at].as_py())
-        if role not in self.stats.missing_words and (word := _word_for_missing(column)):
-            self.stats.missing_words[role] = word
+        exponents, zeros = spellings.floats_among(column)
+        if len(exponents):
+            self.stats.exponents.setdefault(role, exponents[0].as_py())
+        if len(zeros) and sum(one == role for one, _ in self.stats.point_zeros) < _SAMPLED_FLOATS:
+            some = zeros.unique()[:_SAMPLED_FLOATS].to_pylist()
+            self.stats.point_zeros |= {(role, int(one.removesuffix(".0"))) for one in some}
         return column
+
+    def _without_missing(self, row_of: Array, accounts: pa.Array) -> tuple[Array, pa.Array]:
+        """In a list, a missing account is only padding."""
+        accounts = spellings.blanked(accounts, self.options.missing_words("account"))
+        if not accounts.null_count:
+            return row_of, accounts
+        return row_of[to_mask(accounts.is_valid())], accounts.drop_null()
+
+    def _is_barring(self) -> Array:
+        return self._has_action(several(self.options.exclude_action))
+
+    def _has_action(self, actions: Sequence[str]) -> Array:
+        if not actions:
+            return np.zeros(len(self.good), np.bool_)
+        return _is_among(self.columns["action"], IdSet.of(ids.from_texts(actions))[0])
+
+    def _refuse_grouped(self, column: pa.Array) -> None:
+        if self.raw.points_may_group and column.type == ids.TEXT:
+            self._refuse(spellings.matches(column, spellings.GROUPED), bad.GROUPED)
 
     def _look_for_shared_baskets(self, baskets: pa.Array) -> None:
         if "user" not in self.columns:
@@ -286,7 +306,7 @@ class _Rows:
         rows = np.flatnonzero(faulty) if row_of is None else np.unique(row_of[faulty])
         rows = rows[self.good[rows]]
         if len(rows):
-            self.stats.note_bad(reason, len(rows), self.raw.file, self.example(rows[0]))
+            self.stats.note_bad(reason, len(rows), self.example(rows[0]))
             self.good[rows] = False
 
     def _leave_out(self, rows: Array, cause: str) -> None:
@@ -295,20 +315,11 @@ class _Rows:
             self.good &= ~rows
 
 
-def _printable(column: pa.Array, row: int) -> object:
+def _spelt(column: pa.Array, row: int) -> str:
     """Python's times end with the year 9999."""
     one = column.slice(row, 1)
-    return (one.cast(pa.string()) if pa.types.is_temporal(one.type) else one)[0].as_py()
-
-
-def _word_for_missing(column: pa.Array) -> str | None:
-    text, starts, ends = ids.spans(column)
-    short = np.flatnonzero(ends - starts <= max(map(len, _WORDS_FOR_MISSING)))
-    likely = short[np.isin(text[starts[short]], [ord(word[0]) for word in _WORDS_FOR_MISSING])]
-    if not len(likely):
-        return None
-    found = set(take(column, likely).unique().to_pylist())
-    return next((word for word in _WORDS_FOR_MISSING if word in found), None)
+    value = (one.cast(pa.string()) if pa.types.is_temporal(one.type) else one)[0].as_py()
+    return "" if value is None else str(value)
 
 
 def _as_ids(column: pa.Array) -> pa.Array:

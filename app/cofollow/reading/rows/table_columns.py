@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from cofollow.errors import CofollowError
-from cofollow.options.reading import ReadingOptions
+from cofollow.options.reading import ID_ROLES, ReadingOptions
 from cofollow.reading.rows import columns
 from cofollow.reading.rows.columns import FILTER, ColumnRoles
 from cofollow.reading.rows.nested import Path, inner_fields, is_list
+from cofollow.reading.rows.spellings import is_text
 from cofollow.units import quoted
 
 
@@ -53,9 +54,7 @@ def table_columns(
                 f"{name}: column {quoted(chosen[role].name)} holds {kind}, which is no {role}."
             )
     id_types = {
-        role: _id_type(column, role, name)
-        for role, column in chosen.items()
-        if role in ("user", "account", "basket")
+        role: _id_type(column, role, name) for role, column in chosen.items() if role in ID_ROLES
     }
     tested = {role: column.type for role, column in chosen.items() if role.startswith(FILTER)}
     own = {role: paths[selection.roles[role]] for role in chosen}
@@ -75,7 +74,7 @@ def _id_type(column: pa.Field, role: str, name: str) -> pa.DataType | None:
         kind = kind.value_type
     if pa.types.is_signed_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
         return kind
-    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+    if is_text(kind):
         return pa.string()
     if pa.types.is_unsigned_integer(kind) or pa.types.is_null(kind):
         return None

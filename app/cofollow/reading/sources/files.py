@@ -16,7 +16,7 @@ from cofollow.errors import ChangedInput, CofollowError
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.nested import reach
-from cofollow.reading.rows.read_stats import ReadStats
+from cofollow.reading.rows.read_stats import Example, ReadStats
 from cofollow.reading.rows.row_reader import RawRows
 from cofollow.reading.rows.table_columns import TableColumns, refuse_text_options, table_columns
 from cofollow.reading.sources.statistics import GroupTimes, folder_bounds, group_times
@@ -84,22 +84,28 @@ class InputFile:
         else:
             raw.seek(0)
             blocks = streams.decoded(raw, self.file.path, self.encoding)
-        return self.parse(streams.whole_lines(blocks, self.file.name), not start, multiline, stats)
+        return self.parse(streams.whole_lines(blocks, self.file.name), start, multiline, stats)
 
     def parse(
-        self, chunks: Iterable[bytes], at_start: bool, multiline: bool, stats: ReadStats
+        self, chunks: Iterable[bytes], start: int, multiline: bool, stats: ReadStats
     ) -> Iterator[RawRows]:
+        """The lines from the byte `start` on."""
+        name = self.file.name
         if isinstance(self.form, TableColumns):
-            yield from map(
-                self._with_partition, parse_json(chunks, self.form, self.file.name, stats)
-            )
+            yield from map(self._with_partition, parse_json(chunks, self.form, name, start, stats))
             return
-        for chunk in split_text(chunks, self.form, at_start, multiline):
-            if chunk.has_odd_quotes():
+        for chunk in split_text(chunks, self.form, not start, multiline):
+            stats.lines[name, start] = chunk.lines_so_far
+            if not multiline and chunk.has_odd_quotes():
                 stats.multiline_files.add(self.file.path)
-            if multiline and len(spanning := chunk.rows_over_lines()):
-                stats.note_spanning(len(spanning), self.file.name, chunk.line(spanning[0]))
-            if rows := chunk.rows(self.file.name, stats):
+                return  # as the file will be read again
+            if (
+                multiline
+                and not stats.swallowing_row
+                and (row := chunk.swallowing_row()) is not None
+            ):
+                stats.swallowing_row = Example(name, chunk.line_number(row), start)
+            if rows := chunk.rows(name, start, stats):
                 yield self._with_partition(rows)
 
     def _row_groups(self, raw: IO[bytes], start: int, stop: int) -> Iterator[RawRows]:
@@ -178,7 +184,7 @@ def inspect(
     if not streams.is_parquet(raw, file.name):
         read_start = partial(streams.read_text, raw, file, options.encoding)
         found = _like(sibling, file, read_start) or inspect_text(file, read_start, options)
-        if found and options.has_window():
+        if found and options.may_skip_by_time():
             return _with_folder_time(found, options)
         return found
     import pyarrow.parquet as pq
@@ -189,7 +195,7 @@ def inspect(
     rows = parquet.metadata.num_rows
     work = 12 * rows if form.layout == "edges" else 3 * file.size
     groups: tuple[GroupTimes | None, ...] = ()
-    if options.has_window():
+    if options.may_skip_by_time():
         folder_time = file.partition().get(form.selection.named()["time"])
         groups = group_times(parquet, form, folder_time, options)
     return InputFile(file, PARQUET, form, "utf-8", max(work, 1), groups)

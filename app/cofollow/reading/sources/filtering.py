@@ -6,7 +6,7 @@ through the JVM as one opaque value for each batch, and so keep their types.
 
 import pickle
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -19,16 +19,21 @@ from pyspark.sql import functions as F
 from cofollow.arrays import Array, narrowed, take, to_arrow, to_mask, to_numpy
 from cofollow.data.ids import TEXT
 from cofollow.day_order import DayOrder
+from cofollow.errors import CofollowError
 from cofollow.options.condition import Condition, Use, backticked
+from cofollow.options.reading import HistoryOptions
+from cofollow.reading.rows import read_stats as bad
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import KEPT, RawRows
+from cofollow.reading.rows.spellings import GROUPED, blanked, matches
 from cofollow.reading.sources.source import Hindsight, Parser, Source
-from cofollow.reading.where.comparing import Comparer, analysing_condition
+from cofollow.reading.where.comparing import Comparer, analysed, in_utc, refusal
 from cofollow.reading.where.plain_conditions import NotPlain, plain_test
 from cofollow.spark.arrow_types import for_spark, spark_type
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.frames import batches_of, frame_of
+from cofollow.units import quoted
 
 # What untyped text is, if all its values match. 007 is a code, not a number.
 _TYPES = {
@@ -51,8 +56,10 @@ class Judge:
         condition: Condition,
         types: Mapping[str, pa.DataType | None],
         time_formats: Mapping[str, str | None],
+        missing: Mapping[str, Sequence[str]],
     ) -> None:
         self.condition, self.types, self.time_formats = condition, dict(types), time_formats
+        self.missing = missing
         self.times: list[str] = []  # the columns that are also read as times
         spelling = next(iter(time_formats.values()), None)
         comparer = Comparer(
@@ -61,12 +68,16 @@ class Judge:
         self.sql, self._plain_test = comparer.sql(condition), plain_test(condition, comparer)
         self.untyped = {name for name, kind in types.items() if kind is None}
         uses = condition.uses(list(types))
+        self.as_numbers = {use.column for use in uses if any(v.letter == "n" for v in use.values)}
         self.in_functions = {use.column for use in uses if use.operator == "f"}
         # Those of which only the values can tell the type.
         self.open = {use.column for use in uses if comparer.needs_type(use)}
         if condition.has_subquery():
             self.open = self.untyped
-        self.casts: dict[str, str] = {}
+        self.casts = {
+            name: in_utc(backticked(f"{name} as stored"), kind, condition)
+            for name, kind in types.items()
+        }
 
     @property
     def is_plain(self) -> bool:
@@ -102,7 +113,7 @@ class Judge:
             if kind != "TIMESTAMP":
                 self.casts[name] = f"CAST({backticked(f'{name} as stored')} AS {kind})"
             elif name not in self.in_functions:  # which may want its spelling
-                self.casts[name] = self._parsed(name, "CAST({} AS TIMESTAMP)")
+                self.casts[name] = in_utc(self._parsed(name, False), _UTC, self.condition)
 
     def schema(self) -> pa.Schema:
         stored = {
@@ -122,7 +133,9 @@ class Judge:
                 column = pa.nulls(size, spark_type(kind or TEXT))
             elif not rows.typed and column.type == TEXT:
                 column = pc.if_else(pc.equal(column, ""), None, column)
-            columns[name] = for_spark(column, kind or TEXT)
+            if rows.points_may_group and name in self.as_numbers | self.open:
+                _refuse_grouped(column, name, rows.file)
+            columns[name] = for_spark(blanked(column, self.missing.get(name, ())), kind or TEXT)
         return columns
 
     def with_times(
@@ -149,23 +162,24 @@ class Judge:
         names = [f"{name} as stored" for name in self.types] + [f"{n} as time" for n in self.times]
         kept = [F.col(backticked(name)) for name in carried]
         own = [F.col(f"column{at}").alias(name) for at, name in enumerate(names)]
-        typed = [
-            F.expr(self.casts.get(name, backticked(f"{name} as stored"))).alias(name)
-            for name in self.types
-        ]
+        typed = [F.expr(self.casts[name]).alias(name) for name in self.types]
         frame = frame.select(*kept, *own).select("*", *typed)
         return frame.select(*kept, verdict(self.sql).alias(KEPT))
 
     def _as_time(self, use: Use) -> str:
-        """What is no time is unequal to every time, and an error in any other comparison."""
-        unequal = "IF({} IS NULL, NULL, TIMESTAMP'0001-01-01')"
-        refused = "CAST(CAST({} AS STRING) AS TIMESTAMP)"
-        return self._parsed(use.column, unequal if use.operator == "e" else refused)
+        return self._parsed(use.column, use.operator == "e")
 
-    def _parsed(self, name: str, otherwise: str) -> str:
+    def _parsed(self, name: str, for_equality: bool) -> str:
+        """What is no time is unequal to every time, and an error in any other comparison."""
         self.times += [name] * (name not in self.times)
         time, stored = (backticked(f"{name} as {form}") for form in ("time", "stored"))
-        return f"coalesce({time}, {otherwise.format(stored)})"
+        unequal = f"IF({stored} IS NULL, NULL, TIMESTAMP_LTZ'0001-01-02')"
+        return f"coalesce({time}, {unequal if for_equality else refusal(stored, 'TIMESTAMP')})"
+
+
+def _refuse_grouped(column: pa.Array, name: str, file: str) -> None:
+    if column.type == TEXT and matches(column, GROUPED).any():
+        raise CofollowError(f"{file}: --where reads {quoted(name)}, which has {bad.GROUPED}.")
 
 
 def verdict(sql: str) -> Column:
@@ -174,11 +188,12 @@ def verdict(sql: str) -> Column:
 
 
 def filtered(
-    spark: SparkSession, source: Source, condition: Condition, time_format: str | None
+    spark: SparkSession, source: Source, condition: Condition, options: HistoryOptions
 ) -> Source:
     types = {role.removeprefix(FILTER): kind for role, kind in source.tested.items()}
     time_column = source.selection.named().get("time", "").lower()
-    judge = Judge(condition, types, {time_column: time_format})
+    missing = source.selection.missing_by_name(options)
+    judge = Judge(condition, types, {time_column: options.time_format}, missing)
     hindsight = _settle_types(judge, source) if judge.open else Hindsight()
     schema = pa.schema([(_ROWS, pa.binary()), (_ORDER, pa.int64()), *judge.schema()])
     has_chance = bool(_BY_CHANCE.search(condition.text))
@@ -217,19 +232,19 @@ def filtered(
                     if not has_chance:
                         firsts, slots = _distinct(list(tested.values()), size)
                     tested = {name: take(column, firsts) for name, column in tested.items()}
-                    carried = rows._replace(columns=_untested(rows), example=None), narrowed(slots)
+                    carried = rows._replace(columns=_untested(rows), locate=None), narrowed(slots)
                     columns = judge.with_times(tested, hindsight.month_first, stats.day_order)
                     yield batch(carried, len(firsts), columns)
                     sent += len(firsts)
             yield batch(stats, 1, [pa.nulls(1, kind) for kind in schema.types[2:]])
 
         frame = frame_of(spark, records.map_tasks(to_batches), schema)
-        with analysing_condition(spark, source.name):
-            judged, order = judge.judged(frame, _ROWS, _ORDER), F.col(backticked(_ORDER))
-            if condition.has_subquery():  # its join may have shuffled the rows
-                judged = judged.repartition(max(records.tasks, 1), F.shiftright(order, 40))
-                judged = judged.sortWithinPartitions(order)
-            return batches_of(judged.drop(_ORDER)), _with_verdicts
+        judged = analysed(source.name, lambda: judge.judged(frame, _ROWS, _ORDER))
+        if condition.has_subquery():  # its join may have shuffled the rows
+            order = F.col(backticked(_ORDER))
+            judged = judged.repartition(max(records.tasks, 1), F.shiftright(order, 40))
+            judged = judged.sortWithinPartitions(order)
+        return batches_of(judged.drop(_ORDER)), _with_verdicts
 
     return replace(source, tasks=tasks, hindsight=hindsight)
 

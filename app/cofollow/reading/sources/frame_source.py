@@ -1,7 +1,7 @@
 """Read a DataFrame: the caller's own, a catalog's table, or files that Spark decodes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -13,10 +13,11 @@ from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import KEPT, RawRows
+from cofollow.reading.rows.spellings import is_text
 from cofollow.reading.rows.table_columns import refuse_text_options, table_columns
 from cofollow.reading.sources.filtering import filtered, verdict
 from cofollow.reading.sources.source import Source
-from cofollow.reading.where.comparing import ISO_DATE, Comparer, analysing_condition
+from cofollow.reading.where.comparing import ISO_DATE, Comparer, analysed, in_utc
 from cofollow.spark.frames import batches_of
 from cofollow.spark.internals import to_arrow_type
 
@@ -38,17 +39,22 @@ def frame_source(
         raise CofollowError(f"{name} has two columns of one name. Select the two that you mean.")
     sql_of = {r: ".".join(backticked(one, True) for one in path) for r, path in table.paths.items()}
 
+    types = {role.removeprefix(FILTER): kind for role, kind in table.tested.items()}
+    missing = table.selection.missing_by_name(options)
+    stored = {one: _blanked(sql_of[FILTER + one], types[one], missing[one]) for one in types}
+
     def as_time(use: Use) -> None:
         """Text such as 2024-05-01 sorts as its dates do, and a table can skip files by it."""
-        column = F.expr(sql_of[FILTER + use.column])
+        column = F.expr(stored[use.column])
         if all(one.letter == "s" and re.fullmatch(ISO_DATE, one.content()) for one in use.values):
             first = frame.select(column).where(column.isNotNull()).head(_PROBED_ROWS)
             if all(re.fullmatch(ISO_DATE, str(row[0])) for row in first):
                 return
         raise _ForWorkers
 
-    types = {role.removeprefix(FILTER): kind for role, kind in table.tested.items()}
-    comparer = Comparer(types, lambda one: sql_of[FILTER + one], as_time, options.time_format)
+    comparer = Comparer(
+        types, lambda one: backticked(f"{one} as stored"), as_time, options.time_format
+    )
     here, for_workers = [], []
     for part in options.condition().conjuncts() if options.where else ():
         try:
@@ -57,19 +63,28 @@ def frame_source(
             for_workers.append(part)
     if for_workers and count_filtered:
         here, for_workers = [], [options.condition()]
-    chosen = {
-        r: F.expr(sql) for r, sql in sql_of.items() if for_workers or not r.startswith(FILTER)
-    }
-    with analysing_condition(spark, name):
-        if (sql := all_of(here)) and count_filtered:
-            chosen[KEPT] = verdict(sql)
-        elif sql:
-            frame = frame.where(sql)
-        # `mapInArrow` trips on dots in names.
-        batches = batches_of(
-            frame.select(*(c.alias(f"c{at}") for at, c in enumerate(chosen.values())))
-        )
-    roles = list(chosen)
+    roles = [role for role in sql_of if for_workers or not role.startswith(FILTER)]
+    # `mapInArrow` trips on dots in names, so columns go by number.
+    chosen = {f"cofollow_{at}": F.expr(sql_of[role]) for at, role in enumerate(roles)}
+    if sql := all_of(here) or "":
+        tested = {f"{one} as stored": F.expr(own) for one, own in stored.items()}
+        # Outside plain comparisons, the condition names a column as the user wrote it.
+        for use in options.condition().uses(list(types)):
+            column, *inner = table.paths[FILTER + use.column]
+            own = in_utc(stored[use.column], types[use.column], options.condition())
+            if use.operator in "f?" and not inner and own != sql_of[FILTER + use.column]:
+                tested[column] = F.expr(own)
+        tested |= {f"{one} as read": F.expr(sql_of[FILTER + one]) for one in types}
+        both = frame.withColumns(chosen | tested)
+        if count_filtered:
+            roles.append(KEPT)
+            rows = analysed(name, lambda: both.select(*chosen, verdict(sql).alias(KEPT)))
+        else:
+            skipping = all_of([*here, *filter(None, map(_for_skipping, here))]) or sql
+            rows = analysed(name, lambda: both.where(skipping).select(*chosen))
+    else:
+        rows = frame.select(*(column.alias(alias) for alias, column in chosen.items()))
+    batches = batches_of(rows)
 
     def parse(own: Iterable[pa.RecordBatch], stats: ReadStats) -> Iterator[RawRows]:
         return (RawRows(dict(zip(roles, one.columns, strict=True)), name, True) for one in own)
@@ -84,4 +99,22 @@ def frame_source(
         table.tested,
     )
     rest = all_of(for_workers)
-    return filtered(spark, source, Condition.of(rest), options.time_format) if rest else source
+    return filtered(spark, source, Condition.of(rest), options) if rest else source
+
+
+def _for_skipping(part: Condition) -> Condition | None:
+    """A source can skip files only by a bare column. A part that no null can meet implies this."""
+    if set(part.letters()) & set("fzq0?") or "<=>" in part.text or "CASE" in part.text.upper():
+        return None
+    names = (one for one in part.tokens if one.letter == "c")
+    texts = {one: re.sub(" as stored`$", " as read`", one.text) for one in names}
+    return Condition.of(part.replaced(texts))
+
+
+def _blanked(sql: str, kind: pa.DataType, missing: Sequence[str]) -> str:
+    if pa.types.is_integer(kind):
+        values = [one for one in missing if re.fullmatch(r"0|-?[1-9]\d*", one)]
+    else:
+        escaped = (re.sub(r"['\\]", r"\\\g<0>", one) for one in missing if is_text(kind))
+        values = [f"'{one}'" for one in escaped]
+    return f"IF({sql} IN ({', '.join(values)}), NULL, {sql})" if values else sql

@@ -156,7 +156,7 @@ def _open_files(
         return [column for one in found if one for column in one.own_columns()]
 
     if is_pruned := bool(condition.columns(list(keys))):
-        files, rest = prune_partitions(spark, name, files, condition, own_columns)
+        files, rest = prune_partitions(spark, name, files, options, own_columns)
         options = replace(options, where=all_of(rest))
     if files and (source := _through_spark(spark, name, files, keys, options, is_local)):
         return source, is_pruned
@@ -165,7 +165,7 @@ def _open_files(
     else:
         source = remote_source(spark, name, files, options)
     if options.where and (source.tested or is_pruned):
-        source = filtered(spark, source, options.condition(), options.time_format)
+        source = filtered(spark, source, options.condition(), options)
     return source, is_pruned
 
 
@@ -203,7 +203,7 @@ def _within_window(table: DataFrame, options: HistoryOptions) -> DataFrame:
     """So that Spark skips files and row groups. The reader still makes the cut itself."""
     name = str(options.time_column)
     kind = dict(table.dtypes).get(name)
-    if kind not in ("timestamp", "timestamp_ntz", "date"):
+    if kind not in ("timestamp", "timestamp_ntz", "date") or not options.may_skip_by_time():
         return table
     for sign, moment in ((">=", options.moment("since")), ("<", options.moment("until"))):
         if moment is not None:

@@ -12,10 +12,12 @@ from cofollow.data import ids
 from cofollow.day_order import DayOrder
 from cofollow.errors import CofollowError
 from cofollow.options.condition import Condition
+from cofollow.options.reading import ReadingOptions
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import KEPT
+from cofollow.reading.rows.spellings import blanked
 from cofollow.reading.sources.filtering import Judge
-from cofollow.reading.where.comparing import analysing_condition, evaluating_condition
+from cofollow.reading.where.comparing import analysed, evaluating_condition
 from cofollow.reading.where.plain_conditions import NotPlain
 from cofollow.spark.frames import from_table
 from cofollow.storage.paths import DataFile
@@ -37,14 +39,18 @@ def prune_partitions(
     spark: SparkSession,
     name: str,
     files: list[DataFile],
-    condition: Condition,
+    options: ReadingOptions,
     own_columns: Callable[[DataFile], list[str]],
 ) -> tuple[list[DataFile], list[Condition]]:
     """The files that may hold a wanted row, and the parts of the condition that are left to test.
 
     Where a file has a column that a folder names too, the file's holds.
     """
-    values = _values(files, lower=True)
+    condition, missing = options.condition(), options.missing_in_condition("")
+    values = {
+        key: blanked(column, missing).cast(pa.string())
+        for key, column in _values(files, lower=True).items()
+    }
     kept, rest = _pruned(spark, name, files, condition, values)
     if rest != condition.conjuncts():
         example = next(file for file in [*kept, *files] if file.partition())
@@ -54,9 +60,7 @@ def prune_partitions(
                 values = {key: column for key, column in values.items() if key not in own}
                 kept, rest = _pruned(spark, name, files, condition, values)
     if not kept:
-        raise CofollowError(
-            f"{name}: no partition meets --where {condition.text}.", "missing_input"
-        )
+        raise CofollowError(f"{name}: no partition meets --where.", "missing_input")
     return kept, rest
 
 
@@ -84,7 +88,7 @@ def _meets(
     spark: SparkSession, name: str, condition: Condition, values: dict[str, pa.Array]
 ) -> np.ndarray | None:
     """For each file. None if the condition needs more than these columns."""
-    judge, stats = Judge(condition, dict.fromkeys(values), {}), ReadStats(follows=1)
+    judge, stats = Judge(condition, dict.fromkeys(values), {}, {}), ReadStats(follows=1)
     judge.settle_types(judge.fitting_types(values))
     judge.with_times(values, False, stats.day_order)
     stats.check(name, skip_bad_rows=False)
@@ -96,8 +100,7 @@ def _meets(
     table = pa.table(columns, schema=judge.schema())
     folders = from_table(spark, table.append_column(_FILE, pa.array(range(len(table)))))
     try:
-        with analysing_condition(spark, name):
-            judged = judge.judged(folders, _FILE).where(KEPT)
+        judged = analysed(name, lambda: judge.judged(folders, _FILE).where(KEPT))
     except CofollowError:
         return None
     with evaluating_condition(name, condition.text, "usage"):

@@ -136,7 +136,7 @@ class _Reading:
             if one:
                 self._compare_with_first(one)
                 lines = streams.whole_lines(chain([opening], chunks), file.name)
-                yield from one.parse(lines, not start, file.path in multiline, stats)
+                yield from one.parse(lines, start, file.path in multiline, stats)
 
 
 def _runs_of_lines(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, bytes]]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from cofollow.errors import CofollowError
+from cofollow.options.reading import ID_ROLES
 from cofollow.reading.rows.columns import FILTER, ColumnRoles
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import RawRows
@@ -57,7 +58,7 @@ def source_of_files(name: str, files: Sequence[InputFile], count: int, tasks: Ta
     if count > 1:
         description = f"{count:,} files of {description}"
     id_types = {}
-    for role in ("user", "account", "basket"):
+    for role in ID_ROLES:
         kinds = {getattr(one.form, "id_types", {}).get(role) for one in files}
         id_types[role] = kinds.pop() if len(kinds) == 1 else None
     form = files[0].form

@@ -10,8 +10,9 @@ import pyarrow as pa
 from cofollow.arrays import Array, to_arrow
 from cofollow.data import ids
 from cofollow.kernels import fields
+from cofollow.options.reading import ID_ROLES
 from cofollow.reading.rows import read_stats as bad
-from cofollow.reading.rows.read_stats import ReadStats
+from cofollow.reading.rows.read_stats import Example, ReadStats
 from cofollow.reading.rows.row_reader import RawRows
 from cofollow.reading.text.dialect import STAND_IN, Dialect
 from cofollow.reading.text.streams import LONGEST_LINE, check_utf8
@@ -22,20 +23,23 @@ def split_text(
 ) -> Iterator["Chunk"]:
     """With `multiline`, quotes may span lines."""
     kinds, open_row = dialect.byte_kinds(), b""
-    to_skip = dialect.skipped_lines if at_start else 0
+    to_skip, lines = dialect.skipped_lines if at_start else 0, 0
     for chunk in _then_nothing(chunks):
         check_utf8(chunk)
         final = not chunk or len(open_row) > LONGEST_LINE
         if to_skip:
             ends = [end.end() for end in islice(re.finditer(rb"\r\n?|\n", chunk), to_skip)]
             chunk, to_skip = chunk[ends[-1] if ends else 0 :], to_skip - len(ends)
+            lines += len(ends)
         if dialect.long_delimiter:
             chunk = chunk.replace(dialect.long_delimiter.encode(), STAND_IN.encode())
         text = np.frombuffer(bytearray(open_row + chunk), np.uint8)
         split = fields.split_fields(text, kinds, multiline, final)
         open_row = text[split.row_offsets[-1] :].tobytes()
         if len(split.starts) or split.row_faults.any():
-            yield Chunk(text, split, dialect)
+            found = Chunk(text, split, dialect, lines)
+            lines = found.lines_so_far
+            yield found
 
 
 def _then_nothing(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -46,20 +50,29 @@ def _then_nothing(chunks: Iterable[bytes]) -> Iterator[bytes]:
 class Chunk:
     """Whole rows, with a mask of those that are neither empty nor refused."""
 
-    def __init__(self, text: Array, split: fields.Fields, dialect: Dialect) -> None:
+    def __init__(
+        self, text: Array, split: fields.Fields, dialect: Dialect, lines_above: int
+    ) -> None:
         self.text, self.split, self.dialect = text, split, dialect
+        self._lines_above, self._line_end = lines_above, text[-1]
+        self.lines_so_far = self.line_number(-1) - 1
         self.firsts, self.widths = split.row_starts[:-1], np.diff(split.row_starts)
         self.sizes = split.ends - split.starts
         self.filled = self.sizes > 0
         self.good = self._rows_with(self.filled) | (split.row_faults > 0)
 
-    def rows(self, name: str, stats: ReadStats) -> RawRows | None:
+    def rows(self, name: str, start: int, stats: ReadStats) -> RawRows | None:
+        """`start` is the byte of the file from which lines were counted."""
+
+        def locate(row: int) -> Example:
+            return Example(name, self.line_number(row), start)
+
         self._skip_repeated_headers()
         for reason, faulty in self._faults():
             faulty = faulty & self.good
             if faulty.any():
                 stats.rows += int(faulty.sum())
-                stats.note_bad(reason, int(faulty.sum()), name, self.line(int(faulty.argmax())))
+                stats.note_bad(reason, int(faulty.sum()), locate(int(faulty.argmax())))
                 self.good &= ~faulty
         if not self.good.any():
             return None
@@ -69,26 +82,34 @@ class Chunk:
         else:
             columns = {role: self.column(at, rows) for role, at in self.dialect.own_roles().items()}
         has_semicolons = self.dialect.delimiter == ";"
-        return RawRows(columns, name, False, lambda row: self.line(rows[row]), has_semicolons)
+        return RawRows(columns, name, False, lambda row: locate(rows[row]), has_semicolons)
 
     def has_odd_quotes(self) -> bool:
         """A field with a line break leaves a quote open on one line, and closes it on another."""
         return bool((self.split.row_faults == fields.UNCLOSED_QUOTE).any())
 
-    def rows_over_lines(self) -> Array:
-        """The rows with a line break inside quotes."""
-        offsets = self.split.row_offsets
-        breaks = np.flatnonzero(np.isin(self.text[: offsets[-1]], list(b"\r\n")))
-        return np.flatnonzero(np.diff(np.searchsorted(breaks, offsets)) > 1)
+    def swallowing_row(self) -> int | None:
+        """The first row whose quotes take in what seem to be other rows."""
+        offsets, is_break = self.split.row_offsets, np.isin(self.text, list(b"\r\n"))
+        breaks = np.flatnonzero(is_break[: offsets[-1]])
+        for row in np.flatnonzero(np.diff(np.searchsorted(breaks, offsets)) > 1):
+            first = self.firsts[row]
+            spans = zip(
+                *(one[first : first + self.widths[row]] for one in self.split[:2]), strict=True
+            )
+            cells = [self.text[start:end].tobytes() for start, end in spans]
+            lines = self.text[offsets[row] : offsets[row + 1]].tobytes().splitlines()
+            if _swallows(cells, list(filter(None, lines[1:])), self.dialect):
+                return int(row)
+        return None
 
     def column(self, position: int, rows: Array) -> pa.Array:
         """Empty where a row is too short."""
         return self._values(self._field(position)[rows], self.widths[rows] > position)
 
-    def line(self, row: int) -> str:
-        start, stop = self.split.row_offsets[row : row + 2]
-        line = self.text[start : min(stop - 1, start + 400)].tobytes().decode(errors="ignore")
-        return line.replace(STAND_IN, self.dialect.long_delimiter or STAND_IN)
+    def line_number(self, row: int) -> int:
+        above = self.text[: self.split.row_offsets[row]]
+        return self._lines_above + int(np.count_nonzero(above == self._line_end)) + 1
 
     def _faults(self) -> Iterator[tuple[str, Array]]:
         dialect = self.dialect
@@ -173,3 +194,21 @@ class Chunk:
             return np.asarray(self.widths > 0)
         counts = np.append(0, np.cumsum(chosen_fields, dtype=np.int32))
         return np.diff(counts[self.split.row_starts]) > 0
+
+
+def _swallows(cells: list[bytes], later_lines: list[bytes], dialect: Dialect) -> bool:
+    """An address or a review may span lines, but those lines hardly have a row's width and IDs."""
+    places = [at for role, at in dialect.own_roles().items() if role in ID_ROLES]
+    own_ids = [cells[at] for at in places if at < len(cells)] if places else cells
+    if any(len(one.splitlines()) > 1 for one in own_ids):
+        return True
+
+    def shape(row: list[bytes]) -> list[tuple[bool, bool]] | None:
+        if len(row) < dialect.width:
+            return None
+        return [(row[at].strip().isdigit(), b" " in row[at].strip()) for at in places]
+
+    sign = None if dialect.delimiter == " " else dialect.delimiter.encode()
+    rows = (line.split(sign) for line in later_lines)
+    alike = sum(len(row) == dialect.width and shape(row) == shape(cells) for row in rows)
+    return 2 * alike > len(later_lines)

@@ -6,23 +6,23 @@ from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from cofollow.data import ids
 from cofollow.errors import CofollowError
-from cofollow.options.reading import ReadingOptions
+from cofollow.options.reading import ID_ROLES, ReadingOptions
 from cofollow.reading.rows import read_stats as bad
 from cofollow.reading.rows.columns import is_asked_for
 from cofollow.reading.rows.nested import Path, inner_fields, is_list
-from cofollow.reading.rows.read_stats import ReadStats
+from cofollow.reading.rows.read_stats import Example, ReadStats
 from cofollow.reading.rows.row_reader import RawRows
 from cofollow.reading.rows.table_columns import TableColumns, table_columns
 from cofollow.reading.text.streams import check_utf8
 
 _OPENING = re.compile(r'\{\s*("|$)|\[\s*([{\["]|$)')
-_ID_ROLES = ("user", "account", "basket")
 _SAMPLED_RECORDS = 1000
 _ABSENT = object()
 
@@ -55,22 +55,30 @@ def json_columns(
 
 
 def parse_json(
-    chunks: Iterable[bytes], table: TableColumns, name: str, stats: ReadStats
+    chunks: Iterable[bytes], table: TableColumns, name: str, start: int, stats: ReadStats
 ) -> Iterator[RawRows]:
     paths = {role: (name,) for role, name in table.selection.named().items()} | table.paths
+    number = 0
     for chunk in chunks:
         check_utf8(chunk)
-        rows, lines = [], []
-        for line in filter(None, (one.decode("utf-8-sig").strip() for one in chunk.splitlines())):
+        rows, numbers = [], []
+        for raw in chunk.splitlines():
+            number += 1
             try:
-                rows.append(_values(json.loads(line), paths, table))
-                lines.append(line)
+                if line := raw.decode("utf-8-sig").strip():
+                    rows.append(_values(json.loads(line), paths, table))
+                    numbers.append(number)
             except (ValueError, TypeError, AttributeError, RecursionError):
                 stats.rows += 1
-                stats.note_bad(bad.NOT_JSON, 1, name, line)
+                stats.note_bad(bad.NOT_JSON, 1, Example(name, number, start))
+        stats.lines[name, start] = number
         if rows:
             columns = {role: _column([row[role] for row in rows]) for role in paths}
-            yield RawRows(columns, name, True, lines.__getitem__)
+            yield RawRows(columns, name, True, partial(_locate, name, numbers, start))
+
+
+def _locate(name: str, numbers: list[int], start: int, row: int) -> Example:
+    return Example(name, numbers[row], start)
 
 
 def _type_of(value: object) -> pa.DataType:
@@ -138,7 +146,7 @@ def _single(value: object, role: str) -> object:
     if isinstance(value, str):
         value.encode()  # JSON can spell half a character
     elif value is not None and type(value) is not int:
-        if role in _ID_ROLES:
+        if role in ID_ROLES:
             raise TypeError
         return json.dumps(value)
     return value

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cofollow.errors import CofollowError
 from cofollow.options.reading import ReadingOptions
@@ -62,6 +63,8 @@ def _matrix_market(sample: str, size_line: int, options: ReadingOptions, name: s
     if "general" not in banner and not options.undirected:
         raise CofollowError(f"{name} holds half of a symmetric matrix. Pass --undirected.")
     selection = columns.select(["_c0", "_c1", "_c2"], options, name, "edges")
+    if "pattern" not in banner and 2 not in selection.roles.values():  # then rows have a value
+        selection = replace(selection, roles=selection.roles | {columns.QUANTITY: 2})
     return Dialect("edges", " ", skipped_lines=size_line + 1, selection=selection, width=4)
 
 

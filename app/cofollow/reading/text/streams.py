@@ -18,7 +18,7 @@ CHUNK_BYTES = 1 << 20
 LONGEST_LINE = 64_000_000
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _LASTING = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.EINVAL, errno.ELOOP)
-_LINE_END = re.compile(rb"[\r\n]")
+_LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def compression_of(name: str) -> str | None:

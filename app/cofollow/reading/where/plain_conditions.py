@@ -15,10 +15,11 @@ import pyarrow as pa
 
 from cofollow.options.condition import Condition, Token, Use
 from cofollow.reading.where.comparing import Comparer
-from cofollow.units import parse_iso_time
 
 _FUNCTIONS = {"=": "equal", "==": "equal", "<>": "not_equal", "!=": "not_equal"}
 _FUNCTIONS |= {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
+_DEEPEST = 16  # each level is a few closures, which pickle recurses into
+
 AsTimes = Callable[[str], pa.Array]  # a column's microseconds
 Test = Callable[[Mapping[str, pa.Array], AsTimes], pa.Array]
 
@@ -28,6 +29,8 @@ class NotPlain(Exception):
 
 
 def plain_test(condition: Condition, comparer: Comparer) -> Test | None:
+    if condition.depth() > _DEEPEST:
+        return None
     try:
         parser = _Parser(condition, comparer)
         test = parser.any_of()
@@ -123,10 +126,8 @@ def _value(token: Token, is_negative: bool, use: Use, comparer: Comparer) -> obj
     if token.letter == "n" and re.fullmatch(r"\d+|\d{1,8}\.\d{1,7}", token.text):
         return (float if "." in token.text else int)(token.text) * (-1 if is_negative else 1)
     if token.letter == "s" and re.fullmatch(r"""['"][^'"\\]*['"]""", token.text):
-        time = comparer.time_literal(token, use.operator)
-        return (
-            _Time(parse_iso_time(token._replace(text=time).content())) if time else token.content()
-        )
+        time = comparer.moment(token, use.operator)
+        return token.content() if time is None else _Time(time)
     raise NotPlain
 
 
