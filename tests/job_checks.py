@@ -367,7 +367,8 @@ def hold_to_oracle(case, spark, worker_memory, tmp_path, **session):
         return
     results, whole = [], None
     if name == "recommend" and job.has_caps():
-        uncapped = keywords | {"max_per_category": None, "max_per_because": None, "top": 70}
+        caps = ("max_per_category", "max_per_because", "categories", "category_column")
+        uncapped = keywords | dict.fromkeys(caps) | {"top": 70}
         record = cofollow.run(spark, name, source, tmp_path / "whole", **uncapped)
         whole, was_learned = (
             job.check_recommend(record, tmp_path / "whole", 70),

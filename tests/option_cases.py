@@ -30,7 +30,7 @@ TURNS = [
 TURNS += ["recommend", "pairs", "stats", "after", "evaluate", "after"]
 # These say how the input is written or how it is counted, so the oracle has no use for them.
 SAME_RESULT = {"layout", "delimiter", "list_separator", "header", "encoding", "user_column"}
-SAME_RESULT |= {"account_column", "skip_bad_rows", "time_format", "name_column"}
+SAME_RESULT |= {"account_column", "skip_bad_rows", "time_format", "name_column", "category_column"}
 SAME_RESULT |= {"missing"}  # the input then spells an empty field so
 SAME_RESULT |= {"plan", "max_disk", "work_dir"}  # the budget that is drawn is ample
 _FORMS = ("csv", "csv", "csv", "parquet", "parquet", "jsonl", "frame")
@@ -42,6 +42,7 @@ _NEEDS |= {"target_action": "action_column", "action_column": "target_action"}
 _NEEDS |= {"from_action": "action_column", "name_column": "names", "category_rule": "categories"}
 _NEEDS |= {"session_gap": "time_column", "within": "time_column", "histories": "test"}
 _NEEDS |= {"max_per_category": "categories", "exclude_action": "action_column"}
+_NEEDS |= {"category_column": "categories"}
 _NEEDS |= {"min_score": "score", "baskets_per_user": "basket_column"}
 _DEPENDING_ON_OTHERS = ("score", "min_score", "test", "histories", "from_run")
 _CONDITIONS = {
@@ -110,7 +111,7 @@ class Case:
         fixed |= {"time_column": "at", "action_column": "did", "basket_column": "bill"}
         fixed |= {"weight_column": "qty", "target_action": "b", "name_column": "label"}
         fixed |= {"list_separator": "|", "time_format": "%d/%m/%Y", "max_disk": "1GB"}
-        fixed |= {"order_column": "nth"}
+        fixed |= {"order_column": "nth", "category_column": 3}
         choices = {
             "layout": ["edges"],
             "delimiter": [";", "tab", "::"],
@@ -222,7 +223,8 @@ class Case:
         while name and name not in self.options:
             self.options[name] = self.draw(name)
             added.append(name)
-            name = _NEEDS.get(name)
+            is_for_cap = name == "categories" and "sequence" in self.command.kinds()
+            name = "max_per_category" if is_for_cap else _NEEDS.get(name)
         try:
             self.command(**self.keywords())
         except CofollowError:
@@ -307,7 +309,8 @@ class Case:
             labels = {"id": list(value), "name": ["no"] * len(value), "label": list(value.values())}
             return from_table(spark, pa.table(labels)) if folder else name
         if name in ("candidates", "categories") and folder:
-            lines = value if name == "candidates" else map("{}\t{}".format, value, value.values())
+            form = "{}\tno\t{}" if "category_column" in self.options else "{}\t{}"
+            lines = value if name == "candidates" else map(form.format, value, value.values())
             (folder / name).write_text("\n".join(map(str, lines)), self.options.get("encoding"))
             return folder / name
         return value

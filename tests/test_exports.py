@@ -106,17 +106,6 @@ def test_a_file_cut_by_split_is_never_read_with_its_columns_swapped(spark, tmp_p
     assert rows(found) == [(1, 10), (1, 20), (2, 10), (2, 20)]
 
 
-@pytest.mark.parametrize("flag", ["--categories", "--candidates", "--names"])
-def test_a_lookup_that_matches_nothing_gets_a_warning(pairs, tmp_path, flag):
-    lookup = write(
-        tmp_path / "lookup", "TEA / JAM" if flag == "--candidates" else "TEA\tx / JAM\ty"
-    )
-    assert (
-        f"{flag} matches no qualifying account"
-        in pairs("user,item / 1,tea / 1,jam", flag, lookup)[1]
-    )
-
-
 def test_files_that_their_writer_never_committed_are_left_out(tmp_path):
     names = "a.csv _impala_insert_staging/b.csv _tmp.x/c.csv _day=1/d.csv _started_1 _committed_1"
     names += " _started_2 _started_3 part-0-tid-1-x.csv part-0-tid-2-x.csv part-0-tid-3-x.csv"

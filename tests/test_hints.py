@@ -115,16 +115,6 @@ def test_a_list_in_one_cell_is_noticed_from_the_outcome(command, tmp_path, text,
     assert {row[:2]: row[2] for row in stored(tmp_path / "out" / "pairs")} == THREE
 
 
-def test_a_household_or_its_basket(command, tmp_path):
-    source = write(tmp_path, "household_id,basket_id,product_id / 1,100,7 / 1,100,8 / 2,200,7")
-    (warning,) = command("pairs", source, tmp_path / "pairs")["warnings"]
-    assert 'could be "household_id" or "basket_id"' in warning
-    with pytest.raises(CofollowError, match='"household_id" or "basket_id". Pass --user-column'):
-        command("recommend", source, tmp_path / "out")
-    command("recommend", source, tmp_path / "out", "--user-column", "household_id")
-    assert [row[:3] for row in stored(tmp_path / "out" / "recommendations")] == [(2, 1, 8)]
-
-
 def test_users_and_films_that_share_numbers(command, tmp_path, capsys):
     source = write(tmp_path, "userId,movieId,rating / 1,2,4.0 / 1,3,5.0 / 2,2,3.0 / 3,2,4.0")
     names = write(tmp_path, "movieId,title / 2,Harbour Lights / 3,Red Kite", "names.csv")

@@ -30,7 +30,7 @@ from cofollow.errors import CofollowError
 from cofollow.job import Job, run_job
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed
-from cofollow.reading.inputs import PACKED, read_rows, reading_lines
+from cofollow.reading.inputs import MARKS, PACKED, read_rows, reading_lines
 from cofollow.reading.lineage import Lineage
 from cofollow.record import RunRecord
 from cofollow.spark.arrow_types import is_local_table, local_frame
@@ -170,8 +170,7 @@ def _read(runtime: Runtime, location: str, options: ReadingOptions) -> DataFrame
 
     decoder = IdDecoder.of(runtime, follows, None, None)
     table = decoder.table("follows", {"user": USER, "account": ACCOUNT}, follows.shards, columns)
-    kept = ("baskets", "separate_ids", "sides_look_separate", "is_filtered", "accepted")
-    marks = {name: getattr(follows, name) for name in kept}
+    marks = {name: getattr(follows, name) for name in MARKS}
     lineage = Lineage.of(runtime.spark, [location], options.where)
     frame = table.frame(runtime.spark, lineage.as_notes()).withMetadata(
         "user", {"cofollow": marks, **lineage.as_notes()}

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from cofollow.commands.listing import Listing
+from cofollow.commands.result import Result, check_order
 from cofollow.data.product import Query
 from cofollow.kernels.scores import NEXT
 from cofollow.options.counting import OrderedScores
 from cofollow.options.reading import HistoryOptions, OrderOptions
+from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 
 
@@ -50,3 +52,7 @@ class After(Listing, OrderOptions):
 
     def query(self, inputs: Inputs) -> Query:
         return replace(super().query(inputs), steps=self.steps)
+
+    def finish(self, counted: Counted) -> Result:
+        check_order(counted)
+        return super().finish(counted)

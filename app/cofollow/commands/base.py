@@ -21,7 +21,16 @@ from cofollow.output.writer import ResultTable
 from cofollow.pipeline import Counted
 from cofollow.plans.min_users import broadcast_disk, user_queries
 from cofollow.plans.plan import Plan
-from cofollow.reading.inputs import Inputs, Log, Lookups, Origin, no_users, read_baskets, read_rows
+from cofollow.reading.inputs import (
+    Inputs,
+    Log,
+    Lookups,
+    Origin,
+    no_users,
+    open_sides,
+    read_baskets,
+    read_rows,
+)
 from cofollow.reading.lookups import IdList, LabelTable, read_ids, read_labels
 from cofollow.reading.sources.window import ALL_ROWS, Window, WindowTooNarrow
 from cofollow.record import RunRecord
@@ -139,8 +148,10 @@ class Command(ThresholdOptions, EventOptions, ABC):
             rows = by_user
         if self.names_users and rows.baskets:
             raise no_users(self.name)
-        if self.names_users and rows.user_doubt and not by_basket:
-            raise CofollowError(f"{rows.user_doubt}. Pass --user-column.")
+        if self.names_users and rows.user_doubt:
+            raise CofollowError(rows.user_doubt)
+        if self.names_users and rows.sides_are_open and rows.has_user_among_accounts():
+            raise open_sides()
         return Log(rows, by_basket)
 
     def read_lookups(self, runtime: Runtime) -> Lookups:
@@ -224,12 +235,22 @@ class WithCategories(Command):
     categories: Annotated[
         LabelTable | None, Location("a file with each account's ID and its category", cuts=True)
     ] = None
+    category_column: Annotated[
+        str | int | None, Column("the column of --categories that has the category")
+    ] = None
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        if self.category_column is not None and self.categories is None:
+            yield "--category-column needs --categories."
 
     def read_lookups(self, runtime: Runtime) -> Lookups:
         lookups = super().read_lookups(runtime)
         if self.categories is None:
             return lookups
-        found = read_labels(runtime.spark, self.categories, self.encoding, "category", None)
+        found = read_labels(
+            runtime.spark, self.categories, self.encoding, "category", self.category_column
+        )
         return replace(lookups, categories=found)
 
 

@@ -12,6 +12,7 @@ from cofollow.commands.result import Result, decoder_for, start_result
 from cofollow.commands.suggesting import Suggesting
 from cofollow.data.interactions import Interactions
 from cofollow.data.vocabulary import Vocabulary
+from cofollow.errors import CofollowError
 from cofollow.options.base import several
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
@@ -138,7 +139,9 @@ class Comparison:
         hits = metrics.judge(found, accounts, self._users)
         self._add({"model": GIVEN, "min_followers": None}, {}, hits, None)
         if not hits.users_with_list:
-            self._results[0].warnings.append("--lists has no list for any test user.")
+            raise CofollowError(
+                "--lists has no list for any test user. Spell its users as INPUT does."
+            )
 
     def result(self, input_name: str) -> Result:
         """Its counts are the first model's."""

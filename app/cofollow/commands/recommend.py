@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cofollow.arrays import NOTHING
 from cofollow.commands.base import NamingCommand
-from cofollow.commands.result import Result, decoder_for, examples, start_result, unmatched_lookups
+from cofollow.commands.result import Result, check_lookups, decoder_for, examples, start_result
 from cofollow.commands.suggesting import Suggesting
 from cofollow.data import ids
 from cofollow.data.ids import IdSet
@@ -140,7 +140,7 @@ class Recommend(NamingCommand, Suggesting):
         for key in ("rows", "significance", "change"):
             record.pop(key, None)  # type: ignore[misc]
         result = Result(
-            [], record, [*inputs.model.warnings, *unmatched_lookups(lookups, accounts.value.ids)]
+            [], record, [*inputs.model.warnings, *check_lookups(lookups, accounts.value.ids)]
         )
         result.excluded_users = lookups.excluded.value if lookups.excluded else None
         sizes = histories.sizes()

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from cofollow.data.ids import IdSet
+from cofollow.data.shard import Shard
+from cofollow.data.steps import Steps
+from cofollow.errors import CofollowError
 from cofollow.output.decoding import IdDecoder
 from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
@@ -93,24 +96,42 @@ def examples(texts: Sequence[object]) -> str:
     return ", ".join(quoted(str(text)) for text in texts[:5])
 
 
-def unmatched_lookups(lookups: Lookups, accounts: pa.Array) -> list[str]:
+def check_lookups(lookups: Lookups, accounts: pa.Array) -> list[str]:
+    """Refuse those that match no account. Names leave the result right, so they get a warning."""
     known = {
-        "--names": lookups.names.ids if lookups.names else None,
         "--categories": lookups.categories.ids if lookups.categories else None,
         "--candidates": lookups.candidates.value if lookups.candidates else None,
+        "--names": lookups.names.ids if lookups.names else None,
     }
-    return [
-        f"{flag} matches no qualifying account. Is the ID in its first column, and spelt like "
-        f"{examples(accounts[:1].to_pylist())}?"
-        for flag, ids in known.items()
-        if ids is not None and len(accounts) and ids.locate(accounts).max() < 0
-    ]
+    for flag, ids in known.items():
+        if ids is not None and len(accounts) and ids.locate(accounts).max() < 0:
+            message = (
+                f"{flag} matches no qualifying account. Spell its IDs like "
+                f"{examples(accounts[:1].to_pylist())}, under a header if it has other columns."
+            )
+            if flag != "--names":
+                raise CofollowError(message)
+            return [message]
+    return []
 
 
 def _warnings(counted: Counted) -> list[str]:
     inputs, follows = counted.inputs, counted.inputs.model
     warnings = list(dict.fromkeys([*follows.warnings, *inputs.histories.warnings]))
     warnings += warning_signs(counted.followers, counted.threshold, inputs.narrowing)
-    if follows.user_doubt:
-        warnings.append(f"{follows.user_doubt}. The latter was taken; --user-column decides.")
-    return warnings + unmatched_lookups(inputs.lookups, counted.qualifying[inputs.target].value.ids)
+    return warnings + check_lookups(inputs.lookups, counted.qualifying[inputs.target].value.ids)
+
+
+def check_order(counted: Counted) -> None:
+    """For a command that counts ordered pairs. With none, the order may be what is missing."""
+
+    def has_two_steps(shard: Shard) -> bool:
+        return bool(shard.parts) and not Steps.of(shard.part()).session_starts(None).all()
+
+    if counted.threshold.chosen.row["pair_occurrences"] or counted.followers.most_follows < 2:
+        return
+    if not any(counted.inputs.log.by_user.shards.map(has_two_steps).collect()):
+        raise CofollowError(
+            "No user has two steps to count, as all of a user's rows have one time. Pass "
+            "--order-column with their positions, or a finer --time-column."
+        )

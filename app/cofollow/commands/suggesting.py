@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from cofollow.commands.base import Candidates, WithCategoryCap, scored_query
 from cofollow.commands.learning import learned_model
-from cofollow.commands.result import Result
+from cofollow.commands.result import Result, check_order
 from cofollow.data.interactions import HistorySizes
 from cofollow.data.product import Query
 from cofollow.data.vocabulary import Vocabulary
@@ -62,6 +62,8 @@ class Suggesting(Rp3Options, WithCategoryCap, HistoryOptions):
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
         yield from self.not_in_classic("candidates")
+        if self.categories is not None and not self.max_per_category:
+            yield f"{self.name} uses --categories only for --max-per-category. Pass that too."
         if self.learn and self.top > LONGEST_LEARNED_LIST:
             yield f"--learn ranks lists of up to --top {LONGEST_LEARNED_LIST}."
         if self.learn and self.basket_column is not None and self.time_column is None:
@@ -165,6 +167,8 @@ class Suggesting(Rp3Options, WithCategoryCap, HistoryOptions):
         self, counted: Counted, sizes: HistorySizes, sample: ReportSample | None
     ) -> SummedLists:
         inputs, counts = counted.inputs, counted.counts
+        if self.sequence and sample:
+            check_order(counted)
         parts, accounts = inputs.model.parts, counted.qualifying[inputs.target]
         first, *others = (one.top() for one in counts)
         return SummedLists.of(

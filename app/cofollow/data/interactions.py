@@ -49,6 +49,7 @@ class Interactions:
     undecided_rows: int = 0  # that --where left out because it was null
     heavy_users: IdSet | None = None  # that --max-follows left out
     sides_look_separate: bool = False  # by the names of their columns
+    sides_are_open: bool = False  # neither their names nor an option says whether IDs are shared
     user_doubt: str | None = None  # why the users may be the wrong column
     # What the steps worked out from these very shards, for the next call. `replace` starts afresh.
     reusable: dict[Hashable, object] = field(default_factory=dict, init=False)
@@ -60,6 +61,11 @@ class Interactions:
 
         users, longest, entries = zip(*self.shards.map(of_shard).collect(), strict=True)
         return HistorySizes(sum(users), max(longest), sum(entries) / max(sum(users), 1))
+
+    def has_user_among_accounts(self) -> bool:
+        """Within a shard, which is where IDs that overlap by numbering will show."""
+        found = self.shards.map(lambda shard: bool((shard.accounts.find(shard.users) >= 0).any()))
+        return any(found.collect())
 
     def users_are_accounts(self) -> bool:
         return not (self.separate_ids or self.sides_look_separate)

@@ -27,6 +27,15 @@ from cofollow.units import format_moment, listed, plural, quoted
 
 Origin = str | DataFrame
 PACKED = "_cofollow"  # the attribute in which read_follows leaves a DataFrame's shards
+# What read_follows found, which a DataFrame that is made from its result still knows.
+MARKS = (
+    "baskets",
+    "separate_ids",
+    "sides_look_separate",
+    "sides_are_open",
+    "is_filtered",
+    "accepted",
+)
 _AFTER_READING = (
     "separate_ids",
     "same_ids",
@@ -217,6 +226,13 @@ def no_users(what: str) -> CofollowError:
     )
 
 
+def open_sides() -> CofollowError:
+    return CofollowError(
+        "Some IDs are both a user and an account, and the columns' names do not say whether those "
+        "are one. Pass --same-ids for a social graph, or --separate-ids for customers and things."
+    )
+
+
 def _open(runtime: Runtime, origin: Origin, options: HistoryOptions, window: Window) -> Source:
     source = open_source(runtime, origin, options, window.skips_old)
     runtime.announce(f"{source.name}: {source.description}.")
@@ -281,9 +297,9 @@ def _with_id_spaces(
     if needs_same and follows.separate_ids:
         raise CofollowError(f"{needs_same} cannot apply: these follows have separate IDs.", "usage")
     if options.separate_ids and not follows.separate_ids:
-        return replace(follows, separate_ids=True)
-    if needs_same and follows.sides_look_separate:
-        return replace(follows, sides_look_separate=False)
+        return replace(follows, separate_ids=True, sides_are_open=False)
+    if needs_same and (follows.sides_look_separate or follows.sides_are_open):
+        return replace(follows, sides_look_separate=False, sides_are_open=False)
     return follows
 
 

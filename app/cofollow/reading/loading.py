@@ -95,6 +95,7 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         accepted=several(options.accept),
         times=stats.times,
         undecided_rows=stats.undecided,
+        sides_are_open=source.selection.leaves_sides_open(),
         user_doubt=source.selection.user_doubt,
         sides_look_separate=source.selection.tells_sides_apart(),
     )

@@ -15,7 +15,7 @@ from cofollow.kernels import fields
 from cofollow.reading.rows import columns
 from cofollow.reading.text.chunks import Chunk, split_text
 from cofollow.reading.text.dialect import STAND_IN, Dialect
-from cofollow.reading.text.first_lines import COMMENT, cells_of
+from cofollow.reading.text.first_lines import COMMENT, cells_of, trimmed
 from cofollow.units import listed
 
 _ID_HEADING = re.compile(r"(?i)(node|vertex)?[ _]?ids?|(user|account|item|product)s?")
@@ -40,7 +40,8 @@ def text_columns(
         )
     rows = [_cells(line, sign) for _, line in lines[:11]]
     header_at = _header(rows, label)
-    positions = _positions(rows[header_at] if header_at >= 0 else [], label, name)
+    unnamed = [""] * min(len(trimmed(row)) for row in rows)
+    positions = _positions(trimmed(rows[header_at]) if header_at >= 0 else unnamed, label, name)
     is_csv = sign in (",", ";", "|")
     dialect = Dialect("edges", sign if is_csv or sign == "\t" else STAND_IN)
     dialect = replace(
@@ -58,14 +59,20 @@ def text_columns(
 
 
 def label_column(header: Sequence[str], noun: str, asked: str | int | None, name: str) -> int:
+    """`header` has empty names for the columns of a file without one."""
     if isinstance(asked, int):
         return asked - 1
     plain = [one.casefold() for one in header]
     if asked is not None and asked.casefold() not in plain:
-        raise CofollowError(f"{name}: --name-column {asked} is not among {listed(header)}.")
+        raise CofollowError(f"{name}: --{noun}-column {asked} is not among {listed(header)}.")
     for word in _HEADINGS[noun] if asked is None else [asked.casefold()]:
         if word in plain[1:]:
             return plain.index(word, 1)
+    if noun == "category":  # which, unlike a name, changes the result
+        others = [at for at, one in enumerate(plain) if at and not one.endswith(_HEADINGS["name"])]
+        if others[1:]:
+            raise CofollowError(f"{name} has {len(plain)} columns. Pass --category-column.")
+        return others[0] if others else 1
     is_id = len(plain) > 2 and plain[1].endswith("id")
     return next((at for at, one in enumerate(plain) if at and is_id and one.endswith(noun)), 1)
 

@@ -18,16 +18,14 @@ def _spellings(words: str, suffixes: str = "id no number key name") -> frozenset
 
 
 _BASKETS = "basket order transaction session invoice cart playlist"
+_PEOPLE = "account followee followed following follow friend dst dest destination target to tonode"
 _THINGS = "item product sku stockcode asin article song track artist movie book iid"
 _KNOWN = {
     "user": _spellings(
         "user follower customer shopper buyer member listener visitor voter reviewer "
         f"uid src source from fromnode {_BASKETS}"
     ),
-    "account": _spellings(
-        f"account followee followed following follow friend {_THINGS} "
-        "dst dest destination target to tonode"
-    ),
+    "account": _spellings(f"{_PEOPLE} {_THINGS}"),
 }
 # These count only where no column has a name from above.
 _LESS_SURE = {
@@ -37,7 +35,10 @@ _LESS_SURE = {
 _BASKET_NAMES = _spellings(_BASKETS)
 _THING_NAMES = _spellings(_THINGS) | _LESS_SURE["account"]
 _QUANTITY = re.compile(r"(order|line)?(item)?(quantity|qty)(ordered|sold)?")
+_RATING = re.compile(r".*(rating|stars)")
 _NO_ID = re.compile(r".*(date|time|timestamp|rating|quantity|price)")
+_NO_USER = re.compile(rf"{_NO_ID.pattern}|.*(day|qty|amount|step|position|action|description)|")
+_LINE_NUMBER = re.compile(r"(?i)item[\W_]*(#|no\.?|number)")  # or else a product's number
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class ColumnRoles:
 
     names: tuple[str, ...] = ()
     roles: dict[str, int] = field(default_factory=dict)
-    user_doubt: str | None = None
+    user_doubt: str | None = None  # why its users, which are baskets, may not be those meant
 
     def named(self) -> dict[str, str]:
         return {role: self.names[at] for role, at in self.roles.items()}
@@ -64,6 +65,20 @@ class ColumnRoles:
         named = {role: _plain(name) for role, name in self.named().items()}
         return named.get("account") in _THING_NAMES or named.get("user") in _BASKET_NAMES
 
+    def leaves_sides_open(self) -> bool:
+        """As user_id and business_id do. Nobody could tell whether user 7 is account 7."""
+        named = self.named()
+        if self.tells_sides_apart() or not named.keys() >= {"user", "account"}:
+            return False
+        # Such as node_1 and node_2, or the _c0 and _c1 of a file without a header.
+        user, account = (re.sub(r"\d+|[\W_][ab]$", "", named[one].lower()) for one in _KNOWN)
+        return user != account and _plain(account) not in _spellings(_PEOPLE)
+
+    def untested_rating(self) -> str | None:
+        tested = [name for role, name in self.named().items() if role.startswith(FILTER)]
+        ratings = (one for one in self.names if _RATING.fullmatch(_plain(one)))
+        return next((one for one in ratings if one not in tested), None)
+
     def describe(self) -> str:
         """Such as: user in column "buyer", account in column 2."""
         return ", ".join(
@@ -80,6 +95,12 @@ def names_list(name: str) -> bool:
 
 def is_heading(name: str) -> bool:
     return any(_plain(name) in known for known in _KNOWN.values())
+
+
+def named_for(names: Sequence[str], role: str) -> list[int]:
+    """The columns whose names suit a role. A basket is a user only if there is no other."""
+    found = _guesses(names, role, [])
+    return [at for at in found if _plain(names[at]) not in _BASKET_NAMES] or found
 
 
 def is_header(names: Sequence[str], options: ReadingOptions) -> bool:
@@ -162,11 +183,23 @@ def _cells(names: Sequence[str], asked: dict[str, int], source: str) -> dict[str
 
 
 def _user_doubt(names: Sequence[str], roles: dict[str, int], source: str) -> str | None:
-    others = [name for name in names if _plain(name) in _LESS_SURE["user"]]
+    """A basket was taken for the user. Another column may hold the customer."""
     user = names[roles["user"]] if "user" in roles else ""
-    if not others or _plain(user) not in _BASKET_NAMES:
+    if _plain(user) not in _BASKET_NAMES and roles.get("user", -1) != roles.get("basket"):
         return None
-    return f"{source}: the user could be {quoted(others[0])} or {quoted(user)}"
+    unused = [name for at, name in enumerate(names) if at not in roles.values()]
+    likely = [name for name in unused if _plain(name) in _LESS_SURE["user"]]
+    others = [
+        name
+        for name in likely or unused
+        if not (_NO_USER.fullmatch(_plain(name)) or _plain(name) in _THING_NAMES)
+    ]
+    if not others:
+        return None
+    doubt = f"{source}: the user could be any of {listed([*others, user])}. Pass --user-column."
+    if likely:
+        raise CofollowError(doubt)
+    return doubt
 
 
 def _asked(names: Sequence[str], role: str, column: str | int, source: str) -> int:
@@ -181,6 +214,9 @@ def _asked(names: Sequence[str], role: str, column: str | int, source: str) -> i
 
 def _guess(names: Sequence[str], role: str, asked: dict[str, int], source: str) -> int | None:
     found = [asked[role]] if role in asked else _guesses(names, role, list(asked.values()))
+    if role not in asked and len(found) == 1 and _LINE_NUMBER.fullmatch(names[found[0]]):
+        things = _THING_NAMES | {"description"}
+        found = [at for at, name in enumerate(names) if _plain(name) in things]
     if len(found) > 1:
         raise CofollowError(
             f"{source}: the {role} could be any of {listed([names[at] for at in found])}. "

@@ -1,6 +1,7 @@
 """Several accounts in a row, but not as an array: a list in a cell, or a one-hot table."""
 
 import ast
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -17,6 +18,9 @@ TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "x"), ("false", "f", "no", "
 def split_cells(cells: pa.Array, separator: str) -> tuple[Array, pa.Array]:
     """The accounts listed in some cells, each with the index of its cell."""
     cells = pc.utf8_trim_whitespace(cells.cast(TEXT)).fill_null("")
+    if len(separator) > 1:  # such as >< in <tea><jam>
+        first, last = (re.escape(one) for one in (separator[-1], separator[0]))
+        cells = pc.replace_substring_regex(cells, f"(?s)^{first}(.*){last}$", r"\1")
     lists = pc.split_pattern(cells, separator)
     bracketed = pc.match_substring_regex(cells, r"^\[.*\]$")
     if pc.any(bracketed).as_py():

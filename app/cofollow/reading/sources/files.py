@@ -54,19 +54,29 @@ class InputFile:
         own = self.form.own_roles() if isinstance(self.form, Dialect) else self.form.paths
         return [name for role, name in self.form.selection.named().items() if role in own]
 
-    def refuse_shifted_columns(self, other: "InputFile") -> None:
+    def refuse_misfit(self, other: "InputFile") -> None:
+        """A file without a header may be the rest of one that has it, or something else."""
         own, headed = self.form, other.form
-        if (
-            isinstance(own, Dialect)
-            and isinstance(headed, Dialect)
-            and own.is_shifted_beside(headed)
-        ):
-            user, account = (headed.selection.roles[role] + 1 for role in ("user", "account"))
-            raise CofollowError(
-                f"{self.file.name} has no header, and the header of {other.file.name} puts the "
-                f"columns in another order. If it holds for both, pass --user-column {user} "
-                f"--account-column {account}. If not, give each file a header."
-            )
+        if not (isinstance(own, Dialect) and isinstance(headed, Dialect)):
+            return
+        if own.is_shifted_beside(headed):
+            cause = f"the header of {other.file.name} puts the columns in another order"
+        elif own.is_catalogue_beside(headed):
+            cause = f"shares no account with {other.file.name}"
+        else:
+            return
+        user, account = (headed.selection.roles[role] + 1 for role in ("user", "account"))
+        raise CofollowError(
+            f"{self.file.name} has no header, and {cause}. If that header holds for both, pass "
+            f"--user-column {user} --account-column {account}. If not, give the file a header, "
+            "or move it."
+        )
+
+    def without_sample(self) -> "InputFile":
+        """As tasks are sent it."""
+        if isinstance(self.form, Dialect):
+            return replace(self, form=replace(self.form, accounts=frozenset()))
+        return self
 
     def read(self, start: int, stop: int, multiline: bool, stats: ReadStats) -> Iterator[RawRows]:
         """The rows that start in a byte range of a local file."""
@@ -173,8 +183,8 @@ def inspect_local(files: list[DataFile], options: HistoryOptions) -> list[InputF
         raise CofollowError(f"{files[0].name}: baskets cannot be mixed with files that have users.")
     headed = {one.form.describe(): one for one in found if getattr(one.form, "header", ())}
     for one, other in product(found, headed.values()):
-        one.refuse_shifted_columns(other)
-    return found
+        one.refuse_misfit(other)
+    return [one.without_sample() for one in found]
 
 
 def inspect(

@@ -49,7 +49,9 @@ def remote_source(
     if first and first.form.layout == "lists":  # which shows that its siblings are lists too
         options = replace(options, layout="lists")
     large = (file for file in found if file.size > WHOLE_FILE_BYTES)
-    inspected = [one for file in large if (one := inspect_remote(spark, file, options))]
+    inspected = [
+        one.without_sample() for file in large if (one := inspect_remote(spark, file, options))
+    ]
     reading = _Reading({_bare(file.path): file for file in found}, first, inspected, options)
 
     def tasks(hindsight: Hindsight) -> tuple[Blocks[Any], Parser]:
@@ -108,8 +110,8 @@ class _Reading:
 
     def _compare_with_first(self, one: InputFile) -> None:
         if self.first:
-            one.refuse_shifted_columns(self.first)
-            self.first.refuse_shifted_columns(one)
+            one.refuse_misfit(self.first)
+            self.first.refuse_misfit(one)
 
     def _whole(
         self, path: str, raw: io.BytesIO, multiline: frozenset[str], stats: ReadStats

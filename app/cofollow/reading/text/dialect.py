@@ -28,6 +28,9 @@ class Dialect:
     list_separator: str = ""  # between a list's accounts, where that is not the delimiter
     quote: int = fields.QUOTE  # what a quote is to the splitter
     forbidden_separators: str = ""  # the sample lacked them, and they would change the reading
+    # Of the sample, to compare it with the other files.
+    accounts: frozenset[str] = frozenset()
+    has_one_row_each: bool = False
 
     def own_roles(self) -> dict[str, int]:
         """Without the partition columns, which come after the file's own."""
@@ -40,6 +43,11 @@ class Dialect:
         return (
             bool(other.header) and not self.header and shapes[0] == shapes[1] and ids[0] != ids[1]
         )
+
+    def is_catalogue_beside(self, other: "Dialect") -> bool:
+        """Whether this looks like a list of things, which lies in a folder of follows."""
+        is_apart = bool(other.accounts) and not self.accounts & other.accounts
+        return bool(other.header) and not self.header and self.has_one_row_each and is_apart
 
     def byte_kinds(self) -> Array:
         kinds = np.full(256, fields.PLAIN, np.uint8)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -37,6 +38,12 @@ def json_columns(
     sample: str, options: ReadingOptions, name: str, partition: Sequence[str]
 ) -> TableColumns:
     first, *others = re.split(r"[\r\n]", sample.lstrip())
+    if re.match(r"\s*\[\s*\{", sample):
+        raise CofollowError(
+            f"{name} is one JSON array, and not JSON Lines. Convert it: python3 -c 'import json, "
+            "sys; [print(json.dumps(row)) for row in json.load(sys.stdin)]' "
+            f"<{shlex.quote(name)} >rows.jsonl"
+        )
     try:
         record = dict(json.loads(first).items())
         fields = dict(zip(record, map(_type_of, record.values()), strict=True))

@@ -9,7 +9,7 @@ from cofollow.kernels.fields import BLANK, QUOTE
 from cofollow.options.reading import ReadingOptions
 from cofollow.reading.rows import columns
 from cofollow.reading.text.dialect import Dialect
-from cofollow.reading.text.first_lines import INTEGER, QUOTED, SIGNS, cells_of, trimmed
+from cofollow.reading.text.first_lines import INTEGER, QUOTED, SIGNS, trimmed
 from cofollow.units import quoted
 
 _TRUTH_VALUES = {"true", "false", "0", "1", "0.0", "1.0", ""}
@@ -26,7 +26,7 @@ def refuse_one_hot(rows: list[list[str]], options: ReadingOptions, name: str) ->
         and not {c.lower() for c in rows[0][1:]} & _TRUTH_VALUES
     ):
         raise CofollowError(
-            f"{name}: below {quoted(' '.join(rows[0]))} are only true and false. Pass --layout "
+            f"{name}: below the first row are only true and false. Pass --layout "
             "matrix, with --user-column if a column holds IDs."
         )
 
@@ -64,9 +64,8 @@ def with_layout(
         if plural_header or (classic_form and not dialect.header):
             dialect = replace(dialect, layout="lists")
         elif numbers or (dialect.delimiter == "\t" and not dialect.header):
-            example = next(line for line, _ in _lists(lines, rows, inner))
             raise CofollowError(
-                f"{name}: {quoted(example)} could hold one account or a list of them. "
+                f"{name}: a field with {quoted(inner)} in it could be one account or a list. "
                 "Pass --layout edges or --layout lists."
             )
     if dialect.layout == "lists":
@@ -83,7 +82,19 @@ def with_layout(
             inner = "," * any("," in QUOTED.sub("", line) for line in lines)
         dialect = replace(dialect, list_separator=inner, quote=BLANK if in_quotes else QUOTE)
         return _with_forbidden_separators(dialect, lines, options)
-    return _as_edges(dialect, lines, widths, options, name, partition)
+    edges = _as_edges(dialect, lines, widths, options, name, partition)
+    return edges if options.columns().keys() >= {"user", "account"} else _with_sample(edges, rows)
+
+
+def _with_sample(dialect: Dialect, rows: list[list[str]]) -> Dialect:
+    places = dialect.own_roles()
+    users, accounts = (
+        [row[places[role]] for row in rows if len(row) > places.get(role, len(row))]
+        for role in ("user", "account")
+    )
+    return replace(
+        dialect, accounts=frozenset(accounts), has_one_row_each=len(set(users)) == len(users) > 1
+    )
 
 
 def _as_edges(
@@ -98,14 +109,11 @@ def _as_edges(
     width = len(dialect.header) or widths.most_common(1)[0][0]
     if not (dialect.header or options.layout or chosen):
         if width != 2 and not (width == 1 and widths[2] and max(widths) == 2):
-            example = next(
-                line for line in lines if len(trimmed(cells_of(line, dialect.delimiter))) == width
-            )
             raise CofollowError(
-                f"{name}: {quoted(example)} could be an edge with more columns, a user's list or "
-                "a basket. Pass --layout edges, --layout lists or --layout baskets."
+                f"{name}: a row of {width} fields could be an edge with more columns, a user's "
+                "list or a basket. Pass --layout edges, --layout lists or --layout baskets."
                 if width > 1
-                else f"{name}: rows such as {quoted(example)} have one field, and a follow needs "
+                else f"{name}: its rows have one field, and a follow needs "
                 "a user and an account. Pass --layout baskets if each row is one, or --delimiter."
             )
         # A list further down would otherwise pass for one account.

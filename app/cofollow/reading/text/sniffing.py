@@ -18,7 +18,6 @@ from cofollow.reading.text.first_lines import (
     trimmed,
 )
 from cofollow.reading.text.layouts import refuse_one_hot, with_layout
-from cofollow.units import quoted
 
 _LONGEST_TITLE = 10
 
@@ -75,7 +74,7 @@ def _known_header(
     name: str,
     partition: Sequence[str],
 ) -> tuple[int, str] | None:
-    for index, (_, line) in enumerate(lines[:_LONGEST_TITLE]):
+    for index, (number, line) in enumerate(lines[:_LONGEST_TITLE]):
         for delimiter in sign or SIGNS + " ":
             names = trimmed(cells_of(line, delimiter))
             with_folders = columns.with_partition(names, partition, options)
@@ -93,7 +92,7 @@ def _known_header(
                 worded = " " in "".join(cells) or ":" in above
                 if len(cells) == len(names) and not worded and not options.header:
                     raise CofollowError(
-                        f"{name}: {quoted(line)} looks like a header, but {quoted(above)} above it "
+                        f"{name}: line {number + 1} looks like a header, but a line above it "
                         "looks like data. Pass --header to skip what is above, or --no-header."
                     )
             return index, delimiter
@@ -164,11 +163,13 @@ def _unknown_header(
         gaps = [after - before for before, after in zip(numbers, numbers[1:50], strict=False)]
         set_apart = len(first) == 1 and len(gaps) > 2 and gaps[0] > max(gaps[1:])
         titled = len(first) == 1 and len(first[0].split()) > 2 and options.layout == "lists"
+        is_words = options.layout in (None, "edges") and len(first) > 1
+        is_words &= all(re.fullmatch(r"[^\W\d]{2}([^\W\d]| )*", cell) for cell in first)
         if not again & set(first) and (
-            words_over_numbers or numbered or headings or set_apart or titled
+            words_over_numbers or numbered or headings or set_apart or titled or is_words
         ):
             raise CofollowError(
-                f"{name}: the first row, {quoted(' '.join(first))}, may be a header or a title. "
+                f"{name}: the first row may be a header or a title. "
                 "Pass --header to skip it, or --no-header to read it as data."
             )
     return None
