@@ -30,11 +30,13 @@ class Job:
         self.case, self.option = case, Asked(case.for_oracle())
         if case.command.name == "after":
             self.option = self.option.but(sequence=True)
-        self.rows, option = read(case.events, self.option), self.option
+        option = self.option
         needing = option("same_ids"), option("undirected"), option("drop_self_follows")
+        needing += (option("exclude_followed"),)
         is_plain = case.account_heading == "account" and not option("separate_ids")
         self.same_ids = is_plain or any(needing)
-        self.expected = None
+        self.option = option.but(same_ids=self.same_ids)
+        self.rows, self.expected = read(case.events, self.option), None
 
     def refusal(self):
         """Work out what is expected, or else the kind of error."""
@@ -45,7 +47,7 @@ class Job:
 
     def expect(self):
         name, option = self.case.command.name, self.option
-        if self.has_returns() and not option("accept"):
+        if self.has_returns() and "returns" not in option("accept", ()):
             raise Refused("bad_input")
         if name == "evaluate":
             self.expected = evaluation(self.rows, option, self.same_ids)
@@ -174,10 +176,13 @@ class Job:
         reading = {name: self.option.given.get(name) for name in READING.split()}
         option = Asked({}).but(**reading, **self.option("from_run"))
         model, lists = Model(read(self.case.events, option), option), defaultdict(list)
-        for x, rank, *entry in model.similar():
-            if rank <= self.option("neighbors", 500):
-                lists[model.target, x].append(entry)
-        return Recommender(self.model, lists, model.popular(), self.same_ids, self.option)
+        gone = self.option("exclude_users", ())
+        accounts = model.popular(max(model.threshold, 1 + bool(gone)))
+        accounts = [x for x in accounts if not (self.same_ids and x in gone)]
+        for x, rank, y, score, count in model.similar():
+            if rank <= self.option("neighbors", 500) and count > bool(gone) and x in accounts:
+                lists[model.target, x].append((y, score))
+        return Recommender(self.model, lists, accounts, self.same_ids, self.option)
 
     def check_list(self, found, ranking, top):
         """Sums that are equal on paper may differ in their last bits, and so in their order."""

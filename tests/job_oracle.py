@@ -52,7 +52,7 @@ def read(events, option):
     rows = [
         one
         for one in rows
-        if not (one.user in gone or (option("undirected") and one.account in gone))
+        if not (one.user in gone or (option("same_ids") and one.account in gone))
     ]
     if option("undirected"):
         rows += [one._replace(user=one.account, account=one.user) for one in rows]

@@ -86,6 +86,8 @@ class Case:
         # Some values are 0, so a quantity that no option mentions raises a doubt.
         is_mentioned = self.options.keys() & {"where", "weight_column", "accept"}
         self.value_heading = "qty" if is_mentioned or seed % 23 == 9 else "size"
+        if "undirected" in self.options:  # then account 0, the most followed, is the heaviest user
+            self.options["accept"] = [*self.options.get("accept", ()), "stand-in"]
 
     def draw(self, name):
         """A field without an entry here fails the test."""

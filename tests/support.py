@@ -8,6 +8,7 @@ import pytest
 
 from cofollow.errors import CofollowError
 from cofollow.options.reading import HistoryOptions
+from cofollow.reading.lookup_text import Label, unquoted
 from cofollow.reading.lookups import file_columns
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import RowReader
@@ -122,5 +123,6 @@ def lookup_rows(path, noun="name", column=None, encoding="utf-8"):
     """A file of names, or with no `noun` of IDs, as rows of text."""
     (file,) = data_files(path, path.name)
     with as_user_error(path.name, encoding), path.open("rb") as raw:
-        parts = list(file_columns(file, raw, encoding, noun and (noun, column)))
+        parts = list(file_columns(file, raw, encoding, Label(noun, column) if noun else "user"))
+    parts = parts if noun else [[unquoted(one)] for [one] in parts]
     return [row for part in parts for row in zip(*(one.to_pylist() for one in part), strict=True)]

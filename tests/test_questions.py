@@ -101,7 +101,7 @@ def test_categories_that_would_do_nothing(launch):
 def test_a_lookup_that_matches_nothing(job, tmp_path):
     lookup = write_rows(tmp_path / "lookup", "TEA\tx / JAM\ty")
     for flag in ("--categories", "--candidates"):
-        with pytest.raises(CofollowError, match=f"{flag} matches no qualifying account"):
+        with pytest.raises(CofollowError, match=f"{flag} matches no account"):
             job("pairs", SHOP, flag, lookup)
     assert len(job("pairs", SHOP, "--names", lookup)) == 6
     assert job.record["warnings"][0].startswith("--names matches no")

@@ -109,7 +109,7 @@ def run_job(spark: SparkSession, job: Job, announce: Callable[[str], None]) -> R
             )
             raise CofollowError(message, "empty_result")
         if earlier and folder:
-            record["change"] = earlier.change(folder, record, result.excluded_users)
+            record["change"] = earlier.change(folder, record)
             if most_change is not None:
                 check_change(record["change"], most_change)
         if folder:
@@ -150,7 +150,7 @@ def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> RunR
 
 
 def _record(job: Job, result: Result, written: RunRecord) -> RunRecord:
-    options = job.command.recorded() | job.writing.recorded()
+    options = job.command.recorded() | job.writing.recorded() | result.record.get("options", {})
     if isinstance(thresholds := options["min_followers"], list) and len(thresholds) < 2:
         options["min_followers"] = next(iter(thresholds), None)
     asked = RunRecord(

@@ -63,7 +63,7 @@ class Audience(Rp3Options, NamingCommand):
             yield "audience needs at least one --like ACCOUNT."
 
     def read_lookups(self, runtime: Runtime) -> Lookups:
-        liked = self.broadcast_ids(runtime, several(self.like))
+        liked = self.broadcast_accounts(runtime, several(self.like))
         return replace(super().read_lookups(runtime), accounts=liked)
 
     def queries(self, inputs: Inputs) -> list[Query]:

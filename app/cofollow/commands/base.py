@@ -31,7 +31,7 @@ from cofollow.reading.inputs import (
     read_baskets,
     read_rows,
 )
-from cofollow.reading.lookups import IdList, LabelTable, read_ids, read_labels
+from cofollow.reading.lookups import IdList, LabelTable, read_exclusion, read_ids, read_labels
 from cofollow.reading.sources.window import ALL_ROWS, Window, WindowTooNarrow
 from cofollow.record import RunRecord
 from cofollow.report.sample import HeadCounts
@@ -155,14 +155,15 @@ class Command(ThresholdOptions, EventOptions, ABC):
         return Log(rows, by_basket)
 
     def read_lookups(self, runtime: Runtime) -> Lookups:
-        return Lookups(excluded=self.broadcast_ids(runtime, self.exclude_users))
+        if self.exclude_users is None:
+            return Lookups()
+        exclusion = read_exclusion(runtime.spark, self.exclude_users, self.encoding)
+        return Lookups(excluded=runtime.broadcast(exclusion))
 
-    def broadcast_ids(self, runtime: Runtime, given: IdList | None) -> Shared[IdSet] | None:
-        return (
-            None
-            if given is None
-            else runtime.broadcast(read_ids(runtime.spark, given, self.encoding))
-        )
+    def broadcast_accounts(self, runtime: Runtime, given: IdList | None) -> Shared[IdSet] | None:
+        if given is None:
+            return None
+        return runtime.broadcast(read_ids(runtime.spark, given, self.encoding, "account"))
 
     def workload(self, inputs: Inputs, followers: FollowerCounts, runtime: Runtime) -> Workload:
         def later_disk(plans: Sequence[Plan]) -> int:

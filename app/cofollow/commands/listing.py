@@ -97,6 +97,12 @@ class Listing(Pairing, WithCategoryCap):
             owners = take(owners, np.flatnonzero(left.vocabulary.among(wanted.value)))
         table = replace(table, list_owners=owners)
         result.tables = [table, decoder.accounts_table(right.vocabulary)]
+        if (
+            allowed := counted.inputs.lookups.candidates
+        ):  # whoever serves these lists fills from them
+            result.tables.append(
+                decoder.accounts_table(right.vocabulary, "candidates", allowed.value)
+            )
         result.after_writing = lambda _: RunRecord(leading_rows=sample.leading_lists())
         return result
 

@@ -88,8 +88,8 @@ class Pairing(NamingCommand, WithCategories, ScoreOptions, TwoActions):
     def read_lookups(self, runtime: Runtime) -> Lookups:
         return replace(
             super().read_lookups(runtime),
-            accounts=self.broadcast_ids(runtime, self.only_accounts),
-            candidates=self.broadcast_ids(runtime, self.candidates),
+            accounts=self.broadcast_accounts(runtime, self.only_accounts),
+            candidates=self.broadcast_accounts(runtime, self.candidates),
         )
 
     def queries(self, inputs: Inputs) -> list[Query]:

@@ -26,7 +26,7 @@ from cofollow.reading.lookups import IdList, read_ids
 from cofollow.recommending.blending import AGAIN, REASONS
 from cofollow.recommending.histories import ModelIndex
 from cofollow.recommending.models import SummedLists
-from cofollow.recommending.stored_lists import read_lists
+from cofollow.recommending.stored_lists import StoredModel
 from cofollow.recommending.suggestions import Suggestions
 from cofollow.record import RunRecord
 from cofollow.report.sample import ReportSample
@@ -42,12 +42,9 @@ _FIELDS = {
     "score": pa.float64(),
     "because": ACCOUNT,
 }
+_SCORING = ("score", "min_count", "min_score", "alpha", "beta")
 _FOR_COUNTING = (
-    "score",
-    "min_count",
-    "min_score",
-    "alpha",
-    "beta",
+    *_SCORING,
     "plan",
     "recent",
     "basket_column",
@@ -101,9 +98,9 @@ class Recommend(NamingCommand, Suggesting):
         lookups = super().read_lookups(runtime)
         if self.only_users is None:
             return lookups
-        users = read_ids(runtime.spark, self.only_users, self.encoding)
+        users = read_ids(runtime.spark, self.only_users, self.encoding, "user")
         if lookups.excluded is not None:
-            users = users.take(np.flatnonzero(lookups.excluded.value.find(users) < 0))
+            users = users.take(np.flatnonzero(lookups.excluded.value.listed.find(users) < 0))
         return replace(lookups, users=runtime.broadcast(users))
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
@@ -129,27 +126,30 @@ class Recommend(NamingCommand, Suggesting):
         """Nothing is counted, so the record's counts are those of the stored run."""
         begin_phase("read")
         lookups = self.read_lookups(runtime)
-        stored = read_lists(runtime, str(self.from_run), self.neighbors, lookups.candidates)
+        run = StoredModel.at(runtime, str(self.from_run))  # first, as it is quick to refuse
         inputs = Inputs.of(self.read(runtime, origin, lookups), self.reading(), lookups, runtime)
+        stored = run.read(runtime, inputs, self.neighbors)
+        inputs = replace(inputs, lookups=replace(lookups, candidates=stored.candidates))
         histories, accounts = (
             replace(inputs.histories, account_type=stored.account_type),
             stored.accounts,
         )
-        record = stored.record | inputs.model.record
+        record = run.record | inputs.model.record
+        counted_with = run.record["options"].items()
+        record["options"] = {name: value for name, value in counted_with if name in _SCORING}
+        record["notes"] = [*inputs.model.record["notes"], *stored.notes]
         record["separate_ids"] = not histories.users_are_accounts()
-        for key in ("rows", "significance", "change"):
+        for key in ("rows", "significance", "change", "leading_rows", "checksums"):
             record.pop(key, None)  # type: ignore[misc]
         result = Result(
             [], record, [*inputs.model.warnings, *check_lookups(lookups, accounts.value.ids)]
         )
-        result.excluded_users = lookups.excluded.value if lookups.excluded else None
         sizes = histories.sizes()
+        record["input_users"] = sizes.users
         shards = self._asked_for(runtime, inputs, sizes.users, result)
         sides = ModelIndex({inputs.target: accounts}, inputs.target, accounts, histories.parts)
         scorer = Scorer.of_run(record["options"], record["users"])
-        model = SummedLists.of(
-            runtime, sides, [stored.lists], stored.record["rows"], [scorer], sizes
-        )
+        model = SummedLists.of(runtime, sides, [stored.lists], run.record["rows"], [scorer], sizes)
         rules = self.capped(self.rules(inputs), inputs, accounts, runtime)
         suggestions = model.suggestions(shards, sizes.users, rules)
         named = None if histories.users_are_accounts() else [accounts.value.ids]

@@ -19,6 +19,7 @@ from cofollow.report.lookup import neighbor_lookup
 from cofollow.report.page import Figures
 from cofollow.report.sample import ReportSample
 from cofollow.significance.chance import ChanceTest
+from cofollow.threshold.followers import FollowerCounts
 from cofollow.threshold.warning_signs import warning_signs
 from cofollow.units import format_size, plural, quoted
 
@@ -32,7 +33,6 @@ class Result:
     sample: ReportSample | None = None
     after_writing: Callable[[Written], RunRecord] = lambda _: RunRecord()
     files: dict[str, Callable[[], bytes]] = field(default_factory=dict)
-    excluded_users: IdSet | None = None  # whom nothing in OUTPUT may name
     chance: ChanceTest | None = None  # under --significance
     writing_phase: str | None = None  # where writing is not part of the last phase of counting
 
@@ -44,6 +44,7 @@ def start_result(counted: Counted, sample: ReportSample | None, announce: bool =
     histogram = counted.followers.histograms[counted.inputs.target]
     record = follows.record | RunRecord(
         separate_ids=not counted.inputs.histories.users_are_accounts(),
+        notes=list(follows.record["notes"]),
         users=counted.followers.users,
         accounts=histogram.accounts_from(1),
         follows=histogram.follows_from(1),
@@ -78,9 +79,7 @@ def start_result(counted: Counted, sample: ReportSample | None, announce: bool =
         heat = heat_map_of(sample, head_counts, result.chance)
         return Figures(histogram.curve(), heat, neighbor_lookup(sample, result.chance))
 
-    excluded = counted.inputs.lookups.excluded
     result = Result([], record, _warnings(counted), figures, sample)
-    result.excluded_users = excluded.value if excluded else None
     return result
 
 
@@ -96,17 +95,27 @@ def examples(texts: Sequence[object]) -> str:
     return ", ".join(quoted(str(text)) for text in texts[:5])
 
 
-def check_lookups(lookups: Lookups, accounts: pa.Array) -> list[str]:
+def check_lookups(
+    lookups: Lookups, accounts: pa.Array, followers: FollowerCounts | None = None
+) -> list[str]:
     """Refuse those that match no account. Names leave the result right, so they get a warning."""
+
+    def matches(ids: IdSet) -> bool:
+        if ids.locate(accounts).max() >= 0:
+            return True
+        # It may have only accounts that are below the threshold.
+        found = followers.collect(lambda one: (ids.locate(one.ids) >= 0).any()) if followers else []
+        return any(found)
+
     known = {
         "--categories": lookups.categories.ids if lookups.categories else None,
         "--candidates": lookups.candidates.value if lookups.candidates else None,
         "--names": lookups.names.ids if lookups.names else None,
     }
     for flag, ids in known.items():
-        if ids is not None and len(accounts) and ids.locate(accounts).max() < 0:
+        if ids is not None and len(accounts) and not matches(ids):
             message = (
-                f"{flag} matches no qualifying account. Spell its IDs like "
+                f"{flag} matches no account. Spell its IDs like "
                 f"{examples(accounts[:1].to_pylist())}, under a header if it has other columns."
             )
             if flag != "--names":
@@ -119,7 +128,8 @@ def _warnings(counted: Counted) -> list[str]:
     inputs, follows = counted.inputs, counted.inputs.model
     warnings = list(dict.fromkeys([*follows.warnings, *inputs.histories.warnings]))
     warnings += warning_signs(counted.followers, counted.threshold, inputs.narrowing)
-    return warnings + check_lookups(inputs.lookups, counted.qualifying[inputs.target].value.ids)
+    accounts = counted.qualifying[inputs.target].value.ids
+    return warnings + check_lookups(inputs.lookups, accounts, counted.followers)
 
 
 def check_order(counted: Counted) -> None:

@@ -83,7 +83,7 @@ class Suggesting(Rp3Options, WithCategoryCap, HistoryOptions):
 
     def read_lookups(self, runtime: Runtime) -> Lookups:
         self.check_extras()
-        candidates = self.broadcast_ids(runtime, self.candidates)
+        candidates = self.broadcast_accounts(runtime, self.candidates)
         return replace(super().read_lookups(runtime), candidates=candidates)
 
     def read(self, runtime: Runtime, origin: Origin, lookups: Lookups) -> Log:

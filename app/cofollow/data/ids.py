@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.arrays import NOTHING, Array, sort_order, take, to_arrow, to_numpy
+from cofollow.errors import CofollowError
 from cofollow.kernels.keys import find_sorted, text_keys
 from cofollow.kernels.packing import pack_counts, pack_sorted, unpack_counts, unpack_sorted
 
@@ -122,6 +123,17 @@ def unsorted(ids: pa.Array) -> IdSet:
 def from_bytes(offsets: Array, data: Array | bytes) -> pa.Array:
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
+
+
+def spelling(value: object) -> str:
+    """Of an ID that a caller gives. pandas makes floats of integers where some are missing."""
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if not (float(value).is_integer() and abs(value) < 2 ** (np.finfo(type(value)).nmant + 1)):
+        raise CofollowError(
+            f"{value} is a float, which is no ID. Pass an integer or text.", "usage"
+        )
+    return str(int(value))
 
 
 def from_texts(texts: Sequence[str]) -> pa.Array:

@@ -158,6 +158,11 @@ class Condition:
             done = token.start + len(token.text)
         return "".join([*parts, self.text[done:]])
 
+    def may_drop_nulls_unawares(self) -> bool:
+        """As `status <> 'voided'` does."""
+        is_negative = any(one.letter == "!" or one.text in ("<>", "!=") for one in self.tokens)
+        return is_negative and "z" not in self.letters()
+
     def has_subquery(self) -> bool:
         return "q" in self.letters()
 

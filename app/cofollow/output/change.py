@@ -13,7 +13,7 @@ from cofollow.data.ids import IdSet
 from cofollow.errors import CofollowError
 from cofollow.kernels.keys import find_sorted, hash64
 from cofollow.output import formats
-from cofollow.output.records import read_record
+from cofollow.output.records import missing_keys, read_record
 from cofollow.output.writer import part_files
 from cofollow.record import Change, Row, RunRecord, has_two_actions
 from cofollow.storage.paths import AnyPath
@@ -56,7 +56,7 @@ class Earlier:
         if record is None:
             return None
         try:
-            if not record.keys() >= {"command", "options", "users", "rows"}:
+            if missing_keys(record):
                 raise _NotComparable("its run.json is damaged")
             if record["command"] != command:
                 raise _NotComparable(f"it is of {record['command']}, and this run is {command}")
@@ -75,11 +75,12 @@ class Earlier:
                 "too_different",
             ) from None
 
-    def change(self, folder: AnyPath, record: RunRecord, unnamed: IdSet | None) -> Change:
-        """`unnamed` are IDs that must not be shown, even as accounts that went."""
+    def change(self, folder: AnyPath, record: RunRecord) -> Change:
         before, now = self.rows, _read(folder, record, self.record)
         found = find_sorted(now.keys, NOTHING, before.keys, NOTHING) >= 0
-        came, went = _movers(before.by_account, now.by_account, unnamed)
+        came, went = _movers(before.by_account, now.by_account)
+        if record["removed"].get("excluded_users"):  # what went may be theirs alone
+            went = []
         return Change(
             users_before=self.record["users"],
             rows_before=before.count,
@@ -145,7 +146,7 @@ def _tally(table: pa.Table, column: str) -> pa.Table:
     return pa.table(columns, ["account", "name", "rows"])
 
 
-def _movers(before: pa.Table, now: pa.Table, unnamed: IdSet | None) -> list[list[Row]]:
+def _movers(before: pa.Table, now: pa.Table) -> list[list[Row]]:
     both = pa.concat_tables([now, before]).combine_chunks()
     accounts = _as_ids(both["account"])
     at = IdSet.of(accounts, keep_text=False)[1]
@@ -153,8 +154,6 @@ def _movers(before: pa.Table, now: pa.Table, unnamed: IdSet | None) -> list[list
     is_now = np.arange(len(both)) < len(now)
     new, old = (np.bincount(at, rows * own).astype(np.int64) for own in (is_now, ~is_now))
     gains = new - old
-    if unnamed is not None:
-        gains[at[unnamed.locate(accounts) >= 0]] = 0
 
     def described(one: int) -> Row:
         [row] = both.slice(firsts[one], 1).to_pylist()

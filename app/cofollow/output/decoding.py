@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from cofollow.arrays import Array, to_arrow
 from cofollow.data import ids
+from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
 from cofollow.data.labels import Labels
 from cofollow.data.vocabulary import Vocabulary
@@ -100,16 +101,16 @@ class IdDecoder:
             else _Again(lambda: batches(blocks)),
         )
 
-    def accounts_table(self, accounts: Vocabulary) -> ResultTable:
+    def accounts_table(
+        self, accounts: Vocabulary, name: str = "accounts", among: IdSet | None = None
+    ) -> ResultTable:
         def columns(_: None) -> Columns:
-            return {
-                "account": Indexed(accounts.ids, np.arange(len(accounts))),
-                "followers": accounts.followers,
-            }
+            rows = (
+                np.arange(len(accounts)) if among is None else np.flatnonzero(accounts.among(among))
+            )
+            return {"account": Indexed(accounts.ids, rows), "followers": accounts.followers[rows]}
 
-        return self.table(
-            "accounts", {"account": ACCOUNT, "followers": pa.int64()}, [None], columns
-        )
+        return self.table(name, {"account": ACCOUNT, "followers": pa.int64()}, [None], columns)
 
 
 class _Decoding:

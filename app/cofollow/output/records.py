@@ -10,6 +10,10 @@ if TYPE_CHECKING:  # `show` and `load` do without PySpark
     from cofollow.storage.paths import AnyPath
 
 RECORD = "run.json"
+_IN_EVERY_RECORD = """format_version command input options read_as removed users accounts follows
+    followers min_followers threshold_reason qualifying_accounts pair_occurrences plan plan_reason
+    predicted_disk_bytes cost_table phases settings rows first_rows strongest_pairs separate_ids
+    single_user_rows""".split()
 
 
 def read_record(output: "AnyPath") -> RunRecord | None:
@@ -22,17 +26,43 @@ def read_record(output: "AnyPath") -> RunRecord | None:
         return None
     if not isinstance(record, dict) or record.get("tool") != "cofollow":
         return None
-    if record["format_version"] > FORMAT_VERSION:
+    version = record.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
         raise CofollowError(f"{output} was written by a newer cofollow. Upgrade to use it.")
     return record
+
+
+def whole_record(output: "AnyPath") -> RunRecord | None:
+    """For reading the result. A damaged one may still be replaced."""
+    record = read_record(output)
+    if record and (lacking := missing_keys(record)):
+        raise damaged(output / RECORD, f"it has no {lacking[0]}")
+    return record
+
+
+def missing_keys(record: RunRecord) -> list[str]:
+    return [key for key in _IN_EVERY_RECORD if key not in record]
+
+
+def damaged(what: object, cause: str) -> CofollowError:
+    return CofollowError(
+        f"{what} is missing or damaged: {cause}. Copy it again, or run its job again."
+    )
+
+
+def stored_candidates(record: RunRecord) -> tuple[str, str] | None:
+    """The table and the column with what a run's --candidates allowed, if it had any."""
+    if not record["options"].get("candidates"):
+        return None
+    # A run that did not store them still shows some.
+    is_stored = "candidates" in record.get("tables", ())
+    return ("candidates", "account") if is_stored else (record["command"], "neighbor")
 
 
 def check_rows(folder: "AnyPath", record: RunRecord, found: int) -> None:
     """A stored table must have the rows that its run counted."""
     accounts = "accounts" if record["command"] == "stats" else "qualifying_accounts"
-    expected = record.get({"accounts": accounts, "links": "links"}.get(folder.name, "rows"), found)
-    if found != expected:
-        raise CofollowError(
-            f"{folder} is missing or damaged: it has {found:,} rows, and run.json says "
-            f"{expected:,}. Copy it again, or run its job again."
-        )
+    keys = {"accounts": accounts, "links": "links"}
+    expected = record.get(keys.get(folder.name, "rows"), found)
+    if found != expected and folder.name != "candidates":
+        raise damaged(folder, f"it has {found:,} rows, and run.json says {expected:,}")

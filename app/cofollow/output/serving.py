@@ -63,9 +63,14 @@ class Server:
     """It calls the kernels of `recommend`. A list is put into their form when it is first used."""
 
     def __init__(
-        self, lists: RankedLists, accounts: pa.Table, scorer: Scorer, in_order: bool
+        self,
+        lists: RankedLists,
+        accounts: pa.Table,
+        candidates: pa.ChunkedArray | None,
+        scorer: Scorer,
+        in_order: bool,
     ) -> None:
-        self._lists, self._in_order = lists, in_order
+        self._lists, self._candidates, self._in_order = lists, candidates, in_order
         self._accounts = accounts.sort_by("account")
         self._ids: list[Id] = self._accounts["account"].to_pylist()
         self._index_of = {str(one): at for at, one in enumerate(self._ids)}
@@ -138,7 +143,11 @@ class Server:
 
     @cached_property
     def _popular(self) -> Array:
-        return np.argsort(-self._accounts["followers"].to_numpy(), kind="stable")
+        order = np.argsort(-self._accounts["followers"].to_numpy(), kind="stable")
+        if self._candidates is None:
+            return order
+        allowed = [self._index_of[str(one)] for one in self._candidates.unique().to_pylist()]
+        return order[np.isin(order, allowed)]
 
     @cached_property
     def _names(self) -> list[str | None]:

@@ -8,10 +8,11 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from cofollow.data.ids import spelling
 from cofollow.errors import CofollowError
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
-from cofollow.output.records import check_rows, read_record
+from cofollow.output.records import check_rows, stored_candidates, whole_record
 from cofollow.output.serving import (
     LIST_COLUMNS,
     Id,
@@ -36,7 +37,7 @@ class StoredRun:
             raise CofollowError(
                 f"Copy {location} to this machine first: it must be local.", "usage"
             )
-        record = read_record(folder)
+        record = whole_record(folder)
         if record is None:
             message = f"{location} is not a cofollow result: it has no run.json of ours."
             raise CofollowError(message, "missing_input")
@@ -51,11 +52,12 @@ class StoredRun:
 
     def neighbors(self, account: Id) -> list[Neighbor]:
         """Best first. Those of a `pairs` run are scored by llr."""
-        return self._lists.neighbors(str(account))
+        return self._lists.neighbors(spelling(account))
 
     def pair(self, a: Id, b: Id) -> Row | None:
         """The stored row of two accounts, as seen from `a` if there is one for each way."""
-        ways = [(str(a), str(b)), (str(b), str(a))][: 1 if self.table_name == "after" else 2]
+        both = spelling(a), spelling(b)
+        ways = [both] if self.is_ordered() else [both, both[::-1]]
         first, second = self.pair_columns()
         rows = (
             self.table(None, **{first: [one], second: [other]}).to_pylist() for one, other in ways
@@ -142,7 +144,10 @@ class StoredRun:
         with ThreadPoolExecutor(1) as reader:  # reading and loading numba take about as long
             lists = reader.submit(lambda: self._lists)
             Heaps.empty(1, 1).ranked(0, 1)
-        return Server(lists.result(), self.table("accounts"), scorer, self.table_name == "after")
+        source = stored_candidates(self.record)
+        allowed = self._read(source[0], [source[1]], {}).column(0) if source else None
+        in_order = self.table_name == "after"
+        return Server(lists.result(), self.table("accounts"), allowed, scorer, in_order)
 
 
 def load(output: str | os.PathLike[str]) -> StoredRun:
@@ -151,7 +156,8 @@ def load(output: str | os.PathLike[str]) -> StoredRun:
 
 
 def _spellings(accounts: Iterable[Id]) -> list[str]:
-    return [str(accounts)] if isinstance(accounts, str | int) else list(map(str, accounts))
+    is_several = isinstance(accounts, Iterable) and not isinstance(accounts, str)
+    return list(map(spelling, accounts if is_several else [accounts]))
 
 
 def _plain(text: str) -> str:

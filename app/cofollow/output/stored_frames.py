@@ -14,16 +14,20 @@ from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import AnyPath
 
 
-def read_accounts(runtime: Runtime, run: AnyPath, record: RunRecord) -> pa.Table:
-    return to_table(_whole(runtime, run / "accounts", record))
+def read_table(
+    runtime: Runtime, run: AnyPath, record: RunRecord, name: str, column: str | None = None
+) -> pa.Table:
+    """All of it, or the distinct values of one column."""
+    rows = _whole(runtime, run / name, record)
+    return to_table(rows.select(column).distinct() if column else rows)
 
 
 def read_ranked(
-    runtime: Runtime, run: AnyPath, record: RunRecord, length: int
+    runtime: Runtime, run: AnyPath, record: RunRecord, length: int, least_count: int
 ) -> Blocks[pa.RecordBatch]:
     """`account, rank, neighbor, score`. A list is in one task, in order of rank."""
     rows = _whole(runtime, run / record["command"], record)
-    rows = rows.where(f"rank <= {length} AND count > 0")  # a filler is no neighbour
+    rows = rows.where(f"rank <= {length} AND count >= {least_count}")  # a filler has 0
     rows = rows.select("account", "rank", "neighbor", "score").repartition(runtime.cores, "account")
     batches = batches_of(rows.sortWithinPartitions("account", "rank"))
     return runtime.cache(batches) if runtime.is_remote else batches  # which counts their tasks

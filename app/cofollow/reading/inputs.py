@@ -16,6 +16,7 @@ from cofollow.options.base import several
 from cofollow.options.reading import EventOptions, HistoryOptions, ReadingOptions
 from cofollow.reading.cleaning import clean
 from cofollow.reading.loading import load
+from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.row_reader import RowReader
 from cofollow.reading.sources.opening import open_source
 from cofollow.reading.sources.source import Source
@@ -55,7 +56,7 @@ class Lookups:
     users: Shared[IdSet] | None = None
     candidates: Shared[IdSet] | None = None
     categories: Labels | None = None
-    excluded: Shared[IdSet] | None = None  # users
+    excluded: Shared[Exclusion] | None = None  # users
 
 
 class Log(NamedTuple):
@@ -132,10 +133,11 @@ def read_rows(
     spell_users: bool = True,
     needs_same_ids: str | None = None,
     window: Window = ALL_ROWS,
-    excluded: Shared[IdSet] | None = None,
+    excluded: Shared[Exclusion] | None = None,
 ) -> Interactions:
     """`needs_same_ids` is a flag that does."""
     reading = [name for name in options.kinds() if name not in _AFTER_READING]
+    needs_same = needs_same_ids or next(iter(options.needing_same_ids()), None)
     is_as_read = not options.given(*reading) and excluded is None
     if isinstance(origin, DataFrame) and PACKED in vars(origin) and is_as_read:
         follows: Interactions = vars(origin)[PACKED]
@@ -145,16 +147,10 @@ def read_rows(
         if excluded is not None and source.baskets:
             raise no_users("--exclude-users")
         reader = RowReader(options, named_actions=window.actions, excluded=excluded)
-        follows = load(runtime, source, reader, spell_users)
-        if isinstance(origin, DataFrame):  # such as a filtered result of read_follows
-            marks = [field.metadata.get("cofollow", {}) for field in origin.schema]
-            marked: Any = {name: one[name] for one in marks for name in one if one[name]}
-            follows = replace(follows, **marked)
+        follows = _load(runtime, origin, source, reader, spell_users, needs_same)
     if follows.baskets and (options.min_users > 1 or excluded is not None):
         raise no_users("--min-users" if excluded is None else "--exclude-users")
-    follows = _with_id_spaces(
-        follows, options, needs_same_ids or next(iter(options.needing_same_ids()), None)
-    )
+    follows = _with_id_spaces(follows, options, needs_same)
     return _announced(runtime, clean(runtime, follows, options))
 
 
@@ -164,7 +160,7 @@ def read_baskets(
     options: HistoryOptions,
     with_users: bool,
     window: Window,
-    excluded: Shared[IdSet] | None,
+    excluded: Shared[Exclusion] | None,
 ) -> tuple[Interactions | None, Interactions]:
     """The rows by user if they are wanted, and by basket. Both come from one version of a table."""
     source, by_user = _open(runtime, origin, options, window), None
@@ -175,7 +171,7 @@ def read_baskets(
     if needing_users and not has_users:
         raise no_users(needing_users[0])
     if with_users or (options.max_follows and has_users):
-        by_user = load(runtime, source, RowReader(options, excluded=excluded), with_users)
+        by_user = _load(runtime, origin, source, RowReader(options, excluded=excluded), with_users)
         by_user = clean(runtime, _with_id_spaces(by_user, options, None), options)
     reader = RowReader(
         options,
@@ -184,7 +180,7 @@ def read_baskets(
         left_out=by_user.heavy_users if by_user and has_users else None,
         excluded=excluded,
     )
-    by_basket = clean(runtime, load(runtime, source, reader, False), options, "basket")
+    by_basket = clean(runtime, _load(runtime, origin, source, reader, False), options, "basket")
     if options.max_follows:
         of_users = by_user.record["removed"] if by_user else {}
         removed = (
@@ -203,9 +199,12 @@ def reading_lines(record: RunRecord) -> list[str]:
         for bad in record["bad_rows"]
     ]
     if "excluded_users" in removed:
-        rows, users = removed.get("excluded_rows", 0), removed["excluded_users"]
+        gone = plural(removed.get("excluded_rows", 0), "row")
+        if "excluded_follows" in removed:
+            gone += f" and {plural(removed['excluded_follows'], 'follow')} of them"
         lines.append(
-            f"--exclude-users lists {plural(users, 'user')}, and left out {plural(rows, 'row')}."
+            f"--exclude-users lists {plural(removed['excluded_users'], 'user')}, matched "
+            f"{removed['excluded_users_found']:,}, and left out {gone}."
         )
     if "self_follows" in removed:
         lines.append(f"--drop-self-follows left out {plural(removed['self_follows'], 'follow')}.")
@@ -237,6 +236,31 @@ def _open(runtime: Runtime, origin: Origin, options: HistoryOptions, window: Win
     source = open_source(runtime, origin, options, window.skips_old)
     runtime.announce(f"{source.name}: {source.description}.")
     return source
+
+
+def _load(
+    runtime: Runtime,
+    origin: Origin,
+    source: Source,
+    reader: RowReader,
+    spell_users: bool,
+    needs_same: str | None = None,
+) -> Interactions:
+    fields = origin.schema if isinstance(origin, DataFrame) else ()
+    marks: Any = {k: v for one in fields for k, v in one.metadata.get("cofollow", {}).items() if v}
+    if reader.excluded is not None and source.selection.user_doubt:
+        raise CofollowError(source.selection.user_doubt)
+    is_apart = reader.options.separate_ids or source.selection.tells_sides_apart()
+    is_apart = is_apart or bool(marks.keys() & {"separate_ids", "sides_look_separate"})
+    reader = replace(reader, users_are_accounts=bool(needs_same) or not is_apart)
+    follows = replace(load(runtime, source, reader, spell_users), **marks)
+    if (
+        follows.sides_are_open
+        and not needs_same
+        and follows.record["removed"].get("excluded_follows")
+    ):
+        raise open_sides()
+    return follows
 
 
 def _announced(runtime: Runtime, follows: Interactions) -> Interactions:

@@ -1,5 +1,6 @@
 """Read a source into cached shards, in which each user appears once."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -30,6 +31,7 @@ from cofollow.reading.where.comparing import evaluating_condition
 from cofollow.record import RunRecord
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.runtime import Runtime
+from cofollow.units import plural
 
 _Record = tuple[Rows, ShardSummary] | ReadStats
 
@@ -67,7 +69,9 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         read.records.drop()
     check_doubts(_evidence(stats, source, shards), several(options.accept))
     if reader.excluded is not None:
-        stats.removed["excluded_users"] = len(reader.excluded.value)
+        reader.excluded.value.refuse_misread(stats)
+        stats.removed["excluded_users"] = len(reader.excluded.value.listed)
+        stats.removed["excluded_users_found"] = len(stats.matched)
     columns = {r: n for r, n in source.selection.named().items() if ":" not in r and n[:2] != "_c"}
     record: RunRecord = {
         "read_as": source.description,
@@ -76,6 +80,7 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         "follows_read": stats.follows,
         "bad_rows": stats.bad_rows(),
         "removed": dict(stats.removed),
+        "notes": _notes(stats, source, options),
         "actions": dict(stats.actions.most_common()),
     }
     user, account = (_id_type(source, stats, options, role) for role in (reader.owner, "account"))
@@ -99,6 +104,24 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         user_doubt=source.selection.user_doubt,
         sides_look_separate=source.selection.tells_sides_apart(),
     )
+
+
+def _notes(stats: ReadStats, source: Source, options: ReadingOptions) -> list[str]:
+    notes, condition = [], options.condition()
+    if rating := source.selection.untested_rating():
+        test = f"{backticked(rating)} >= 4"
+        notes.append(
+            f"A low rating counts like a high one. To keep the good: --where {shlex.quote(test)}"
+        )
+    if stats.zero_weights:
+        rows = plural(stats.zero_weights, "row")
+        notes.append(f"{rows} of weight 0 still made pairs. --where can leave them out.")
+    if stats.undecided or (condition.may_drop_nulls_unawares() and not source.counts_filtered):
+        rows = plural(stats.undecided, "row") if stats.undecided else "any row"
+        notes.append(
+            f"--where left out {rows} with an empty field in it. OR COLUMN IS NULL keeps such rows."
+        )
+    return notes
 
 
 def _evidence(stats: ReadStats, source: Source, shards: Blocks[Shard]) -> Evidence:

@@ -1,8 +1,9 @@
-"""Lookup files as text. They share the follows' tokenizer, but a name may hold any separator."""
+"""Files of names or categories. They share the follows' tokenizer, but a name may hold any sign."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from itertools import dropwhile
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,42 +19,61 @@ from cofollow.reading.text.dialect import STAND_IN, Dialect
 from cofollow.reading.text.first_lines import COMMENT, cells_of, trimmed
 from cofollow.units import listed
 
-_ID_HEADING = re.compile(r"(?i)(node|vertex)?[ _]?ids?|(user|account|item|product)s?")
+_ID_HEADING = re.compile(r"(?i)(node|vertex)?[ _]?ids?|(user|account|item|product)s?|e-?mail")
 _HEADINGS = {"name": ("name", "title", "description"), "category": ("category",)}
 
 
-def text_columns(
-    sample: str, chunks: Iterable[bytes], name: str, label: tuple[str, str | int | None] | None
-) -> Iterator[list[pa.Array]]:
-    """Rows below any comments, title and header. A missed header is only an unknown ID."""
+class Label(NamedTuple):
+    noun: str  # name or category
+    column: str | int | None  # if an option gives it
+
+
+def filled_lines(sample: str) -> list[tuple[int, str]]:
+    """Below the opening comments, each with the number of lines above it."""
     lines = list(enumerate(re.split(r"\r\n?|\n", sample.replace("\ufeff", ""))))
     lines = [(number, line) for number, line in lines if line.strip(' \t\xa0,;|"')]
-    while lines and COMMENT.match(lines[0][1].lstrip()):
-        lines.pop(0)
-    if not lines:
+    return list(dropwhile(lambda one: COMMENT.match(one[1].lstrip()), lines))
+
+
+def text_labels(
+    sample: str, chunks: Iterable[bytes], name: str, label: Label
+) -> Iterator[list[pa.Array]]:
+    """Rows below any comments, title and header. A missed header is only an unknown ID."""
+    if not (lines := filled_lines(sample)):
         return
-    sign = _delimiter([line for _, line in lines[:1000]], bool(label))
-    if label and not sign:
+    sign = _delimiter([line for _, line in lines[:1000]])
+    if not sign:
         raise CofollowError(
-            f"{name} has one column, and needs an ID and then a {label[0]}. "
+            f"{name} has one column, and needs an ID and then a {label.noun}. "
             "If line n names ID n, number the lines first: nl -ba -w1 FILE."
         )
     rows = [_cells(line, sign) for _, line in lines[:11]]
     header_at = _header(rows, label)
-    unnamed = [""] * min(len(trimmed(row)) for row in rows)
-    positions = _positions(trimmed(rows[header_at]) if header_at >= 0 else unnamed, label, name)
+    header = (
+        trimmed(rows[header_at]) if header_at >= 0 else [""] * min(map(len, map(trimmed, rows)))
+    )
+    is_swapped = header[1:] and is_id_heading(header[1]) and label.noun in header[0].lower()
+    positions = [1, 0] if is_swapped else [0, label_column(header, *label, name)]
+    skipped = lines[header_at][0] + 1 if header_at >= 0 else lines[0][0]
+    yield from delimited_columns(chunks, sign, skipped, positions, name)
+
+
+def delimited_columns(
+    chunks: Iterable[bytes], sign: str, skipped_lines: int, positions: list[int], name: str
+) -> Iterator[list[pa.Array]]:
+    """Of the rows in which the first is filled."""
     is_csv = sign in (",", ";", "|")
-    dialect = Dialect("edges", sign if is_csv or sign == "\t" else STAND_IN)
-    dialect = replace(
-        dialect,
+    dialect = Dialect(
+        "edges",
+        sign if is_csv or sign == "\t" else STAND_IN,
         long_delimiter="::" if sign == "::" else "",
-        skipped_lines=lines[header_at][0] + 1 if header_at >= 0 else lines[0][0],
+        skipped_lines=skipped_lines,
         quote=fields.QUOTE if is_csv else fields.PLAIN,  # elsewhere, quotes are mostly the name's
     )
     for chunk in split_text(chunks, dialect, at_start=True, multiline=True):
         found = _chunk_columns(chunk, positions, sign == " ", name)
         if not is_csv:
-            found = list(map(_unquoted, found))
+            found = list(map(unquoted, found))
         rows_with_id = np.flatnonzero(ids.text_sizes(found[0]))
         yield [take(column, rows_with_id) for column in found]
 
@@ -90,53 +110,37 @@ def _chunk_columns(chunk: Chunk, positions: list[int], at_blank: bool, name: str
     return [both.field(min(at, 1)) for at in positions]
 
 
-def _positions(
-    header: list[str], label: tuple[str, str | int | None] | None, name: str
-) -> list[int]:
-    if not label:
-        return [0]
-    if header[1:] and _is_id_heading(header[1]) and label[0] in header[0].lower():
-        return [1, 0]
-    return [0, label_column(header, *label, name)]
-
-
-def _header(rows: list[list[str]], label: tuple[str, str | int | None] | None) -> int:
+def _header(rows: list[list[str]], label: Label) -> int:
     """Its index, or -1."""
     for index, row in enumerate(rows[:-1]):
-        above = rows[:index]
-        if any(any(title[1:]) for title in above):
+        if any(any(title[1:]) for title in rows[:index]):
             break
-        named = (
-            label
-            and len(row) > 1
-            and (
-                isinstance(label[1], str)
-                or (_is_id_heading(row[1]) and label[0] in row[0].lower())
-                or any(cell.casefold() in _HEADINGS[label[0]] for cell in row[2:])
-            )
+        is_named = len(row) > 1 and (
+            isinstance(label.column, str)
+            or (is_id_heading(row[1]) and label.noun in row[0].lower())
+            or any(cell.casefold() in _HEADINGS[label.noun] for cell in row[2:])
         )
-        if named or (_is_id_heading(row[0]) and (label or all(" " in one[0] for one in above))):
+        if is_named or is_id_heading(row[0]):
             return index
     return -1
 
 
-def _is_id_heading(cell: str) -> bool:
+def is_id_heading(cell: str) -> bool:
     """Fewer words than in a header of follows, as "book" alone could well be an ID."""
     is_id = columns.is_heading(cell) and cell.lower().endswith(("id", "code", "key", "sku"))
     return is_id or bool(_ID_HEADING.fullmatch(cell))
 
 
-def _delimiter(lines: list[str], labelled: bool) -> str:
+def _delimiter(lines: list[str]) -> str:
     """The sign that ends the ID on most lines."""
     lines = [re.sub(r'"[^"\t]*"', "q", line.strip(" ")) for line in lines]
     if sum("\t" in line for line in lines) > len(lines) / 2:
         return "\t"
-    if labelled and sum(bool(re.match(r"\d+ +[^\s,;|]", one)) for one in lines) > len(lines) * 0.9:
+    if sum(bool(re.match(r"\d+ +[^\s,;|]", one)) for one in lines) > len(lines) * 0.9:
         return " "
-    signs = "::|[,;|]" if labelled else "[,;|]"
-    firsts = [found[0] for line in lines if (found := re.search(signs, line))]
+    firsts = [found[0] for line in lines if (found := re.search("::|[,;|]", line))]
     common = [sign for sign in set(firsts) if firsts.count(sign) > len(lines) / 2]
-    if not common and labelled and all(" " in line for line in lines):
+    if not common and all(" " in line for line in lines):
         return " "
     return common[0] if common else ""
 
@@ -144,11 +148,11 @@ def _delimiter(lines: list[str], labelled: bool) -> str:
 def _cells(line: str, sign: str) -> list[str]:
     if sign in (",", ";", "|"):
         return cells_of(line, sign)
-    cells = line.split(None, 1) if sign == " " else line.split(sign or "\n")
+    cells = line.split(None, 1) if sign == " " else line.split(sign)
     return [cell.strip().strip('"') for cell in cells]
 
 
-def _unquoted(column: pa.Array) -> pa.Array:
+def unquoted(column: pa.Array) -> pa.Array:
     enclosed = pc.match_substring_regex(column, r'^"([^"]|"")*"$')
     if not pc.any(enclosed).as_py():
         return column

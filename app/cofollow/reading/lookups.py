@@ -14,7 +14,9 @@ from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.data.labels import Labels
 from cofollow.errors import CofollowError
-from cofollow.reading.lookup_text import label_column, text_columns
+from cofollow.reading.id_lists import id_column, in_quotes, text_ids
+from cofollow.reading.lookup_text import Label, label_column, text_labels, unquoted
+from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.sources.opening import list_files, open_table
 from cofollow.reading.text import streams
 from cofollow.spark.frames import to_table
@@ -26,13 +28,29 @@ IdList: TypeAlias = str | PathLike[str] | DataFrame | Iterable[str | int]
 LabelTable: TypeAlias = str | PathLike[str] | DataFrame | Mapping[Any, str]
 
 
-def read_ids(spark: SparkSession, given: IdList, encoding: str) -> IdSet:
-    """From a file with one a line, a table's first column or a collection."""
-    if isinstance(given, str | PathLike | DataFrame):
-        [column] = _columns(spark, given, encoding, None)
-    else:
-        column = pa.array([str(value) for value in given], ids.TEXT)
-    return IdSet.of(column)[0]
+Wanted: TypeAlias = str | Label  # the IDs of a role alone, or accounts with their labels
+
+
+def read_ids(spark: SparkSession, given: IdList, encoding: str, role: str) -> IdSet:
+    entries = _entries(spark, given, encoding, role)
+    if not len(entries) and isinstance(given, str | PathLike):
+        raise CofollowError(f"{given} is empty.", "missing_input")
+    return IdSet.of(unquoted(entries))[0]
+
+
+def read_exclusion(spark: SparkSession, given: IdList, encoding: str) -> Exclusion:
+    """It may be empty, until someone has asked to be deleted."""
+    entries = _entries(spark, given, encoding, "user")
+    spelt = unquoted(entries)
+    return Exclusion.of(spelt, ids.text_sizes(spelt) == ids.text_sizes(entries))
+
+
+def _entries(spark: SparkSession, given: IdList, encoding: str, role: str) -> pa.Array:
+    """The IDs of users or of accounts. Those that are known to be whole stand in quotes."""
+    if not isinstance(given, str | PathLike | DataFrame):
+        return in_quotes(pa.array(list(map(ids.spelling, given)), ids.TEXT))
+    parts = [column for [column] in _parts(spark, given, encoding, role)]
+    return pa.concat_arrays([ids.from_texts([]), *parts])
 
 
 def read_labels(
@@ -40,10 +58,13 @@ def read_labels(
 ) -> Labels:
     """Each ID's name or category. Without `column`, a telling heading decides, or the second."""
     if isinstance(given, Mapping):
-        keys = pa.array([str(key) for key in given], ids.TEXT)
+        keys = pa.array(list(map(ids.spelling, given)), ids.TEXT)
         labels = pa.array([str(label or "") for label in given.values()], ids.TEXT)
     else:
-        keys, labels = _columns(spark, given, encoding, (noun, column))
+        parts = _parts(spark, given, encoding, Label(noun, column))
+        if not any(len(part[0]) for part in parts) and not isinstance(given, DataFrame):
+            raise CofollowError(f"{given} is empty.", "missing_input")
+        keys, labels = map(pa.concat_arrays, zip(*parts, strict=True))
     if not (filled := ids.text_sizes(labels) > 0).all():
         keys, labels = (take(one, np.flatnonzero(filled)) for one in (keys, labels))
     distinct, indexes = IdSet.of(keys, keep_text=False)
@@ -59,17 +80,13 @@ def read_labels(
     return Labels(distinct, take(labels, row_of))
 
 
-def _columns(
-    spark: SparkSession,
-    given: str | PathLike[str] | DataFrame,
-    encoding: str,
-    label: tuple[str, str | int | None] | None,
-) -> list[pa.Array]:
-    """The IDs, and with `label` their labels, as text."""
+def _parts(
+    spark: SparkSession, given: str | PathLike[str] | DataFrame, encoding: str, wanted: Wanted
+) -> list[list[pa.Array]]:
     name = "the DataFrame" if isinstance(given, DataFrame) else str(given)
     frame = given if isinstance(given, DataFrame) else open_table(spark, name)
     if frame is not None:
-        return _typed(to_table(frame), name, label)
+        return [_typed(to_table(frame), name, wanted)]
     files = list_files(spark, name)
     if sum(file.size for file in files) > LARGEST_LOOKUP:
         raise _too_large(name)
@@ -77,36 +94,39 @@ def _columns(
     for file in files:
         path = resolve(spark, file.path if ":/" in file.path else f"file:{file.path}")
         with streams.as_user_error(file.name, encoding):
-            parts += file_columns(file, io.BytesIO(path.read_bytes()), encoding, label)
-    if not any(len(part[0]) for part in parts):
-        raise CofollowError(f"{name} is empty.", "missing_input")
-    return [pa.concat_arrays(column) for column in zip(*parts, strict=True)]
+            parts += file_columns(file, io.BytesIO(path.read_bytes()), encoding, wanted)
+    return parts
 
 
 def file_columns(
-    file: DataFile, raw: IO[bytes], encoding: str, label: tuple[str, str | int | None] | None
+    file: DataFile, raw: IO[bytes], encoding: str, wanted: Wanted
 ) -> Iterator[list[pa.Array]]:
     if streams.is_parquet(raw, file.name):
         import pyarrow.parquet as pq
 
-        yield _typed(pq.read_table(raw), file.name, label)
+        yield _typed(pq.read_table(raw), file.name, wanted)
         return
     sample, _ = streams.read_text(raw, file, encoding, 1 << 17)
     raw.seek(0)
     chunks, size = streams.whole_lines(streams.decoded(raw, file.path, encoding), file.name), 0
-    for columns in text_columns(sample, chunks, file.name, label):
+    if isinstance(wanted, Label):
+        parts = text_labels(sample, chunks, file.name, wanted)
+    else:
+        parts = ([column] for column in text_ids(sample, chunks, file.name, wanted))
+    for columns in parts:
         size += sum(int(ids.text_sizes(column).sum()) for column in columns)
         if size > LARGEST_LOOKUP:
             raise _too_large(file.name)
         yield columns
 
 
-def _typed(
-    table: pa.Table, name: str, label: tuple[str, str | int | None] | None
-) -> list[pa.Array]:
-    if label and table.num_columns < 2:
-        raise CofollowError(f"{name} needs an ID and a {label[0]} in its first two columns.")
-    chosen = [0, label_column(table.column_names, *label, name)] if label else [0]
+def _typed(table: pa.Table, name: str, wanted: Wanted) -> list[pa.Array]:
+    if not isinstance(wanted, Label):
+        column = table.column(id_column(table.column_names, wanted, name))
+        return [in_quotes(column.combine_chunks().cast(ids.TEXT).drop_null())]
+    if table.num_columns < 2:
+        raise CofollowError(f"{name} needs an ID and a {wanted.noun} in its first two columns.")
+    chosen = [0, label_column(table.column_names, *wanted, name)]
     columns = [table.column(at).combine_chunks().cast(ids.TEXT) for at in chosen]
     rows = np.flatnonzero(to_mask(columns[0].is_valid()))
     return [take(column, rows).fill_null("") for column in columns]

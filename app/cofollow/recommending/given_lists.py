@@ -13,7 +13,7 @@ from cofollow.data.steps import Steps
 from cofollow.data.vocabulary import Vocabulary
 from cofollow.errors import CofollowError
 from cofollow.options.reading import HistoryOptions
-from cofollow.output.records import check_rows, read_record
+from cofollow.output.records import check_rows, whole_record
 from cofollow.reading.inputs import Origin, read_rows
 from cofollow.recommending.suggestions import Suggestions
 from cofollow.spark.blocks import Blocks, Shared
@@ -30,7 +30,7 @@ def read_given_lists(runtime: Runtime, origin: Origin, options: HistoryOptions) 
     options = replace(options, order_column="rank")
     is_folder = isinstance(origin, str) and not origin.startswith("table:")
     folder = resolve(runtime.spark, str(origin)) if is_folder else None
-    record = read_record(folder) if folder and folder.is_dir() else None
+    record = whole_record(folder) if folder and folder.is_dir() else None
     if not (folder and record):
         return read_rows(runtime, origin, options)
     if record["command"] != "recommend" or record["options"]["format"] != "parquet":

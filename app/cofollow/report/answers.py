@@ -1,10 +1,10 @@
 """What each command found, in words and small tables. It needs only the run's record."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from cofollow.record import Row, RunRecord
+from cofollow.record import LIST_COMMANDS, Row, RunRecord, has_two_actions
 from cofollow.report.details import cost_table
 from cofollow.report.evaluation import evaluation_sections, learning_sections, test_line
 from cofollow.report.groups import groups_sections
@@ -40,7 +40,8 @@ def input_line(record: RunRecord) -> str:
 
 
 def remarks(record: RunRecord) -> list[str]:
-    words, found = Words.of(record), []
+    words = Words.of(record)
+    found = [*record.get("notes", ()), *_choices(record)]
     if (test := record.get("significance")) and record["command"] != "recommend":
         found.append(
             f"{test['significant_pairs']:,} of {plural(test['tests'], 'possible pair')} beat "
@@ -56,6 +57,21 @@ def remarks(record: RunRecord) -> list[str]:
             f"are still here. It rested on {plural(change['users_before'], words.counted)}."
         )
     return found
+
+
+def _choices(record: RunRecord) -> Iterator[str]:
+    """Options that do something which their user may not expect."""
+    options, command = record["options"], record["command"]
+    if has_two_actions(record) and command != "after":
+        yield "--from-action pairs rows whichever came first. To keep their order, use after."
+    if options.get("category_rule") and "--category-rule" not in record.get("flags", ()):
+        yield "--categories left out the pairs within one category. See --category-rule."
+    matches_sides = "top" in options and command not in LIST_COMMANDS
+    is_assumed = not (
+        record["separate_ids"] or record.get("columns", True) or options.get("same_ids")
+    )
+    if is_assumed and (matches_sides or "excluded_follows" in record["removed"]):
+        yield "With no header, user 7 and account 7 are taken as one. See --separate-ids."
 
 
 def _stats(record: RunRecord, words: Words) -> list[Section]:

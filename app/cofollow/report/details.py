@@ -103,6 +103,7 @@ def filter_table(record: RunRecord) -> Table:
     rows = [["Bad rows", sum(bad["rows"] for bad in record["bad_rows"]), "rows"]]
     for key, name, unit in (
         ("excluded_rows", "--exclude-users", "rows"),
+        ("excluded_follows", "--exclude-users, as accounts", "follows"),
         ("where_rows", "--where", "rows"),
         ("time_rows", "--since, --until", "rows"),
         ("self_follows", "Self-follows", "follows"),

@@ -71,7 +71,7 @@ def group(run: StoredRun, text: str, top: int) -> Answer:
 
 def pair(run: StoredRun, texts: list[str], cuts: Callable[[], list[str]]) -> Answer:
     """`cuts` gives the run's flags that can leave a pair out."""
-    first, _ = run.pair_columns()
+    run.pair_columns()  # which refuses the wrong kind of run
     try:
         a, b = _find(run, texts[0], has_two_actions(run.record)), _find(run, texts[1])
     except _Absent as absent:
@@ -79,7 +79,7 @@ def pair(run: StoredRun, texts: list[str], cuts: Callable[[], list[str]]) -> Ans
     if a["account"] == b["account"] and not has_two_actions(run.record):
         raise CofollowError("No account pairs with itself. Name two accounts.", "usage")
     rows = [run.pair(one["account"], other["account"]) for one, other in ((a, b), (b, a))]
-    if rows[0] is None or (run.is_ordered() and str(rows[0][first]) != str(a["account"])):
+    if rows[0] is None:
         body, rows = why_no_pair(run, a, b, cuts()), []
     elif run.is_ordered():
         body = _table(run, [rows[0]])

@@ -51,6 +51,9 @@ class ReadStats:
     lines: dict[tuple[str, int], int] = field(default_factory=dict)  # by file and starting byte
     exponents: dict[str, str] = field(default_factory=dict)  # an ID with one, for each role
     point_zeros: set[tuple[str, int]] = field(default_factory=set)  # some IDs such as 7.0, by role
+    matched: set[int] = field(default_factory=set)  # see `Exclusion`
+    nearly_matched: set[int] = field(default_factory=set)
+    has_text_users: bool = False
     returns: int = 0
     zero_weights: int = 0
     beyond_window: int = 0  # follows that were kept only because they bar an account
@@ -87,7 +90,13 @@ class ReadStats:
                 setattr(self, name, ours | {k: v for k, v in theirs.items() if k not in ours})
             elif isinstance(ours, set):
                 ours |= theirs
-            elif name in ("failure", "swallowing_row", "assumed_now", "needs_spark"):
+            elif name in (
+                "failure",
+                "swallowing_row",
+                "assumed_now",
+                "needs_spark",
+                "has_text_users",
+            ):
                 setattr(self, name, ours or theirs)
             else:
                 setattr(self, name, ours + theirs)
@@ -163,6 +172,6 @@ class ReadStats:
             message += f" after skipping {plural(self.bad.total(), 'bad row')}"
         if self.removed.total() or is_filtered:
             message += " that --where, --since and --until keep"
-        if self.removed["excluded_rows"]:
+        if self.matched:
             message += ", without those of --exclude-users"
         return CofollowError(f"{message}.", "missing_input")

@@ -22,6 +22,7 @@ from cofollow.options.reading import ID_ROLES, HistoryOptions
 from cofollow.reading.rows import read_stats as bad
 from cofollow.reading.rows import spellings
 from cofollow.reading.rows.columns import CELL, QUANTITY
+from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.nested import is_list
 from cofollow.reading.rows.read_stats import Example, ReadStats
 from cofollow.spark.blocks import Shared
@@ -49,7 +50,8 @@ class RowReader:
     month_first: bool = False
     left_out: IdSet | None = None  # users
     named_actions: tuple[str, ...] = ()
-    excluded: Shared[IdSet] | None = None  # by --exclude-users
+    excluded: Shared[Exclusion] | None = None
+    users_are_accounts: bool = False
 
     def follows(self, raw: RawRows, stats: ReadStats, first_basket: int) -> Iterator[FollowBatch]:
         """Rows without a user are baskets, numbered from `first_basket`."""
@@ -61,9 +63,11 @@ class RowReader:
         values = {} if "time" not in raw.columns else {TIME: rows.times(self.month_first)}
         users = rows.owners(self.owner, first_basket)
         row_of, accounts = rows.accounts()
-        if self.excluded is not None and self.options.undirected:  # such a follow is theirs too
-            others = np.flatnonzero(~_is_among(accounts, self.excluded.value))
-            stats.removed += {"excluded_rows": len(accounts) - len(others)}
+        if self.excluded is not None and self.users_are_accounts:
+            is_theirs = rows.excluded(accounts, self.excluded.value)
+            others = np.flatnonzero(~is_theirs)
+            is_theirs &= rows.good if row_of is None else rows.good[row_of]
+            stats.removed += {"excluded_follows": int(is_theirs.sum())}
             row_of, accounts = others if row_of is None else row_of[others], take(accounts, others)
         if self.owner == "basket" and self.options.min_users > 1:
             values[OWNER] = rows.user_keys()
@@ -120,8 +124,14 @@ class _Rows:
             stats.undecided += verdicts.null_count
             self._leave_out(~(to_mask(verdicts) & to_mask(verdicts.is_valid())), "where")
 
-    def exclude_users(self, users: IdSet) -> None:
-        self._leave_out(_is_among(self.columns["user"], users), "excluded")
+    def exclude_users(self, exclusion: Exclusion) -> None:
+        self._leave_out(self.excluded(self.columns["user"], exclusion), "excluded")
+
+    def excluded(self, column: pa.Array, exclusion: Exclusion) -> Array:
+        column = _as_ids(column)
+        is_listed, filled = np.zeros(len(column), np.bool_), np.flatnonzero(~_is_missing(column))
+        is_listed[filled] = exclusion.among(take(column, filled), self.stats)
+        return is_listed
 
     def user_keys(self) -> Array:
         column = _as_ids(self.columns["user"])

@@ -97,6 +97,7 @@ def frame_source(
         lambda _: (batches, parse),
         table.id_types,
         table.tested,
+        counts_filtered=count_filtered,
     )
     rest = all_of(for_workers)
     return filtered(spark, source, Condition.of(rest), options) if rest else source

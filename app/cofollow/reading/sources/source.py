@@ -46,6 +46,7 @@ class Source:
     id_types: Mapping[str, pa.DataType | None]  # by role; None leaves it to the values
     tested: Mapping[str, pa.DataType | None]  # the roles that --where reads; None is untyped text
     hindsight: Hindsight = Hindsight()
+    counts_filtered: bool = True  # or else its own source applies --where
     unread: ReadStats = field(default_factory=ReadStats)  # what a window of time rules out
 
 

@@ -1,0 +1,81 @@
+"""Lists of IDs. A line is one ID, whatever signs it holds, unless a header names columns."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.arrays import take
+from cofollow.data import ids
+from cofollow.errors import CofollowError
+from cofollow.reading.lookup_text import delimited_columns, filled_lines, is_id_heading
+from cofollow.reading.rows import columns
+from cofollow.reading.text.first_lines import SIGNS, cells_of, trimmed
+from cofollow.units import listed
+
+_LONGEST_TITLE = 10
+
+
+def id_column(names: Sequence[str], role: str, name: str) -> int:
+    """Which of a list's columns holds its users, or its accounts."""
+    if len(names) == 1:
+        return 0
+    users = [at for at in columns.named_for(names, "user") if not columns.names_list(names[at])]
+    accounts = columns.named_for(names, "account")
+    if role == "account" and users and accounts:
+        raise CofollowError(
+            f"{name} has users beside its accounts, but is one list for everyone. Keep only "
+            f"{listed([names[accounts[0]]])}."
+        )
+    found = users if role == "user" else accounts
+    found = found or [
+        at for at, one in enumerate(names) if re.fullmatch("(?i)id|account|e-?mail", one)
+    ]
+    if len(found) != 1:
+        raise CofollowError(
+            f"{name}: the {role}s could be any of {listed(names)}. Keep one column."
+        )
+    return found[0]
+
+
+def text_ids(sample: str, chunks: Iterable[bytes], name: str, role: str) -> Iterator[pa.Array]:
+    """Below any comments, title and header. An ID on a line of its own keeps its quotes."""
+    lines = filled_lines(sample)
+    skipped = lines[0][0] if lines else 0
+    for number, line in lines[:_LONGEST_TITLE]:
+        sign = max(SIGNS, key=line.count)
+        names = trimmed(cells_of(line, sign))
+        if any(map(is_id_heading, names)):
+            skipped = number + 1
+            if names[1:]:
+                place = [id_column(names, role, name)]
+                yield from (
+                    in_quotes(one)
+                    for [one] in delimited_columns(chunks, sign, skipped, place, name)
+                )
+                return
+        if skipped > number or " " not in line.strip():  # then it is no title
+            break
+    if lines:
+        yield from _whole_lines(chunks, skipped)
+
+
+def in_quotes(column: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    return pc.replace_substring_regex(
+        pc.replace_substring(column, '"', '""'), "(?s)^(.*)$", r'"\1"'
+    )
+
+
+def _whole_lines(chunks: Iterable[bytes], skipped: int) -> Iterator[pa.Array]:
+    import pyarrow.compute as pc
+
+    for chunk in chunks:
+        lines = pc.split_pattern_regex(ids.from_texts([chunk.decode()]), r"\r\n?|\n").flatten()[:-1]
+        lines, skipped = lines[skipped:], max(skipped - len(lines), 0)
+        # A spreadsheet ends a line with the signs of its empty columns.
+        lines = pc.replace_substring_regex(lines, f'([{SIGNS}]("")?)+$', "")
+        lines = pc.utf8_trim(lines, " \t\xa0\ufeff")
+        yield take(lines, np.flatnonzero(ids.text_sizes(pc.utf8_trim(lines, '"' + SIGNS))))
