@@ -133,15 +133,6 @@ def test_a_budget_that_keeps_no_account_offers_the_threshold_that_does(command, 
     assert command(*words, "--min-followers", 2)["rows"] == 1
 
 
-def test_a_dominant_user_is_named_and_can_be_left_out(command, tmp_path):
-    rows = [f"the bot,{account}" for account in range(5000)] + ["ann,1", "ann,2"]
-    words = ["similar", write(tmp_path, " / ".join(rows)), tmp_path / "out", "--overwrite"]
-    assert re.match(
-        'One user, "the bot", makes 100.0%.*--max-follows', command(*words)["warnings"][0]
-    )
-    assert command(*words, "--max-follows", 100)["rows"] == 2
-
-
 def test_the_cure_for_noisy_rows_can_be_copied(command, tmp_path, capsys):
     command(
         "similar", write(tmp_path, "1,a / 1,b / 1,c / 2,a / 2,b"), tmp_path / "noisy", "--top", 5

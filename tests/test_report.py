@@ -170,24 +170,24 @@ def test_every_figure_of_lists_is_the_runs_own(report, tmp_path, words, title, s
     ]
 
 
-def test_audience_gives_a_listed_users_rank_and_reason(report, tmp_path):
+def test_audience_gives_each_ranks_score_and_reason(report, tmp_path):
     page, _ = report("audience", "--like", "sourdough")
     assert "most drawn to Sourdough (sourdough)" in page.inner_text(".result")
     audience = sorted(table(tmp_path, "audience"), key=lambda row: row["rank"])
     shown = cells(section(page, "Audience"))
     assert [[int(rank), user, number(score)] for rank, user, score, _ in shown] == [
-        [row["rank"], row["user"], row["score"]] for row in audience[:20]
+        [row["rank"], f"shopper {row['rank']}", row["score"]] for row in audience[:20]
     ]
-    rank, user, score, because = shown[7]
-    page.fill("#search", user)
-    assert cells(page.locator("#neighbors")) == [[because, rank, score]]
+    user, because = audience[7]["user"], shown[7][3]
     followed = re.search(r"\((.*)\)$", because)[1]
     assert f"{user},{followed}\n" in (tmp_path / "follows.csv").read_text()
 
 
 def test_recommend_shows_its_own_rows(report, tmp_path):
     page, _ = report("recommend")
-    stored = {(row["user"], row["rank"]): row for row in table(tmp_path, "recommendations")}
+    rows = table(tmp_path, "recommendations")
+    numbers = {user: at for at, user in enumerate(dict.fromkeys(row["user"] for row in rows), 1)}
+    stored = {(f"shopper {numbers[row['user']]}", row["rank"]): row for row in rows}
     shown = cells(section(page, "Recommendations"))
     assert len(shown) == 20
     for user, rank, account, score, because in shown:
@@ -209,7 +209,8 @@ def test_evaluate_describes_the_whole_input_and_marks_the_winner(report):
     verdict = section(page, "Verdict")
     assert '"rp3, recent 90d" wins' in verdict.inner_text()
     assert f"by {record['verdict']['margin']:.4f}" in verdict.inner_text()
-    assert verdict.locator("pre").text_content() == record["verdict"]["command"]
+    command = re.sub(r"/\S*/", "", record["verdict"]["command"])  # the page has no path
+    assert verdict.locator("pre").text_content() == command
     assert page.inner_text(".result tr.marked td >> nth=0") == "* rp3, recent 90d"
     keys = ("recall", "ndcg", "hit_rate", "mrr", "coverage", "top_account_share")
     assert [row[2:8] for row in cells(section(page, "Quality"))] == [

@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+from cofollow.units import without_passwords
+
 ErrorKind = Literal[
     "usage",
     "missing_input",
@@ -25,7 +27,7 @@ class CofollowError(ValueError):
     status = 2  # of the command line
 
     def __init__(self, message: str, kind: ErrorKind = "bad_input") -> None:
-        super().__init__(message)
+        super().__init__(without_passwords(message))
         self.kind = kind
 
 

@@ -18,12 +18,14 @@ from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
 from cofollow.record import FORMAT_VERSION, VERSION, RunRecord
 from cofollow.report.page import render_page
+from cofollow.report.privacy import for_sending, for_storing
 from cofollow.spark.conf import dead_key_warnings, settings_in_effect
 from cofollow.spark.failures import is_lost_connection
 from cofollow.spark.measure import PhaseLog, begin_phase, is_connect
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime
 from cofollow.storage.paths import AnyPath, resolve
+from cofollow.units import without_passwords
 
 _PROGRESS = {
     "read": "Reading",
@@ -74,7 +76,12 @@ class Job:
         return [self.input, *self.command.locations()]
 
 
-def run_job(spark: SparkSession, job: Job, announce: Callable[[str], None]) -> RunRecord:
+def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRecord:
+    """The record that it returns names users. `for_storing` gives the one that may be kept."""
+
+    def announce(line: str) -> None:
+        say(without_passwords(line))
+
     runtime = start_runtime(spark, job.command.disk_budget(), announce, job.command.work_dir)
     settings = runtime.settings()
     for warning in dead_key_warnings(settings):
@@ -113,10 +120,12 @@ def run_job(spark: SparkSession, job: Job, announce: Callable[[str], None]) -> R
             if most_change is not None:
                 check_change(record["change"], most_change)
         if folder:
-            _write_report(job.command, result, record, folder)
-            (folder / "run.json").write_bytes(json.dumps(record, indent=2, default=str).encode())
+            _write_report(job, result, record, folder)
+            stored = json.dumps(for_storing(record), indent=2, default=str)
+            (folder / "run.json").write_bytes(stored.encode())
             _save_table(spark, job, result, folder)
-        for warning in record["warnings"][len(dead_key_warnings(settings)) :]:
+        later = record["warnings"][len(dead_key_warnings(settings)) :]
+        for warning in [*later, *record["personal_warnings"]]:
             announce(f"Warning: {warning}")
     return record
 
@@ -163,6 +172,7 @@ def _record(job: Job, result: Result, written: RunRecord) -> RunRecord:
         flags=job.command.flags(),
         tables=[table.name for table in result.tables],
         files=list(result.files),
+        personal_warnings=result.personal_warnings,
     )
     sampled = RunRecord(single_user_rows=0, result_occurrences=0, strongest_pairs=[])
     if result.sample:
@@ -170,9 +180,10 @@ def _record(job: Job, result: Result, written: RunRecord) -> RunRecord:
     return asked | result.record | asked | sampled | RunRecord(first_rows=[]) | written
 
 
-def _write_report(command: Command, result: Result, record: RunRecord, folder: AnyPath) -> None:
+def _write_report(job: Job, result: Result, record: RunRecord, folder: AnyPath) -> None:
     try:
-        page = render_page(record, result.figures(), command.cuts_in(record["options"]))
+        public = for_sending(record, (one for one in job.inputs() if isinstance(one, str)))
+        page = render_page(public, result.figures(), job.command.cuts_in(record["options"]))
     except Exception as error:  # the result is worth more than its report
         record["warnings"].append(f"The result is whole, but its report failed: {error!r}.")
     else:

@@ -116,6 +116,7 @@ class RunRecord(TypedDict, total=False):
     strongest_pairs: list[Row]
     leading_rows: list[Row]  # those that the summary shows of pairs, similar and after
     warnings: list[str]
+    personal_warnings: list[str]  # they name users, so they are never stored
     notes: list[str]  # the choices that acted on this result, and how to make others
     change: Change
     # Of some commands.

@@ -45,6 +45,12 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
+def without_passwords(text: str) -> str:
+    """Of any URI in it. A key may hold a slash, but a port is no password."""
+    text = re.sub(r"(://[^\s/:@]*:)(?!\d+/)\S*@", r"\1***@", text)
+    return re.sub(r"(?i)([?&;](?:password|secret\w*|token|sig)=)[^\s&;\"']+", r"\1***", text)
+
+
 def listed(texts: Sequence[str], most: int = 12) -> str:
     more = ", ..." if len(texts) > most else ""
     return ", ".join(quoted(text, 30) for text in texts[:most]) + more

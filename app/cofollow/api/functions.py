@@ -33,6 +33,7 @@ from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed
 from cofollow.reading.inputs import MARKS, PACKED, read_rows, reading_lines
 from cofollow.reading.lineage import Lineage
 from cofollow.record import RunRecord
+from cofollow.report.privacy import for_storing
 from cofollow.spark.arrow_types import is_local_table, local_frame
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
@@ -72,7 +73,7 @@ def _function(
                 start_runtime(frame.sparkSession, command.disk_budget(), work_dir=command.work_dir),
                 frame,
             )
-            warn(_warnings(command, frame, result))
+            warn(_warnings(frame, result))
             return answer(command, result, frame.sparkSession)
 
     function.__name__ = function.__qualname__ = options.name
@@ -150,8 +151,8 @@ def run(
             _with_frames(spark, options),
         )
         record = run_job(spark, job, logging.getLogger("cofollow").info)
-        warn([*reading_lines(record), *record["warnings"]])
-        return record
+        warn([*reading_lines(record), *record["warnings"], *record["personal_warnings"]])
+        return for_storing(record)
 
 
 def _read(runtime: Runtime, location: str, options: ReadingOptions) -> DataFrame:
@@ -198,12 +199,8 @@ def _with_frames(spark: SparkSession, options: dict[str, Any]) -> dict[str, Any]
     return {k: local_frame(spark, v) if is_local_table(v) else v for k, v in options.items()}
 
 
-def _warnings(command: Command, frame: DataFrame, result: Result) -> list[str]:
-    record, packed = result.record, vars(frame).get(PACKED)
+def _warnings(frame: DataFrame, result: Result) -> list[str]:
+    packed = vars(frame).get(PACKED)
     told = reading_lines(packed.record) if packed else []
-    messages = [line for line in reading_lines(record) if line not in told] + result.warnings
-    if record["min_followers"] > 1 and not (command.thresholds_given() or command.is_dry_run):
-        messages.append(
-            f"Chose --min-followers {record['min_followers']}: {record['threshold_reason']}."
-        )
-    return messages
+    messages = [line for line in reading_lines(result.record) if line not in told]
+    return messages + result.warnings + result.personal_warnings

@@ -12,6 +12,7 @@ from cofollow.job import task_errors
 from cofollow.options.base import Options
 from cofollow.options.kinds import Choice, ListOf, Switch
 from cofollow.options.output import OutputOptions
+from cofollow.units import without_passwords
 
 _GROUPS: list[type[Options]] = [*COMMANDS.values(), OutputOptions]
 _BY_FLAG = {one.flag(name): (name, kind) for one in _GROUPS for name, kind in one.kinds().items()}
@@ -69,4 +70,4 @@ def keyword_errors() -> Iterator[None]:
 
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
-        warnings.warn(as_keywords(message), stacklevel=4)
+        warnings.warn(as_keywords(without_passwords(message)), stacklevel=4)

@@ -184,10 +184,10 @@ class Recommend(NamingCommand, Suggesting):
             shard = Shard((2, 0), newcomers, IdSet(NOTHING, NOTHING), {})
             shards = shards.union(runtime.blocks_of([shard]))
         if len(unknown):
-            result.warnings.append(
-                f"--only-users has {plural(len(unknown), 'user')} with no follows here: "
-                f"{examples(unknown.ids()[:5].to_pylist())}."
-            )
+            count = plural(len(unknown), "user")
+            result.warnings.append(f"--only-users has {count} with no follows here.")
+            some = examples(unknown.ids()[:5].to_pylist())
+            result.personal_warnings.append(f"Those users include {some}.")
         return shards
 
     def _tables(

@@ -20,7 +20,7 @@ from cofollow.report.page import Figures
 from cofollow.report.sample import ReportSample
 from cofollow.significance.chance import ChanceTest
 from cofollow.threshold.followers import FollowerCounts
-from cofollow.threshold.warning_signs import warning_signs
+from cofollow.threshold.warning_signs import dominant_user, warning_signs
 from cofollow.units import format_size, plural, quoted
 
 
@@ -33,6 +33,7 @@ class Result:
     sample: ReportSample | None = None
     after_writing: Callable[[Written], RunRecord] = lambda _: RunRecord()
     files: dict[str, Callable[[], bytes]] = field(default_factory=dict)
+    personal_warnings: list[str] = field(default_factory=list)  # they name users
     chance: ChanceTest | None = None  # under --significance
     writing_phase: str | None = None  # where writing is not part of the last phase of counting
 
@@ -80,6 +81,9 @@ def start_result(counted: Counted, sample: ReportSample | None, announce: bool =
         return Figures(histogram.curve(), heat, neighbor_lookup(sample, result.chance))
 
     result = Result([], record, _warnings(counted), figures, sample)
+    if dominant := dominant_user(counted.followers, threshold):
+        result.warnings.append(dominant.warning)
+        result.personal_warnings.append(f"That user is {quoted(dominant.user)}.")
     return result
 
 

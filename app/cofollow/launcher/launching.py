@@ -22,6 +22,7 @@ from cofollow.output.catalog import passing_catalog_warning
 from cofollow.output.publish import check_overlap, check_replaceable, tidy
 from cofollow.package_files import bundled, write_zip
 from cofollow.reading.sources.files import inspect_local
+from cofollow.report.privacy import for_storing
 from cofollow.report.summary import summary
 from cofollow.storage.locations import local_path
 from cofollow.storage.paths import data_files, table_kind
@@ -52,7 +53,7 @@ def answer(arguments: list[str], is_submitted: bool) -> str:
             announce(f"Warning: {warning}")
         record = run_job(spark, job, announce)
     if as_json:
-        return json.dumps(record, default=str)
+        return json.dumps(for_storing(record), default=str)
     verbose = "--verbose" in arguments or is_verbose(spark_options)
     return summary(record, verbose, job.output)
 

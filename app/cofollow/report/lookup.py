@@ -1,4 +1,4 @@
-"""What the page's search box can find: some accounts with their neighbours, or some users."""
+"""What the page's search box can find: some accounts with their neighbours."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypedDict
@@ -20,7 +20,7 @@ class Lookup(TypedDict):
     """
 
     known: list[tuple[str, str | None]]  # each ID with its name
-    lists: list[tuple[int, int | None, list[tuple[float, ...]]]]
+    lists: list[tuple[int, int, list[tuple[float, ...]]]]
     columns: list[str]
 
 
@@ -64,24 +64,14 @@ def account_lookup(
     )
 
 
-def audience_lookup(rows: Sequence[Row]) -> Lookup:
-    known, lookup = _Known(), Lookup(known=[], lists=[], columns=["because", "rank", "score"])
-    for row in rows:
-        entry = known.number(row, "because"), row["rank"], _rounded(row["score"])
-        lookup["lists"].append((known.number(row, "user"), None, [entry]))
-    lookup["known"] = known.texts
-    return lookup
-
-
 class _Known:
     def __init__(self) -> None:
         self.texts: list[tuple[str, str | None]] = []
-        self._numbers: dict[tuple[bool, str], int] = {}
+        self._numbers: dict[str, int] = {}
 
     def number(self, row: Row, column: str) -> int:
-        """Users are numbered apart from accounts."""
         spelling, name = str(row[column]), row.get(f"{column}_name")
-        number = self._numbers.setdefault((column == "user", spelling), len(self.texts))
+        number = self._numbers.setdefault(spelling, len(self.texts))
         if number == len(self.texts):
             key = printable(shortened(spelling, 200))
             self.texts.append((key, name and printable(shortened(name, 200))))

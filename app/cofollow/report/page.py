@@ -8,7 +8,7 @@ from typing import Any
 from cofollow.record import RunRecord
 from cofollow.report import answers, charts, details, group_map
 from cofollow.report.heat_map import HeatRow
-from cofollow.report.lookup import Lookup, audience_lookup
+from cofollow.report.lookup import Lookup
 from cofollow.report.sections import count_floor
 from cofollow.report.words import Words
 from cofollow.units import plural
@@ -29,8 +29,6 @@ def render_page(record: RunRecord, figures: Figures, cuts: list[str]) -> str:
     import jinja2  # executors do without it
 
     threshold, lookup = record["min_followers"], figures.lookup
-    if record["command"] == "audience":
-        lookup = audience_lookup(record["first_rows"])
     costs = [row for row in record["cost_table"] if row["accounts"]]
     work = [(row["min_followers"], row["pair_occurrences"]) for row in costs]
     disk = {

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cofollow.record import RunRecord
 from cofollow.report import answers, details
 from cofollow.report.sections import Section
-from cofollow.units import format_size, plural, printable
+from cofollow.units import format_size, plural, printable, without_passwords
 
 WIDTH, HEIGHT = 100, 25
 _FEWEST_ROWS = 3
@@ -22,8 +22,8 @@ def summary(record: RunRecord, verbose: bool = False, output: str | None = None)
     if output:
         closing.append(f"Wrote {plural(record['rows'], 'row')} and report.html to {output}")
     if verbose:
-        return "\n\n".join([_text(sections, closing), *_details(record)])
-    return _fitted(sections, closing)
+        return without_passwords("\n\n".join([_text(sections, closing), *_details(record)]))
+    return without_passwords(_fitted(sections, closing))
 
 
 def _fitted(whole: Sequence[Section], closing: list[str]) -> str:

@@ -23,6 +23,7 @@ class Threshold:
     reason: str
     costs: list[ThresholdCost]
     survey: Survey
+    is_by_default: bool  # no option set it, and pairs will be counted at it
 
     @property
     def value(self) -> int:
@@ -57,7 +58,8 @@ def choose_threshold(followers: FollowerCounts, workload: Workload, runtime: Run
         if chosen.obstacle:
             raise CofollowError(chosen.obstacle, "over_budget")
         _refuse_unless_disk_is_free(runtime, chosen, costs)
-    return Threshold(chosen, reason, costs, survey)
+    is_by_default = not (workload.options.thresholds_given() or workload.is_dry_run)
+    return Threshold(chosen, reason, costs, survey, is_by_default)
 
 
 def _from_histogram(model: CostModel) -> tuple[int, str] | None:

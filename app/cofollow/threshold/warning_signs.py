@@ -1,5 +1,7 @@
 """Why a result that is right may still surprise: it is empty, or one user dominates it."""
 
+from typing import NamedTuple
+
 from cofollow.data.interactions import Interactions
 from cofollow.threshold.choice import Threshold
 from cofollow.threshold.followers import FollowerCounts
@@ -24,7 +26,9 @@ def warning_signs(
             f"No account has {threshold.value:,} followers. "
             f"The highest follower count is {highest:,}."
         )
-    return warnings + _dominant_user(followers, threshold)
+    elif threshold.is_by_default and threshold.value > 1:
+        warnings.append(f"Chose --min-followers {threshold.value}: {threshold.reason}.")
+    return warnings
 
 
 def _why_one_each(follows: Interactions, narrowing: list[str]) -> str:
@@ -37,15 +41,21 @@ def _why_one_each(follows: Interactions, narrowing: list[str]) -> str:
     return f"Only the rows that pass {' and '.join(narrowing)} count, so check that first."
 
 
-def _dominant_user(followers: FollowerCounts, threshold: Threshold) -> list[str]:
+class DominantUser(NamedTuple):
+    user: str
+    warning: str  # which does not name the user
+
+
+def dominant_user(followers: FollowerCounts, threshold: Threshold) -> DominantUser | None:
     work, step = threshold.survey.work[0], threshold.survey.thresholds.index(threshold.value)
     for at in (step, max(step - 1, 0)):  # the user may be why the threshold is not lower
         total, own = int(work.occurrences[at]), int(work.heaviest[at])
         if total >= NOTABLE_WORK and own > total / 2:
             user = followers.follows.spell_user(int(work.heaviest_user[at]))
-            return [
-                f"One user, {quoted(user)}, makes {min(own / total, 1):.1%} of the "
+            return DominantUser(
+                user,
+                f"One user makes {min(own / total, 1):.1%} of the "
                 f"{plural(total, 'pair occurrence')} at a threshold of "
-                f"{threshold.survey.thresholds[at]}. --max-follows leaves out such users."
-            ]
-    return []
+                f"{threshold.survey.thresholds[at]}. --max-follows leaves out such users.",
+            )
+    return None

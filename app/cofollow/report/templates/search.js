@@ -28,7 +28,7 @@ function choose(one) {
   element("neighbors").tBodies[0].replaceChildren();
   for (const [other, ...figures] of entries) {
     const row = element("neighbors").tBodies[0].insertRow();
-    Object.assign(row.insertCell(), {className: "text"}).append(followers ? button(other) : label(other));
+    Object.assign(row.insertCell(), {className: "text"}).append(button(other));
     for (const value of figures) Object.assign(row.insertCell(), {textContent: figure(value), className: "figure"});
   }
   document.dispatchEvent(new CustomEvent("choose", {detail: one}));

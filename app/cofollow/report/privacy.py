@@ -1,0 +1,83 @@
+"""What a run's record may say once it leaves the terminal of whoever ran it."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from cofollow.options.condition import Condition
+from cofollow.record import Row, RunRecord
+from cofollow.report.words import Words
+from cofollow.units import without_passwords
+
+# The keys that repeat what the user typed. The others hold figures, and accounts.
+_TYPED = ("input", "options", "flags", "verdict", "settings", "bad_rows", "warnings")
+
+
+def for_storing(record: RunRecord) -> RunRecord:
+    """As run.json and --json have it: with no user's ID, and no password."""
+    user = record.get("columns", {}).get("user", "")
+
+    def names_user(part: Condition) -> bool:
+        if not user:  # a file without a header
+            return any(re.fullmatch(r"_c\d+", name) for name in part.names())
+        return bool(part.columns([user]))
+
+    stored = _with_condition(record, names_user)
+    stored = _respelt(stored, without_passwords)
+    stored["first_rows"] = _anonymous(record["first_rows"], Words.of(record).user)
+    stored.pop("personal_warnings", None)
+    return stored
+
+
+def for_sending(record: RunRecord, locations: Iterable[str]) -> RunRecord:
+    """As the report has it: also with no literal of --where, and no path."""
+    names = {one: re.sub(r".*/(?=[^/])", "", one.partition("?")[0] or one) for one in locations}
+
+    def file_names(text: str) -> str:
+        for location in sorted(names, key=len, reverse=True):
+            text = text.replace(location, names[location])
+        return text
+
+    return for_storing(_respelt(_with_condition(record, lambda _: True), file_names))
+
+
+def _anonymous(rows: list[Row], noun: str) -> list[Row]:
+    numbers = {user: at for at, user in enumerate(dict.fromkeys(row["user"] for row in rows), 1)}
+    return [
+        {key: value for key, value in row.items() if key != "user_name"}
+        | {"user": f"{noun} {numbers[row['user']]}"}
+        for row in rows
+    ]
+
+
+def _with_condition(record: RunRecord, is_masked: Callable[[Condition], bool]) -> RunRecord:
+    """With a ? for each literal in some parts of --where."""
+    where = record["options"].get("where") or ""
+    parts = Condition.of(where).conjuncts() if where else []
+    if not any(map(is_masked, parts)):
+        return record
+
+    def spelt(part: Condition) -> str:
+        is_hidden = is_masked(part)
+        text = " ".join(
+            "?" if is_hidden and one.letter in "nst" else one.text for one in part.tokens
+        )
+        return f"({text})" if parts[1:] and "|" in part.letters() else text
+
+    masked = " AND ".join(map(spelt, parts))
+    return _respelt(record, lambda text: text.replace(where, masked))
+
+
+def _respelt(record: RunRecord, respell: Callable[[str], str]) -> RunRecord:
+    def each(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: each(one, name) for name, one in value.items()}
+        if isinstance(value, list):
+            return list(map(each, value))
+        if key == "command":
+            return shlex.join(map(respell, shlex.split(value)))
+        return respell(value) if isinstance(value, str) else value
+
+    changed: Any = {key: each(value) for key, value in record.items() if key in _TYPED}
+    return record | changed
