@@ -185,7 +185,7 @@ class Jobs:
     def _top(self, source: Path, threshold: int, *rivals: str) -> list[Entry]:
         layout = () if has_edges(str(source)) else ("--layout", "lists")
         entries = self.bench.ours_and_earlier(
-            "similar", source, "--min-followers", threshold, *layout
+            "similar", source, "--min-followers", threshold, "--min-count", 1, *layout
         )
         check_sample(source, self.bench.output, threshold)
         return entries + self.bench.rivals(entries[0], "similar", source, threshold, *rivals)

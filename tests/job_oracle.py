@@ -267,6 +267,8 @@ class Model:
 
     def similar(self):
         name, top = self.option("score", "cosine"), self.option("top", 10)
+        if name in ("cosine", "jaccard", "overlap", "confidence", "lift", "npmi"):
+            self.option = self.option.but(min_count=self.option("min_count", 2))
         found, action = [], self.sources[0]
         for x in self.wanted():
             ranking = self.neighbors(action, x, name, None)
@@ -442,14 +444,20 @@ def histories(option):
 def split(rows, option):
     """The training rows, each test user's accounts, and the moment of the split."""
     target, moment, test = option("target_action"), option("test_from"), defaultdict(set)
+    is_drawn = option("holdout") or (option("seed") and not option("learn"))
+    if option("time_column") and not (moment or option("test") or is_drawn):
+        days = sorted(one.day for one in counting(rows, option) if one.user is not None)
+        moment = max(days[int(len(days) * 0.9)], min(set(days) - {days[0]}))
     if option("test"):
         train, held = (
             rows,
             read(option("test"), option.but(since=None, until=None, max_follows=None)),
         )
     elif moment or option("holdout") == "last":
-        steps = steps_of(rows, option).values()
-        held = [one for own in steps if len(own) > 1 for one in own[-1]]
+        held = []
+        for steps in steps_of(rows, option).values():
+            acted = [at for at, step in enumerate(steps) if target in [x.action for x in step]]
+            held += chain(*steps[acted[-1] :]) if acted and acted[-1] else ()
         held = [one for one in rows if one.day >= moment] if moment else held
         train = [one for one in rows if one not in held]
         if not option("repeats"):

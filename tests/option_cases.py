@@ -141,7 +141,7 @@ class Case:
             "within": [4, 11],
             "session_gap": [2, 7],
             "from_action": "vvcb",
-            "min_count": [2, 2, 3],
+            "min_count": [1, 2, 2, 3],
             "alpha": [0, 0.37, 1.13],
             "beta": [0, 0.61],
             "category_rule": ["within", "within", "across"],

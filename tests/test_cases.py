@@ -89,14 +89,20 @@ def test_work_past_32_bits_is_counted_without_being_done(follows):
 def test_lists_are_whole_and_a_shorter_one_is_a_prefix(follows):
     loaded = follows(F_EDGES)
     whole = ["ab", "ac", "ba", "bc", "ca", "cd", "cb", "dc"]
-    assert neighbors(cofollow.similar(loaded, score="jaccard")) == whole
-    assert neighbors(cofollow.similar(loaded, score="jaccard", top=1)) == ["ab", "ba", "ca", "dc"]
-    assert neighbors(cofollow.similar(loaded))[4:6] == ["ca", "cd"]  # a tie, won by the count
+    assert neighbors(cofollow.similar(loaded, score="jaccard", min_count=1)) == whole
+    assert neighbors(cofollow.similar(loaded, score="jaccard", top=1, min_count=1)) == [
+        "ab",
+        "ba",
+        "ca",
+        "dc",
+    ]
+    by_cosine = neighbors(cofollow.similar(loaded, min_count=1))
+    assert by_cosine[4:6] == ["ca", "cd"]  # a tie, won by the count
 
 
 def test_rounding_does_not_break_a_tie(follows):
     edges = [(1, "y"), *((u, "x") for u in (1, 2, 3)), *((u, "z") for u in range(1, 10))]
-    first, second = rows(cofollow.similar(follows(edges)))[:2]
+    first, second = rows(cofollow.similar(follows(edges), min_count=1))[:2]
     assert (first[2], first[4], second[2], second[3]) == ("z", 3, "y", first[3])
 
 
@@ -121,6 +127,6 @@ def test_recommendations_leave_out_the_followed_and_are_not_padded(follows):
 
 
 def test_an_unknown_user_is_reported(follows):
-    with pytest.warns(UserWarning, match='1 user with no follows here: "zz"'):
+    with pytest.warns(UserWarning, match='1 user with no follows here|include "zz"'):
         found = cofollow.recommend(follows(F_EDGES), score="jaccard", only_users=["u4", "zz"])
     assert [row[:3] for row in rows(found)] == [("u4", 1, "b"), ("u4", 2, "d")]

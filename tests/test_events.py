@@ -234,7 +234,7 @@ def test_day_numbers_and_one_action_in_two_spellings_are_refused(command, tmp_pa
 
 def test_a_model_with_rows_missing_is_never_served(command, tmp_path):
     source, model = write_edges(tmp_path / "f.csv", F_EDGES), tmp_path / "model"
-    command("similar", source, model)
+    command("similar", source, model, "--min-count", 1)
     part = next((model / "similar").glob("part-*"))
     pq.write_table(pq.read_table(part)[1:], part)
     with pytest.raises(CofollowError, match="it has 7 rows, and run.json says 8"):

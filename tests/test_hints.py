@@ -135,7 +135,11 @@ def test_a_budget_that_keeps_no_account_offers_the_threshold_that_does(command, 
 
 def test_the_cure_for_noisy_rows_can_be_copied(command, tmp_path, capsys):
     command(
-        "similar", write(tmp_path, "1,a / 1,b / 1,c / 2,a / 2,b"), tmp_path / "noisy", "--top", 5
+        "similar",
+        write(tmp_path, "1,a / 1,b / 1,c / 2,a / 2,b"),
+        tmp_path / "noisy",
+        "--score",
+        "llr",
     )
     cure = re.search(r"To leave them out:\s+cofollow (.*)", capsys.readouterr().out)[1]
     command(*shlex.split(cure.replace("OUTPUT", str(tmp_path / "out"))))

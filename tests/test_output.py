@@ -50,7 +50,16 @@ def test_csv_is_one_file_in_which_formulas_stay_text(command, tmp_path):
     accounts = ["=1+1", "@home", "-5", "-x", "'=a", "plain"]
     source = write_edges(tmp_path / "f.csv", [("u", account) for account in accounts])
     command(
-        "similar", source, tmp_path / "out", "--format", "csv", "--plan", "classic", "--no-header"
+        "similar",
+        source,
+        tmp_path / "out",
+        "--format",
+        "csv",
+        "--plan",
+        "classic",
+        "--no-header",
+        "--min-count",
+        1,
     )
     (file,) = (tmp_path / "out" / "similar").glob("part-*.csv")
     found = list(csv.DictReader(file.read_text().splitlines()))
@@ -124,7 +133,16 @@ def test_sparks_own_writer_gives_the_same_text(command, tmp_path, kind):
     source = write_edges(tmp_path / "f.csv", [*F_EDGES, ("u1", odd)])
     texts = []
     for place in ("", "viewfs://remote"):
-        command("similar", source, f"{place}{tmp_path}/out", "--format", kind, "--overwrite")
+        command(
+            "similar",
+            source,
+            f"{place}{tmp_path}/out",
+            "--format",
+            kind,
+            "--overwrite",
+            "--min-count",
+            1,
+        )
         (file,) = (tmp_path / "out" / "similar").glob("part-*")
         rows = csv.reader(file.read_text().splitlines())
         texts.append((file.name, sorted([cell.removesuffix(".0") for cell in row] for row in rows)))

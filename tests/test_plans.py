@@ -90,7 +90,7 @@ def test_reading_options_come_before_every_total(scattered):
     others = Oracle([(user, account) for user, account in edges if user != account]).follows
     kept = [(user, a) for user, accounts in others.items() if len(accounts) <= 5 for a in accounts]
     found = cofollow.similar(scattered(edges), score="lift", drop_self_follows=True, max_follows=5)
-    assert rows(found) == close_to(Oracle(kept).similar("lift", 10))
+    assert rows(found) == close_to(Oracle(kept, min_count=2).similar("lift", 10))
 
 
 def test_a_forced_plan_that_cannot_fit_is_refused_with_its_figures(follows, worker_memory):

@@ -123,6 +123,7 @@ def test_a_deleted_user_is_not_shown_as_an_account_that_went(command, tmp_path):
     )
     (tmp_path / "gone.txt").write_text(DELETED)
     words = ("similar", source, tmp_path / "out", "--undirected", "--format", "csv", "--overwrite")
+    words += ("--min-count", 1)
     command(*words)
     assert command(*words, "--exclude-users", tmp_path / "gone.txt")["change"]["kept"] == 0.5
     assert not any(DELETED.encode() in one for one in contents(tmp_path / "out").values())

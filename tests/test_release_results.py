@@ -36,8 +36,9 @@ def released(tmp_path_factory):
 
 
 def again(name, released, output):
-    """The command line of a stored run."""
+    """The command line of a stored run, after the upgrade steps of CHANGELOG.md."""
     verb, source, *options = RUNS[name]
+    options += ["--min-count", "1"] * (verb == "similar" and "--min-count" not in options)
     results = str((released / name).parent)
     return [verb, source, output, *(word.replace("RESULTS", results) for word in options)]
 
@@ -103,7 +104,10 @@ def test_overwrite_replaces_it_with_the_same_tables(
         assert_holds(tmp_path / "saved", saved)
     assert [new.get(key) for key in FIGURES] == [old.get(key) for key in FIGURES]
     was = old["options"] | {"overwrite": True, "from_run": new["options"].get("from_run")}
-    was.pop("category_rule", None)  # it was recorded where it did not apply
+    # These were recorded where they did not apply.
+    unused = ["category_rule", *["holdout"] * ("--test-from" in RUNS[name])]
+    unused += ["score", "min_count", "alpha", "beta"] * ("--from" in RUNS[name])
+    was = {key: value for key, value in was.items() if key not in unused}
     assert {key: was.get(key, now) for key, now in new["options"].items()} == new["options"]
     for key in ("metrics", "strongest_pairs"):
         before = [tuple(row.values()) for row in old.get(key, ())]

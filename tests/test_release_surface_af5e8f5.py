@@ -48,10 +48,11 @@ DEFAULTS = {
     "read_follows": READING,
     "stats": NAMED | {"from_action": None},
     "pairs": PAIRING | {"score": ()},
-    "similar": PAIRING | {"score": ("cosine",), "top": 10, "exclude_followed": False},
+    "similar": PAIRING
+    | {"score": ("cosine",), "min_count": None, "top": 10, "exclude_followed": False},
     "recommend": NAMED | SUGGESTING | {"only_users": None, "from_run": None},
     "audience": NAMED | SCORED | {"top": 1000, "like": ()},
-    "evaluate": COMMON | SUGGESTING | {"test": None, "test_from": None, "holdout": 0.2, "seed": 0},
+    "evaluate": COMMON | SUGGESTING | {"test": None, "test_from": None, "holdout": None, "seed": 0},
     "groups": NAMED | {"neighbors": 20, "min_count": 1, "resolution": 1.0, "seed": 0},
 }
 WRITING = {"format": "csv", "overwrite": True, "fail_if_empty": True}

@@ -43,7 +43,15 @@ def test_show_on_pairs(command, tmp_path, monkeypatch):
 def test_show_on_similar_and_for_a_new_user(command, tmp_path):
     numbered = [(user, "abcde".index(account) + 7) for user, account in F_EDGES]
     output = str(tmp_path / "out")
-    command("similar", write_edges(tmp_path / "f.csv", numbered), output, "--score", "jaccard")
+    command(
+        "similar",
+        write_edges(tmp_path / "f.csv", numbered),
+        output,
+        "--score",
+        "jaccard",
+        "--min-count",
+        1,
+    )
     assert words(show(output, ["9"], [], 2))[2:4] == ["1 7 0.4 2", "2 10 0.3333 1"]
     assert words(show(output, [], ["7", "9"], 10))[1:] == ["1 8 0.95 7", "2 10 0.3333 9"]
     with pytest.raises(CofollowError, match="no one follows it"):
@@ -98,7 +106,15 @@ def test_show_gives_the_verdict_on_a_pair_that_significance_cut(command, here, t
 
 def test_top_is_blamed_only_if_both_lists_are_full(command, here, tmp_path):
     edges = [*(("u", x) for x in "abcd"), *(("v", x) for x in "abc"), ("w", "e")]
-    command("similar", write_edges(tmp_path / "f.csv", edges), tmp_path / "out", "--top", 1)
+    command(
+        "similar",
+        write_edges(tmp_path / "f.csv", edges),
+        tmp_path / "out",
+        "--top",
+        1,
+        "--min-count",
+        1,
+    )
     assert show(tmp_path / "out", ["c", "d"], [], 10).endswith("one of these cut it: --top 1.")
     assert show(tmp_path / "out", ["a", "e"], [], 10).endswith("because no user has both.")
 

@@ -155,7 +155,8 @@ def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> RunR
         writer.write_table(runtime, table, folder, "csv" if kind in formats.LINE_FORMATS else kind)
     for name, content in result.files.items():
         (folder / name).write_bytes(content())
-    return RunRecord(rows=result.record.get("rows", written.rows)) | result.after_writing(written)
+    counts = RunRecord(rows=result.record.get("rows", written.rows), fillers=written.fillers)
+    return counts | result.after_writing(written)
 
 
 def _record(job: Job, result: Result, written: RunRecord) -> RunRecord:

@@ -110,6 +110,7 @@ class RunRecord(TypedDict, total=False):
     tables: list[str]  # the result itself comes first
     files: list[str]
     rows: int
+    fillers: int  # of those rows
     first_rows: list[Row]
     single_user_rows: int
     result_occurrences: int
@@ -120,11 +121,13 @@ class RunRecord(TypedDict, total=False):
     notes: list[str]  # the choices that acted on this result, and how to make others
     change: Change
     # Of some commands.
+    accounts_without_neighbors: int
     users_asked: int
     unknown_users: int
     users_without_recommendations: int
     input_users: int
     input_accounts: int
+    test_from: str  # where no option chose the split
     metrics: list[Row]
     unreachable_test_follows: int
     verdict: Row

@@ -50,7 +50,7 @@ Candidates = Annotated[
 
 def scored_query(options: ScoreOptions, left: str, right: str) -> Query:
     """With the first score, and the floors."""
-    scores, floors = options.scores() or ("count",), (options.min_count, options.score_floor())
+    scores, floors = options.scores() or ("count",), (options.count_floor(), options.score_floor())
     query = Query(left, right, scores[0], *options.powers(), *floors)
     return replace(query, sums_weights="rp3" in scores, min_users=options.min_users)
 
@@ -228,7 +228,7 @@ class Command(ThresholdOptions, EventOptions, ABC):
 
     @classmethod
     def is_empty(cls, record: RunRecord) -> bool:
-        return not record["rows"]
+        return record["rows"] == record.get("fillers", 0)
 
 
 @dataclass(frozen=True, kw_only=True)

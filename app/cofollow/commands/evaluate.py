@@ -14,7 +14,7 @@ from cofollow.commands.comparison import Comparison
 from cofollow.commands.result import Result
 from cofollow.commands.suggesting import Suggesting
 from cofollow.data.interactions import Interactions
-from cofollow.errors import MissingColumn
+from cofollow.errors import CofollowError, MissingColumn
 from cofollow.options.base import several
 from cofollow.options.kinds import Location, Real, RealOrWord, Text
 from cofollow.options.reading import HistoryOptions, ReadingOptions
@@ -27,10 +27,11 @@ from cofollow.record import RunRecord
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 from cofollow.threshold.followers import count_followers
-from cofollow.units import parse_span
+from cofollow.units import format_moment, parse_span
 
 LAST = "last"
 USUAL_LATELY = "30d"
+USUAL_HOLDOUT, NEWEST_SHARE = 0.2, 0.1
 _COLUMNS = pa.schema(
     {"model": pa.string(), "min_followers": pa.int64()}
     | dict.fromkeys(("recall", "ndcg", "coverage"), pa.float64())
@@ -58,7 +59,6 @@ class Evaluate(Suggesting):
         "recent",
         "top",
     )
-    refused = ("max_change",)
     needs_output = False
     comma_lists = ("min_followers", "score", "recent", "half_life")
 
@@ -71,14 +71,15 @@ class Evaluate(Suggesting):
         Text("train before this time, and test from it on", metavar="TIME"),
     ] = None
     holdout: Annotated[
-        float | str,
+        float | str | None,
         RealOrWord(
-            "test on this random share of the follows, or on each user's last step",
+            "test on this random share of the follows, or on each user's last step (default: the "
+            f"newest tenth of the rows with --time-column, and otherwise {USUAL_HOLDOUT})",
             number=Real("", 0.001, 0.999),
             word=LAST,
             metavar="SHARE|last",
         ),
-    ] = 0.2
+    ] = None
     histories: Annotated[
         Origin | PathLike[str] | None,
         Location("with --test: more rows of the test users, which feed their lists but no count"),
@@ -103,8 +104,18 @@ class Evaluate(Suggesting):
             yield "--holdout last draws nothing by chance, so leave out --seed."
         if self.histories is not None and self.test is None:
             yield "--histories needs --test."
-        if self.basket_column is not None and not self.given("test", "test_from"):
+        is_by_time = self.given("test", "test_from") or self._tests_on_newest()
+        if self.basket_column is not None and not is_by_time:
             yield "A seeded split would leave test follows in the baskets. Pass --test-from."
+
+    def recorded(self) -> dict[str, object]:
+        is_drawn = not (self.given("test", "test_from", "holdout") or self._tests_on_newest())
+        return super().recorded() | ({"holdout": USUAL_HOLDOUT} if is_drawn else {})
+
+    def _tests_on_newest(self) -> bool:
+        """A random split would train on the future. Without --learn, a --seed asks for one."""
+        chosen = self.given("test", "test_from", "holdout", *["seed"] * (not self.learn))
+        return self.time_column is not None and not chosen
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
         begin_phase("read")
@@ -113,7 +124,14 @@ class Evaluate(Suggesting):
         given = None if self.lists is None else self._read_lists(runtime)
         self.check_counts(count_followers(log.by_basket or log.by_user, runtime))
         totals = _totals(log, runtime) if for_report else RunRecord()
-        log = self._split(runtime, log, lookups)
+        if self._tests_on_newest():
+            now = holdout.newest_rows_start(log.by_user, NEWEST_SHARE)
+            if now is None:
+                raise CofollowError(
+                    "Every row has one time, so none is newest. Pass --holdout 0.2."
+                )
+            totals["test_from"] = format_moment(now)
+        log = self._split(runtime, log, lookups, now)
 
         def inputs_for(
             recent: str | None, half_life: str | None, is_asked_for: bool = True
@@ -142,7 +160,7 @@ class Evaluate(Suggesting):
         result.record.update(totals)
         return result
 
-    def _split(self, runtime: Runtime, log: Log, lookups: Lookups) -> Log:
+    def _split(self, runtime: Runtime, log: Log, lookups: Lookups, moment: int | None) -> Log:
         action = self.target_action
         if self.test is not None:
             test = self._read_test(runtime, lookups)
@@ -151,11 +169,11 @@ class Evaluate(Suggesting):
             joined = holdout.join_with_test(log.by_user, test, histories, action, runtime)
             return log._replace(served=joined) if histories else log._replace(by_user=joined)
         begin_phase("split")
-        if (moment := self.moment("test_from")) is not None:
+        if moment is not None:
             return holdout.split(log, holdout.from_time(moment), action, runtime, moment)
         if self.holdout == LAST:
-            return holdout.split(log, holdout.last_step, action, runtime)
-        drawn = holdout.by_seed(action, float(self.holdout), self.seed)
+            return holdout.split(log, holdout.last_step(action), action, runtime)
+        drawn = holdout.by_seed(action, float(self.holdout or USUAL_HOLDOUT), self.seed)
         return holdout.split(log, drawn, action, runtime)
 
     def _read_histories(self, runtime: Runtime, lookups: Lookups) -> Interactions | None:

@@ -56,7 +56,7 @@ class Groups(NamingCommand, WithCategories, MinUsers):
     def queries(self, inputs: Inputs) -> list[Query]:
         """Damped cosine: the sum of 1 / degree over common users, divided by sqrt(ab)."""
         part = inputs.target
-        query = Query(part, part, "rp3", 0.5, 0.5, self.min_count, user_exponent=1)
+        query = Query(part, part, "rp3", 0.5, 0.5, self.min_count or 1, user_exponent=1)
         return [replace(query, top=self.neighbors, min_users=self.min_users)]
 
     def finish(self, counted: Counted) -> Result:

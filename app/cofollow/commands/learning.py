@@ -40,8 +40,8 @@ def learned_model(
         since = sample.last_period(log.by_user)
         held_out, period = holdout.from_time(since), inputs.now - since
     cut = None if options.sequence else since
-    if options.sequence:
-        held_out = sample.last_steps()
+    if options.sequence or (options.order_column is not None and since is None):
+        held_out = sample.last_steps(options.target_action)
     elif since is not None:
         now = since
     rest = holdout.split(log, held_out, options.target_action, runtime, cut)

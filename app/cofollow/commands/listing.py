@@ -103,7 +103,10 @@ class Listing(Pairing, WithCategoryCap):
             result.tables.append(
                 decoder.accounts_table(right.vocabulary, "candidates", allowed.value)
             )
-        result.after_writing = lambda _: RunRecord(leading_rows=sample.leading_lists())
+        result.after_writing = lambda written: RunRecord(
+            leading_rows=sample.leading_lists(),
+            accounts_without_neighbors=len(owners) - (written.lists - written.lists_of_fillers),
+        )
         return result
 
     def _lists(

@@ -68,6 +68,8 @@ class Suggesting(Rp3Options, WithCategoryCap, HistoryOptions):
             yield f"--learn ranks lists of up to --top {LONGEST_LEARNED_LIST}."
         if self.learn and self.basket_column is not None and self.time_column is None:
             yield "--learn with --basket-column needs --time-column, to hold out whole baskets."
+        if self.learn and self.repeats and not self.columns().keys() & {"time", "order"}:
+            yield "--learn with --repeats needs --time-column or --order-column, to see repeats."
         if self.sequence:
             yield from self.with_order("--sequence", self.scores())
         else:
@@ -104,7 +106,10 @@ class Suggesting(Rp3Options, WithCategoryCap, HistoryOptions):
         queries = [replace(scored_query(self, part, target), steps=steps) for part in parts]
         for score in self.kinds_of_list()[1:]:
             floors = Query(
-                alpha=self.alpha, beta=self.beta, min_count=self.min_count, min_users=self.min_users
+                alpha=self.alpha,
+                beta=self.beta,
+                min_count=self.count_floor(),
+                min_users=self.min_users,
             )
             queries += [replace(floors, left=part, right=target, score=score) for part in parts]
         allowed = inputs.lookups.candidates

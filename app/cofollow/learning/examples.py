@@ -42,8 +42,8 @@ class Sample(NamedTuple):
     def has(self, shard: Shard) -> Array:
         return self.draws(shard) <= min(int(self.share * 2**63), 2**63 - 1)
 
-    def last_steps(self) -> holdout.HeldOut:
-        return self._of_its_users(holdout.last_step)
+    def last_steps(self, action: str | None) -> holdout.HeldOut:
+        return self._of_its_users(holdout.last_step(action))
 
     def by_hash(self, action: str | None) -> holdout.HeldOut:
         """Not by the seed itself, whose follows `evaluate` has taken already."""

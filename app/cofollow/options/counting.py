@@ -34,7 +34,7 @@ AnyScores = Annotated[
 ListLength = Annotated[int, Int("how many entries a list has", 1, LONGEST_LIST)]
 Neighborhood = Annotated[int, Int("how many neighbours of each account to use", 1, LONGEST_LIST)]
 MinCount = Annotated[
-    int, Int("keep the pairs that at least N users or baskets share", 1, LARGEST_COUNT)
+    int | None, Int("keep the pairs that at least N users or baskets share", 1, LARGEST_COUNT)
 ]
 Seed = Annotated[int, Int("fixes the random choices", 0, 2**63 - 1)]
 
@@ -114,6 +114,9 @@ class ScoreOptions(MinUsers):
 
     def scores(self) -> tuple[str, ...]:
         return several(self.score) or several(type(self).score)
+
+    def count_floor(self) -> int:
+        return self.min_count or 1
 
     def score_floor(self) -> float:
         return -math.inf if self.min_score is None else self.min_score

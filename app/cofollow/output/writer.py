@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.arrays import take, to_numpy
+from cofollow.arrays import Array, take, to_mask, to_numpy
 from cofollow.errors import StorageFault
 from cofollow.output import formats
 from cofollow.record import Row
@@ -44,6 +44,8 @@ class ResultTable:
 class Written:
     rows: int = 0
     lists: int = 0  # rows of rank 1
+    fillers: int = 0
+    lists_of_fillers: int = 0  # with nothing else
     first_rows: list[Row] = field(default_factory=list)
     listed: list[pa.Array] = field(default_factory=list)  # accounts with a list, for Mahout
     files: list[str] = field(default_factory=list)
@@ -56,6 +58,10 @@ class Written:
             if "rank" in batch.schema.names:
                 firsts = np.flatnonzero(to_numpy(batch["rank"]) == 1)
                 self.lists += len(firsts)
+                if "reason" in batch.schema.names:
+                    is_filler = _fillers(batch)
+                    self.fillers += int(np.count_nonzero(is_filler))
+                    self.lists_of_fillers += int(np.count_nonzero(is_filler[firsts]))
                 if kind == "mahout":
                     self.listed.append(take(batch["account"], firsts))
             yield formats.prepared(batch, kind)
@@ -65,10 +71,19 @@ class Written:
         return cls(
             sum(part.rows for part in parts),
             sum(part.lists for part in parts),
+            sum(part.fillers for part in parts),
+            sum(part.lists_of_fillers for part in parts),
             [row for part in parts for row in part.first_rows][:FIRST_ROWS],
             [accounts for part in parts for accounts in part.listed],
             [file for part in parts for file in part.files],
         )
+
+
+def _fillers(lists: pa.RecordBatch) -> Array:
+    """Quicker than by the text of their reason."""
+    if "because" in lists.schema.names:
+        return to_mask(lists["because"].is_null())
+    return np.asarray(to_numpy(lists["count"]) == 0)
 
 
 def ready(runtime: Runtime, table: ResultTable) -> ResultTable:

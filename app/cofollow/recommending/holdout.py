@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from cofollow.kernels.keys import hash64
 from cofollow.reading.inputs import Log
 from cofollow.spark.runtime import Runtime
 
+_BINS = 1 << 16
 HeldOut = Callable[[Shard], Array]  # a mask of the rows that training must not see
 
 
@@ -36,10 +38,49 @@ def from_time(moment: int) -> HeldOut:
     return lambda shard: shard.part().values.get(TIME, NOTHING) >= moment
 
 
-def last_step(shard: Shard) -> Array:
-    """Of the users who have more than one."""
-    steps = Steps.of(shard.part())
-    return steps.for_each_row((steps.still_to_come() == 0) & ~steps.session_starts(None))
+def last_step(action: str | None) -> HeldOut:
+    """Each user's last step with the action, and all after it, if any step came before."""
+
+    def held_out(shard: Shard) -> Array:
+        part = shard.part()
+        steps = Steps.of(part)
+        acted = steps.of_row[_is_action(part, action)[steps.rows]]
+        last = np.full(len(shard.users), -1)
+        np.maximum.at(last, steps.user[acted], acted)
+        own, first = last[steps.user], np.searchsorted(steps.user, steps.user)
+        return steps.for_each_row((own > first) & (np.arange(len(own)) >= own))
+
+    return held_out
+
+
+def newest_rows_start(rows: Interactions, share: float) -> int | None:
+    """The time from which rows make up at least this share, with some left before it."""
+    start = _nth_time(rows, lambda count: int(count * (1 - share)))
+    if start == rows.times.oldest:
+        start = min(rows.shards.map(partial(_first_after, start)).collect())
+    return start if start <= rows.times.newest else None
+
+
+def _nth_time(rows: Interactions, rank_among: Callable[[int], int]) -> int:
+    """Exactly, by narrowing a histogram, so that no partitioning can change it."""
+    low, span, rank = rows.times.oldest, rows.times.newest - rows.times.oldest + 1, None
+    while span > 1:
+        width = -(-span // _BINS)
+        counts = rows.shards.map(partial(_histogram, low, width)).reduce(np.add)
+        rank = rank_among(int(counts.sum())) if rank is None else rank
+        at = int(np.searchsorted(np.cumsum(counts), rank, "right"))
+        low, span, rank = low + at * width, width, rank - int(counts[:at].sum())
+    return low
+
+
+def _histogram(low: int, width: int, shard: Shard) -> Array:
+    bins = (shard.part().values.get(TIME, NOTHING) - low) // width
+    return np.bincount(bins[(bins >= 0) & (bins < _BINS)], minlength=_BINS)
+
+
+def _first_after(moment: int, shard: Shard) -> int:
+    times = shard.part().values.get(TIME, NOTHING)
+    return int(times[times > moment].min(initial=2**63 - 1))
 
 
 def split(

@@ -62,10 +62,18 @@ def remarks(record: RunRecord) -> list[str]:
 def _choices(record: RunRecord) -> Iterator[str]:
     """Options that do something which their user may not expect."""
     options, command = record["options"], record["command"]
+    flags = record.get("flags", ())
     if has_two_actions(record) and command != "after":
         yield "--from-action pairs rows whichever came first. To keep their order, use after."
-    if options.get("category_rule") and "--category-rule" not in record.get("flags", ()):
+    if options.get("category_rule") and "--category-rule" not in flags:
         yield "--categories left out the pairs within one category. See --category-rule."
+    is_floor_ours = "accounts_without_neighbors" in record and "--min-count" not in flags
+    if is_floor_ours and options["min_count"] > 1:
+        bare = plural(record["accounts_without_neighbors"], Words.of(record).account)
+        yield f"This score has --min-count 2 by default. That leaves {bare} with no neighbour."
+    is_by_time = options.get("test_from") or options.get("test") or "test_from" in record
+    if command == "evaluate" and options.get("time_column") and not is_by_time:
+        yield "Training has rows from after the test's, which flatters a model. See --test-from."
     matches_sides = "top" in options and command not in LIST_COMMANDS
     is_assumed = not (
         record["separate_ids"] or record.get("columns", True) or options.get("same_ids")

@@ -33,6 +33,8 @@ def test_line(record: RunRecord, words: Words) -> str:
         line = f"The input has {users} and {plural(record['input_accounts'], words.account)}. "
     if options.get("test_from"):
         test = f"the rows from {options['test_from']} on"
+    elif "test_from" in record:
+        test = f"the newest rows, from {record['test_from'][:19].removesuffix('T00:00:00')} on"
     elif options["test"]:
         test = options["test"]
     elif options["holdout"] == "last":
@@ -53,7 +55,7 @@ def _quality(record: RunRecord, words: Words) -> Section:
     header += [f"{name.removeprefix('recall_')} {words.user}s' recall" for name in by_kind]
     verdict = record.get("verdict", {}) if first.get("known_users") != 0 else {}
     rivals = [verdict[kind] for kind in ("model", "baseline") if verdict]
-    winner = rivals[verdict["margin"] <= 0] if rivals else None
+    winner = rivals[verdict["margin"] <= 0] if rivals and not _is_tie(verdict) else None
     rows = [
         [
             "* " * (at == winner) + _name(row),
@@ -72,7 +74,9 @@ def _quality(record: RunRecord, words: Words) -> Section:
         f"{words.account}s that are in any list. Top share is the share of lists that hold the "
         "most suggested one."
     )
-    return Section("Quality", text + " * marks the winner." * bool(rivals), table, "", explanation)
+    return Section(
+        "Quality", text + " * marks the winner." * (winner is not None), table, "", explanation
+    )
 
 
 def learning_sections(record: RunRecord, words: Words) -> list[Section]:
@@ -91,7 +95,8 @@ def learning_sections(record: RunRecord, words: Words) -> list[Section]:
     if not found["used"]:
         return [Section("The ranker", f"{text}That is no clear gain, so the lists are plain.")]
     if margin := record.get("ranker_margin"):
-        text += f"On the test it {'wins' if margin['margin'] > 0 else 'loses'} {_margin(margin)} "
+        outcome = f"{'wins' if margin['margin'] > 0 else 'loses'} {_margin(margin)}"
+        text += f"On the test it {'ties.' if _is_tie(margin) else outcome} "
     rows = [[name, f"{share:.0%}"] for name, share in list(found["signals"].items())[:5]]
     table = Table(["signal", "share of its gain"], rows, text_columns=(0,))
     return [Section("The ranker", f"{text}These signals mattered most.", table)]
@@ -101,7 +106,8 @@ def _unreachable(record: RunRecord, words: Words) -> list[Section]:
     count = record.get("unreachable_test_follows")
     if not count:
         return []
-    is_by_order = record["options"].get("test_from") or record["options"]["holdout"] == "last"
+    is_by_time = "test_from" in record or record["options"].get("test_from")
+    is_by_order = is_by_time or record["options"]["holdout"] == "last"
     fate = "are left out" if is_by_order else "count as misses"
     text = (
         f"{plural(count, 'test follow')} can never be hit, as the {words.user} has the "
@@ -113,15 +119,25 @@ def _unreachable(record: RunRecord, words: Words) -> list[Section]:
 def _verdict(record: RunRecord) -> str:
     verdict = record["verdict"]
     model, baseline = (_name(record["metrics"][verdict[kind]]) for kind in ("model", "baseline"))
+    if _is_tie(verdict):
+        return (
+            f'A tie. The best model, "{model}", has the recall of the best baseline, "{baseline}".'
+        )
     if verdict["margin"] > 0:
         return f'"{model}" wins. It beats the best baseline, "{baseline}", {_margin(verdict)}'
     return f'A baseline wins. "{baseline}" beats the best model, "{model}", {_margin(verdict)}'
 
 
 def _against_given(verdict: Row) -> str:
+    if _is_tie(verdict):
+        return "They tie with the best model in recall."
     if verdict["margin"] > 0:
         return f"The best model beats them {_margin(verdict)}"
     return f"They beat the best model {_margin(verdict)}"
+
+
+def _is_tie(verdict: Row) -> bool:
+    return not round(verdict["margin"], 4)
 
 
 def _margin(verdict: Row) -> str:
