@@ -19,7 +19,7 @@ def test_a_ratio_ranks_no_coincidence_and_the_summary_says_so(job):
     job("similar", RARE, "--fill")
     assert job.record["accounts_without_neighbors"] == 1
     for words in (("--min-count", 1), ("--score", "llr")):
-        assert ("tea", 1, "gong") in job("similar", RARE, *words)
+        assert ("gong", 1, "tea") in job("similar", RARE, *words)
         assert "by default" not in summary(job.record)
 
 

@@ -1,5 +1,6 @@
 """Event logs: times, evaluation and serving."""
 
+import json
 import random
 import shlex
 import statistics
@@ -232,9 +233,11 @@ def test_day_numbers_and_one_action_in_two_spellings_are_refused(command, tmp_pa
         command(*words[:2], "--action-column", "did", "--target-action", "buy")
 
 
-def test_a_model_with_rows_missing_is_never_served(command, tmp_path):
+def test_a_model_without_checksums_is_held_to_its_rows(command, tmp_path):
     source, model = write_edges(tmp_path / "f.csv", F_EDGES), tmp_path / "model"
-    command("similar", source, model, "--min-count", 1)
+    record = command("similar", source, model, "--min-count", 1)
+    del record["checksums"]
+    (model / "run.json").write_text(json.dumps(record))
     part = next((model / "similar").glob("part-*"))
     pq.write_table(pq.read_table(part)[1:], part)
     with pytest.raises(CofollowError, match="it has 7 rows, and run.json says 8"):

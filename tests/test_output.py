@@ -89,7 +89,7 @@ def test_fail_if_empty_keeps_yesterdays_result(command, source, tmp_path):
     with pytest.raises(CofollowError, match="--fail-if-empty"):
         command("pairs", source, output, "--min-count", 9, "--overwrite", "--fail-if-empty")
     assert contents(output) == before
-    command("pairs", source, output, "--min-count", 9, "--overwrite")
+    command("pairs", source, output, "--min-count", 9, "--overwrite", "--max-change", 1)
     assert stored(output / "pairs") == []
 
 

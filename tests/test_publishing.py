@@ -51,7 +51,7 @@ def test_a_week_of_nights_with_a_late_day_a_collapsed_day_and_a_deletion(command
     assert any(DELETED.encode() in content for content in before.values())
     for day in range(1, 7):
         write_day(log, day, customers[:2])
-    with pytest.raises(CofollowError, match="of the earlier result's 244 rows would go") as failure:
+    with pytest.raises(CofollowError, match="from 2 users, against 61 before") as failure:
         night(6)
     assert (failure.value.kind, contents(output)) == ("too_different", before)
 
@@ -109,11 +109,11 @@ def test_a_result_that_cannot_be_compared_fails_only_the_guard(command, tmp_path
     source, output = write_edges(tmp_path / "f.csv", F_EDGES), tmp_path / "out"
     command("pairs", source, output, "--max-change", 0)
     with pytest.raises(CofollowError, match="it is of pairs, and this run is similar"):
-        command("similar", source, output, "--overwrite", "--max-change", 1)
-    assert "change" not in command("similar", source, output, "--overwrite")
+        command("similar", source, output, "--overwrite", "--max-change", 0.9)
+    assert "change" not in command("similar", source, output, "--overwrite", "--max-change", 1)
     next((output / "similar").glob("part-*")).write_bytes(b"cut short")
     with pytest.raises(CofollowError, match="similar/ cannot be read"):
-        command("similar", source, output, "--overwrite", "--max-change", 1)
+        command("similar", source, output, "--overwrite", "--max-change", 0.9)
     assert "change" not in command("similar", source, output, "--overwrite")
 
 

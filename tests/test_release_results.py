@@ -105,7 +105,7 @@ def test_overwrite_replaces_it_with_the_same_tables(
     assert [new.get(key) for key in FIGURES] == [old.get(key) for key in FIGURES]
     was = old["options"] | {"overwrite": True, "from_run": new["options"].get("from_run")}
     # These were recorded where they did not apply.
-    unused = ["category_rule", *["holdout"] * ("--test-from" in RUNS[name])]
+    unused = ["category_rule", "table_format", *["holdout"] * ("--test-from" in RUNS[name])]
     unused += ["score", "min_count", "alpha", "beta"] * ("--from" in RUNS[name])
     was = {key: value for key, value in was.items() if key not in unused}
     assert {key: was.get(key, now) for key, now in new["options"].items()} == new["options"]

@@ -1,5 +1,6 @@
 """No spelling, view, path or frame of an input lets it be replaced, and only our tables are."""
 
+import shutil
 import uuid
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import cofollow
 from cofollow import CofollowError
+from cofollow.output import writer
 from oracle import F_EDGES, Oracle
 from support import contents, quick_if, rows, write_edges
 
@@ -95,7 +97,7 @@ def test_an_output_that_is_read_is_never_replaced(spark, saved, tmp_path):
 @pytest.mark.parametrize("kind", ["TABLE", "VIEW"])
 def test_someone_elses_table_is_never_replaced(spark, tmp_path, kind):
     name, source = f"their_{kind}", write_edges(tmp_path / "f.csv", F_EDGES)
-    columns = "1 account, 2 followers" + ", 3 revenue" * (kind == "TABLE")
+    columns = "1 account, 2 followers"  # as in a result of stats
     spark.sql(f"CREATE {kind} {name} {'USING parquet' * (kind == 'TABLE')} AS SELECT {columns}")
     with pytest.raises(CofollowError, match="is not a cofollow result") as refusal:
         cofollow.run(spark, "pairs", source, tmp_path / "out", save_table=name, overwrite=True)
@@ -117,11 +119,66 @@ def test_our_table_is_known_by_its_mark_and_keeps_its_place_and_format(spark, tm
 @pytest.mark.parametrize("is_ours", quick_if([True, False], bool))
 def test_the_files_of_a_table_that_the_catalog_forgot(spark, saved, tmp_path, is_ours):
     name, folder = saved
-    table = spark.table(name) if is_ours else spark.range(3)
-    table.write.parquet(f"{folder}_lost")
+    ignored = None if is_ours else shutil.ignore_patterns(".cofollow")
+    shutil.copytree(folder, f"{folder}_lost", ignore=ignored)
     job = spark, "pairs", tmp_path / "f.csv", tmp_path / "out"
     with pytest.raises(CofollowError, match="overwrite=True" if is_ours else "never replaced"):
         cofollow.run(*job, save_table=f"{name}_lost", overwrite=not is_ours)
     if is_ours:
         cofollow.run(*job, save_table=f"{name}_lost", overwrite=True, min_count=3)
         assert rows(spark.table(f"{name}_lost")) == PAIRS[:1]
+
+
+def test_a_table_whose_write_fails_midway_stays_whole(spark, saved, tmp_path, monkeypatch):
+    def failing(*given):
+        return read_back(*given).where("coalesce(assert_true(count < 3), true)")
+
+    (name, _), read_back = saved, writer.read_back
+    monkeypatch.setattr(writer, "read_back", failing)
+    before, job = (
+        contents(tmp_path / "first"),
+        (spark, "pairs", tmp_path / "f.csv", tmp_path / "first"),
+    )
+    with pytest.raises(CofollowError, match=f"save_table={name}|save_table= {name}") as failure:
+        cofollow.run(*job, save_table=name, overwrite=True, min_count=2)
+    assert (failure.value.kind, rows(spark.table(name))) == ("fault", PAIRS)
+    assert (contents(tmp_path / "first"), tables_like(spark, name)) == (before, [name])
+
+
+def test_a_table_stays_if_output_cannot_be_replaced_after_all(spark, saved, tmp_path, monkeypatch):
+    def meddling(*given):
+        (tmp_path / "first" / "notes.txt").touch()
+        return read_back(*given)
+
+    (name, _), read_back = saved, writer.read_back
+    monkeypatch.setattr(writer, "read_back", meddling)
+    job = spark, "pairs", tmp_path / "f.csv", tmp_path / "first"
+    with pytest.raises(CofollowError, match="notes.txt, which is not ours"):
+        cofollow.run(*job, save_table=name, overwrite=True, min_count=2)
+    assert (rows(spark.table(name)), tables_like(spark, name)) == (PAIRS, [name])
+
+
+def test_a_table_keeps_its_properties_and_is_not_emptied(spark, saved, tmp_path):
+    name, _ = saved
+    spark.sql(f"""ALTER TABLE {name} SET TBLPROPERTIES ('team' = "sales' own")""")
+    job, options = (spark, "pairs", tmp_path / "f.csv"), {"save_table": name, "overwrite": True}
+    with pytest.raises(CofollowError, match=f"empty, so the table {name} is as it was"):
+        cofollow.run(*job, tmp_path / "monday", **options, min_count=9)
+    cofollow.run(*job, tmp_path / "tuesday", **options, min_count=3)
+    assert (rows(spark.table(name)), tables_like(spark, name)) == (PAIRS[:1], [name])
+    assert ("team", "sales' own") in rows(spark.sql(f"SHOW TBLPROPERTIES {name}"))
+
+
+@pytest.mark.slow
+def test_a_new_table_has_the_sessions_usual_format(spark, tmp_path):
+    source = write_edges(tmp_path / "f.csv", F_EDGES)
+    spark.conf.set("spark.sql.sources.default", "orc")
+    try:
+        cofollow.run(spark, "pairs", source, tmp_path / "out", save_table="usual")
+    finally:
+        spark.conf.unset("spark.sql.sources.default")
+    assert ("Provider", "orc", "") in rows(spark.sql("DESCRIBE EXTENDED usual").fillna(""))
+
+
+def tables_like(spark, name):
+    return [row.tableName for row in spark.sql(f"SHOW TABLES LIKE '{name}*'").collect()]

@@ -94,7 +94,7 @@ def test_show_gives_the_verdict_on_a_pair_that_significance_cut(command, here, t
         assert text.endswith(
             "They have fewer, so their overlap is not shown to be more than chance."
         )
-    chance = ChanceTest.stored_in(tmp_path / "out")
+    chance = ChanceTest.from_bytes((tmp_path / "out" / "null_model.npz").read_bytes())
     for pair, (count, *followers) in counts.items():
         assert (count >= (chance.least_passing(*followers) or count + 1)) == (pair in passed)
 

@@ -12,8 +12,10 @@ from cofollow.commands.result import Result
 from cofollow.errors import CofollowError, SparkFault, raised_in_task
 from cofollow.options.output import OutputOptions
 from cofollow.output import catalog, formats, writer
-from cofollow.output.change import Earlier, check_change
-from cofollow.output.publish import check_overlap, publishing
+from cofollow.output.change import Earlier, Size, check_change
+from cofollow.output.checksums import checksums
+from cofollow.output.publish import Draft, check_overlap, publishing
+from cofollow.output.records import RECORD, missing_keys, read_record
 from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
 from cofollow.record import FORMAT_VERSION, VERSION, RunRecord
@@ -94,11 +96,12 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
         catalog.check_table(spark, job.writing, inputs)
     with (
         closing(runtime),
-        publishing(output, job.writing.overwrite) if output else nullcontext() as folder,
+        publishing(output, job.writing.overwrite) if output else nullcontext() as draft,
         task_errors(),
     ):
-        most_change, name = job.writing.max_change, job.command.name
-        earlier = output and Earlier.at(output, name, job.writing.format, most_change is not None)
+        most_change, folder = job.writing.max_change, draft and draft.folder
+        is_guarded = most_change not in (None, 1)
+        earlier = output and Earlier.at(output, job.command.name, job.writing.format, is_guarded)
         with PhaseLog(spark, lambda phase: announce(f"{_PROGRESS.get(phase, phase)}...")) as log:
             result = job.command.run(runtime, job.input, for_report=True)
             written = _write(runtime, result, folder, job.writing.format) if folder else RunRecord()
@@ -110,20 +113,23 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
             }
         )
         record["warnings"] = dead_key_warnings(settings) + result.warnings
-        if job.writing.fail_if_empty and job.command.is_empty(record):
+        if job.writing.fail_if_empty and Size.of(record).is_empty:
             message = " ".join(
                 ["The result is empty, so --fail-if-empty left OUTPUT as it was.", *result.warnings]
             )
             raise CofollowError(message, "empty_result")
-        if earlier and folder:
-            record["change"] = earlier.change(folder, record)
-            if most_change is not None:
-                check_change(record["change"], most_change)
-        if folder:
-            _write_report(job, result, record, folder)
+        if output and draft:
+            if most_change != 1 and (before := read_record(output)) and not missing_keys(before):
+                Size.of(record).check_replaces(Size.of(before), "OUTPUT")
+            if earlier:
+                record["change"] = earlier.change(draft.folder, record)
+                check_change(record["change"], 1 if most_change is None else most_change)
+            record["checksums"] = checksums(spark, draft.folder, record["tables"], record["files"])
+            _write_report(job, result, record, draft.folder)
             stored = json.dumps(for_storing(record), indent=2, default=str)
-            (folder / "run.json").write_bytes(stored.encode())
-            _save_table(spark, job, result, folder)
+            (draft.folder / RECORD).write_bytes(stored.encode())
+            if job.writing.save_table:
+                _save_table(spark, job, result, Size.of(record), draft)
         later = record["warnings"][len(dead_key_warnings(settings)) :]
         for warning in [*later, *record["personal_warnings"]]:
             announce(f"Warning: {warning}")
@@ -191,12 +197,16 @@ def _write_report(job: Job, result: Result, record: RunRecord, folder: AnyPath) 
         (folder / "report.html").write_bytes(page.encode(errors="replace"))
 
 
-def _save_table(spark: SparkSession, job: Job, result: Result, folder: AnyPath) -> None:
-    if not job.writing.save_table:
-        return
+def _save_table(spark: SparkSession, job: Job, result: Result, size: Size, draft: Draft) -> None:
     target = catalog.check_table(spark, job.writing, Lineage())  # it may have come meanwhile
+    if job.writing.max_change != 1:
+        size.check_replaces(target.size, f"the table {target.name}")
     if job.writing.format == "parquet" and "metrics" not in result.record and not is_connect(spark):
-        rows = writer.read_back(spark, folder / result.tables[0].name, "parquet")
+        rows = writer.read_back(spark, draft.folder / result.tables[0].name, "parquet")
     else:
         rows = job.command.main_table(result).frame(spark)
-    target.save(rows)
+    target.save(rows, size, draft.check)
+    try:
+        draft.check()
+    except CofollowError as error:
+        raise CofollowError(f"{error} The table has the new rows already.", error.kind) from None

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 VERSION = "0.3.0"
 FORMAT_VERSION = 1
 Row = dict[str, Any]  # of a result table
+Checksums = dict[str, list[int]]  # by a file's path within OUTPUT: its bytes, and its CRC-32
 
 
 class BadRows(TypedDict):
@@ -109,6 +110,7 @@ class RunRecord(TypedDict, total=False):
     # The result.
     tables: list[str]  # the result itself comes first
     files: list[str]
+    checksums: Checksums
     rows: int
     fillers: int  # of those rows
     first_rows: list[Row]

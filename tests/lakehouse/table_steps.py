@@ -14,7 +14,8 @@ if step == "create":
     follows.write.format("delta").save(f"{folder}/delta")
     follows.writeTo("ice.shop.follows").using("iceberg").create()
     earlier = follows.selectExpr("user", "1 rank", "account", "0.5 score", "account because")
-    earlier.writeTo("ice.shop.lists").using("iceberg").create()  # which the run must replace
+    replaced = earlier.writeTo("ice.shop.lists").using("iceberg")  # by the run, as it has our mark
+    replaced.tableProperty("cofollow.result", "true").create()
     for table in (f"delta.`{folder}/delta`", "ice.shop.follows"):
         spark.sql(f"DELETE FROM {table} WHERE user % 5 = 0")
         spark.sql(f"UPDATE {table} SET account = 7 WHERE account = 3")

@@ -21,6 +21,7 @@ from services import (
     running,
 )
 
+import cofollow
 from cofollow.launcher.site import spark_home
 from support import ROOT, SUBMIT, write_edges
 
@@ -43,7 +44,7 @@ def cluster(tmp_path_factory):
 
     def hdfs(*words):
         shell = [*java, "org.apache.hadoop.fs.FsShell", *map(str, words)]
-        subprocess.run(shell, check=True, capture_output=True)
+        return subprocess.run(shell, check=True, capture_output=True).stdout
 
     words = [*java, ROOT / "tests/lakehouse/MiniCluster.java", folder]
     ready = (folder / "conf" / "core-site.xml").exists
@@ -127,3 +128,20 @@ def test_bad_input_fails_in_cluster_mode(cluster):
     assert run.returncode == 1
     with pytest.raises(subprocess.CalledProcessError):
         cluster.hdfs("-test", "-e", "/four")
+
+
+def test_of_two_runs_on_one_output_one_wins_and_the_folder_stays_closed(cluster, tmp_path):
+    cluster.hdfs("-mkdir", "/five")
+    cluster.hdfs("-chmod", "750", "/five")
+    cluster.hdfs("-chgrp", "analysts", "/five")
+    words = [SUBMIT, "--driver-memory", "600m", "similar", "/data/follows", "/five", *WHOLE_LISTS]
+    piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    runs = [
+        subprocess.Popen([*words, "--overwrite"], env=cluster.environment, **piped) for _ in "ab"
+    ]
+    logs = [run.communicate(timeout=400)[1] for run in runs]
+    assert sorted(run.returncode for run in runs) == [0, 2], logs
+    assert "Another run is writing" in "".join(logs)
+    cluster.hdfs("-get", "/five", tmp_path / "out")
+    assert_equals_oracle("similar", cofollow.load(tmp_path / "out").table())
+    assert cluster.hdfs("-stat", "%a %g", "/five").split() == [b"750", b"analysts"]

@@ -10,7 +10,7 @@ cp -r "$here/inputs" "$checkout/tests/releases"
 cd "$checkout"
 while read -r name command input options; do
   # shellcheck disable=SC2086
-  ./submit.sh --conf spark.sql.warehouse.dir=RESULTS/warehouse \
+  ./submit.sh --conf spark.sql.warehouse.dir=RESULTS/warehouse --conf spark.sql.catalogImplementation=hive \
     "$command" "$input" "RESULTS/$name" $options >/dev/null
 done <"$here/$1.txt"
 tar --create --gzip --owner 0 --group 0 --numeric-owner --file "$here/$1.tar.gz" --directory RESULTS .

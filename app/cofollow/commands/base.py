@@ -33,7 +33,6 @@ from cofollow.reading.inputs import (
 )
 from cofollow.reading.lookups import IdList, LabelTable, read_exclusion, read_ids, read_labels
 from cofollow.reading.sources.window import ALL_ROWS, Window, WindowTooNarrow
-from cofollow.record import RunRecord
 from cofollow.report.sample import HeadCounts
 from cofollow.spark.blocks import Shared
 from cofollow.spark.measure import begin_phase
@@ -225,10 +224,6 @@ class Command(ThresholdOptions, EventOptions, ABC):
         if name == "layout" and cls.names_users:
             return tuple(one for one in choices if one != "baskets")
         return cls.formats if name == "format" else choices
-
-    @classmethod
-    def is_empty(cls, record: RunRecord) -> bool:
-        return record["rows"] == record.get("fillers", 0)
 
 
 @dataclass(frozen=True, kw_only=True)

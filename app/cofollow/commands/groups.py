@@ -21,7 +21,6 @@ from cofollow.options.kinds import Real
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
-from cofollow.record import RunRecord
 from cofollow.report.group_map import LISTED_BRIDGES, bridge_rows, group_map, group_rows
 from cofollow.report.page import Figures
 from cofollow.report.sample import ReportSample
@@ -130,7 +129,3 @@ class Groups(NamingCommand, WithCategories, MinUsers):
                 f"limit for groups is {most:,}. Pass --min-followers {fitting}.",
                 "over_budget",
             )
-
-    @classmethod
-    def is_empty(cls, record: RunRecord) -> bool:
-        return not record["group_count"]

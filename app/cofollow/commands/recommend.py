@@ -139,7 +139,14 @@ class Recommend(NamingCommand, Suggesting):
         record["options"] = {name: value for name, value in counted_with if name in _SCORING}
         record["notes"] = [*inputs.model.record["notes"], *stored.notes]
         record["separate_ids"] = not histories.users_are_accounts()
-        for key in ("rows", "significance", "change", "leading_rows", "accounts_without_neighbors"):
+        for key in (
+            "rows",
+            "significance",
+            "change",
+            "leading_rows",
+            "accounts_without_neighbors",
+            "checksums",
+        ):
             record.pop(key, None)  # type: ignore[misc]
         result = Result(
             [], record, [*inputs.model.warnings, *check_lookups(lookups, accounts.value.ids)]

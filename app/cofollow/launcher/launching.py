@@ -18,7 +18,7 @@ from cofollow.launcher.session import own_session, submitted_session
 from cofollow.launcher.showing import answer_show
 from cofollow.launcher.site import spark_home
 from cofollow.launcher.submission import Submission, is_verbose, read_submission, split_arguments
-from cofollow.output.catalog import passing_catalog_warning
+from cofollow.output.catalog import refuse_passing_catalog
 from cofollow.output.publish import check_overlap, check_replaceable, tidy
 from cofollow.package_files import bundled, write_zip
 from cofollow.reading.sources.files import inspect_local
@@ -47,10 +47,8 @@ def answer(arguments: list[str], is_submitted: bool) -> str:
             _check_local_paths(job)
         session = own_session(submission, f"cofollow {job.command.name}", bool(job.output))
     with session as spark, progress_lines(spark) as announce:
-        if job.writing.save_table and (
-            warning := passing_catalog_warning(spark, job.writing.save_table)
-        ):
-            announce(f"Warning: {warning}")
+        if job.writing.save_table:
+            refuse_passing_catalog(spark, job.writing.save_table)
         record = run_job(spark, job, announce)
     if as_json:
         return json.dumps(for_storing(record), default=str)

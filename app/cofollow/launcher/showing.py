@@ -43,7 +43,10 @@ def answer_show(arguments: list[str]) -> str:
     elif given.accounts:
         found = show.one(run, given.accounts[0], top)
     else:
-        return json.dumps(run.record) if given.json else summary(run.record, given.verbose)
+        run.check()
+        if given.json:
+            return json.dumps(run.record)
+        return summary(run.record | {"first_rows": run.first_rows()}, given.verbose)
     return json.dumps(found._asdict(), default=str) if given.json else found.text
 
 

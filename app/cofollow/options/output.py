@@ -23,14 +23,24 @@ class OutputOptions(Options):
     ] = False
     max_change: Annotated[
         float | None,
-        Real("if more than this share of the earlier rows would go, fail and keep them", 0, 1),
+        Real(
+            "if more than this share of the earlier rows would go, fail and keep them; 1 also lets "
+            "an empty or much smaller result through",
+            0,
+            1,
+        ),
     ] = None
     save_table: Annotated[
         str | None, Text("also replace this catalog table with the result", metavar="NAME")
     ] = None
     table_format: Annotated[
-        str, Text("the format of that table, such as delta or iceberg", str.lower, metavar="NAME")
-    ] = "parquet"
+        str | None,
+        Text(
+            "the format of that table, such as delta or iceberg (default: Spark's)",
+            str.lower,
+            metavar="NAME",
+        ),
+    ] = None
 
     def conflicts(self) -> Iterator[str]:
         if self.given("table_format") and not self.save_table:

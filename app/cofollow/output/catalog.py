@@ -1,32 +1,34 @@
 """Save a result as a table of the session's catalog, and replace no table but our own."""
 
+import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.errors import CofollowError, StorageFault
-from cofollow.kernels.scores import SCORES
-from cofollow.options.condition import Token
+from cofollow.options.condition import Token, backticked, sql_text
 from cofollow.options.output import OutputOptions
+from cofollow.output.change import Size
 from cofollow.output.publish import overlaps
 from cofollow.reading.lineage import Lineage
 from cofollow.spark.failures import SPARK_ERRORS, spark_cause
 from cofollow.spark.measure import is_connect
-from cofollow.storage.paths import AnyPath, files_under, literal, remove, resolve
+from cofollow.storage.paths import AnyPath, remove, resolve
 
 _BUILT_IN = ("parquet", "orc", "avro", "csv", "json", "hive")
 _MARK = "cofollow.result"
-# Version 0.2 marked no table, so its tables are known by their columns.
-_UNMARKED_COLUMNS = re.compile(
-    "(account_a account_b count followers_a followers_b|account rank neighbor score count"
-    "|user rank account score because|rank user score|account group rank|account followers"
-    "|model min_followers recall ndcg coverage test_users users_with_list"
-    "( known_users recall_known recall_new recent half_life baseline)?)"
-    f"( ({'|'.join(SCORES)})(_ab|_ba)?| expected p_value"
-    "| (user|account|account_a|account_b|neighbor|because)_name| reason)*"
+_SIZE = "cofollow.size"
+_MARK_FILE = ".cofollow"  # by which a table's files are known when its catalog has forgotten it
+# What a catalog or a format sets by itself.
+_NOT_THE_USERS = re.compile(
+    r"(?i)format(-version)?|current-snapshot-id|provider|location|owner|external|type|comment"
+    r"|(option|spark\.sql|delta\.feature)\..*|delta\.(min\w+Version|\w+\.maxColumnId)"
+    r"|transient_\w+|last_modified_\w+|num\w+|\w+Size|COLUMN_STATS_ACCURATE"
 )
 
 
@@ -34,25 +36,78 @@ _UNMARKED_COLUMNS = re.compile(
 class TableTarget:
     name: str
     provider: str
+    exists: bool = False
+    properties: Mapping[str, str] = field(default_factory=dict)  # of the table that exists
     external_location: str | None = None
     leftover: AnyPath | None = None  # our files, of a table that the catalog has forgotten
 
-    def save(self, result: DataFrame) -> None:
+    @property
+    def size(self) -> Size | None:
+        return Size(*json.loads(self.properties[_SIZE])) if _SIZE in self.properties else None
+
+    def save(self, rows: DataFrame, size: Size, check_output: Callable[[], None]) -> None:
+        """`check_output` is called at the last moment at which nothing has changed."""
+        kept = {k: v for k, v in self.properties.items() if not _NOT_THE_USERS.fullmatch(k)}
+        properties = kept | {_MARK: "true", _SIZE: json.dumps(size)}
         try:
+            if self.provider in _BUILT_IN and (self.exists or self.leftover):
+                self._replace(rows, properties, check_output)
+                return
+            check_output()
             if self.leftover:
                 remove(self.leftover)
-            if self.provider in _BUILT_IN:  # no log to commit to, so Spark drops and creates
-                place = {"path": self.external_location} if self.external_location else {}
-                writer = result.write.format(self.provider).options(**place)
-                writer.saveAsTable(self.name, mode="overwrite")
-                result.sparkSession.sql(
-                    f"ALTER TABLE {self.name} SET TBLPROPERTIES ('{_MARK}' = 'true')"
-                )
-            else:
-                commit = result.writeTo(self.name).using(self.provider)
-                commit.tableProperty(_MARK, "true").createOrReplace()
+            if self.provider in _BUILT_IN:
+                self._create(self.name, rows, properties)
+                return
+            commit = rows.writeTo(self.name).using(self.provider)
+            for key, value in properties.items():
+                commit.tableProperty(key, value)
+            commit.createOrReplace()
+            _mark_files(rows.sparkSession, self.name)
         except SPARK_ERRORS as error:
             raise StorageFault(f"--save-table {self.name}: {spark_cause(error)}") from None
+
+    def _replace(
+        self, rows: DataFrame, properties: dict[str, str], check_output: Callable[[], None]
+    ) -> None:
+        """With no log to commit to, the new rows are first made safe under another name."""
+        spark, (*above, table) = rows.sparkSession, Token("c", self.name, 0).names()
+        token = uuid.uuid4().hex[:8]
+        own, new, old = (
+            [*above, f"{table}{end}"] for end in ("", f"_new_{token}", f"_old_{token}")
+        )
+
+        def rename(source: list[str], target: list[str]) -> None:
+            spark.sql(f"ALTER TABLE {_spelt(source)} RENAME TO {_spelt(target[-2:])}")
+
+        try:
+            self._create(_spelt(new), rows, properties)
+            check_output()
+            if self.leftover:
+                remove(self.leftover)
+            else:
+                rename(own, old)
+            if self.external_location:
+                self._create(
+                    self.name, spark.table(_spelt(new)), properties, self.external_location
+                )
+            else:
+                rename(new, own)
+        finally:
+            # Whatever failed, leave a whole table. An external one's files may be gone by now.
+            if not _exists(spark, self.name) and _exists(spark, _spelt(old)):
+                rename(new if self.external_location else old, own)
+            for name in (new, old):
+                spark.sql(f"DROP TABLE IF EXISTS {_spelt(name)}")
+
+    def _create(
+        self, name: str, rows: DataFrame, properties: dict[str, str], location: str | None = None
+    ) -> None:
+        writer = rows.write.format(self.provider).options(**{"path": location} if location else {})
+        writer.saveAsTable(name, mode="overwrite")
+        pairs = (f"{sql_text(key)} = {sql_text(value)}" for key, value in properties.items())
+        rows.sparkSession.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ({', '.join(pairs)})")
+        _mark_files(rows.sparkSession, name)
 
 
 def check_table(spark: SparkSession, options: OutputOptions, inputs: Lineage) -> TableTarget:
@@ -67,30 +122,46 @@ def check_table(spark: SparkSession, options: OutputOptions, inputs: Lineage) ->
     if is_read or own.tables & inputs.tables or own.shares_files_with(inputs):
         raise CofollowError(f"--save-table {name} is also an input. Pick another name.", "usage")
     if not exists:
-        return TableTarget(name, options.table_format, leftover=_leftover(spark, folder, options))
-    facts = {row[0]: row[1] for row in spark.sql(f"DESCRIBE TABLE EXTENDED {name}").collect()}
+        provider = options.table_format or str(spark.conf.get("spark.sql.sources.default")).lower()
+        return TableTarget(name, provider, leftover=_leftover(folder, options))
+    facts = _facts(spark, name)
     is_table = "Provider" in facts  # and no view
-    is_marked = f"{_MARK}=true" in facts.get("Table Properties", "")
-    is_ours = is_table and (is_marked or _has_our_columns(spark.table(name).columns))
-    _refuse_unless_ours(f"The table {name}", is_ours, options)
-    provider = options.table_format
-    if not options.given("table_format"):
-        provider = facts["Provider"].lower()
-    return TableTarget(
-        name, provider, facts.get("Location") if facts.get("Type") == "EXTERNAL" else None
+    properties = (
+        dict(map(tuple, spark.sql(f"SHOW TBLPROPERTIES {name}").collect())) if is_table else {}
     )
+    _refuse_unless_ours(f"The table {name}", properties.get(_MARK) == "true", options)
+    location = facts.get("Location") if facts.get("Type") == "EXTERNAL" else None
+    provider = options.table_format or facts["Provider"].lower()
+    return TableTarget(name, provider, True, properties, location)
 
 
-def passing_catalog_warning(spark: SparkSession, name: str) -> str | None:
+def refuse_passing_catalog(spark: SparkSession, name: str) -> None:
     """For a session that ends with the run."""
-    in_memory = spark.conf.get("spark.sql.catalogImplementation") == "in-memory"
-    if in_memory and "/" not in name and _is_in_session_catalog(spark, name):
-        return (
-            f"This Spark has no metastore, so it forgets the table {name} when the run ends, and "
-            f"only its files stay, in {spark.conf.get('spark.sql.warehouse.dir')}. "
-            "--conf spark.sql.catalogImplementation=hive keeps tables."
+    if _is_passing(spark, name):
+        raise CofollowError(
+            f"This Spark has no metastore, so it would forget the table {name} when the run ends. "
+            "Pass --conf spark.sql.catalogImplementation=hive, or use the files in OUTPUT.",
+            "usage",
         )
-    return None
+
+
+def _facts(spark: SparkSession, name: str) -> dict[str, str]:
+    return {row[0]: row[1] for row in spark.sql(f"DESCRIBE TABLE EXTENDED {name}").collect()}
+
+
+def _spelt(names: list[str]) -> str:
+    return ".".join(backticked(one, True) for one in names)
+
+
+def _mark_files(spark: SparkSession, name: str) -> None:
+    """Only a catalog in memory forgets."""
+    if not is_connect(spark) and _is_passing(spark, name):
+        (resolve(spark, unquote(_facts(spark, name)["Location"])) / _MARK_FILE).write_bytes(b"")
+
+
+def _is_passing(spark: SparkSession, name: str) -> bool:
+    in_memory = spark.conf.get("spark.sql.catalogImplementation") == "in-memory"
+    return in_memory and "/" not in name and _is_in_session_catalog(spark, name)
 
 
 def _exists(spark: SparkSession, name: str) -> bool:
@@ -123,22 +194,12 @@ def _folder_of_new(spark: SparkSession, name: str) -> AnyPath | None:
     return resolve(spark, database.locationUri) / table.lower() if database.locationUri else None
 
 
-def _leftover(
-    spark: SparkSession, folder: AnyPath | None, options: OutputOptions
-) -> AnyPath | None:
-    if not (folder and folder.exists() and next(files_under(folder), None)):
+def _leftover(folder: AnyPath | None, options: OutputOptions) -> AnyPath | None:
+    if not (folder and folder.exists() and any(folder.iterdir())):
         return None
-    try:
-        reader = spark.read.format(options.table_format)
-        columns = reader.load(literal(folder)).columns
-    except SPARK_ERRORS:
-        columns = []
-    _refuse_unless_ours(f"The folder {folder} of --save-table", _has_our_columns(columns), options)
+    is_ours = (folder / _MARK_FILE).exists()
+    _refuse_unless_ours(f"The folder {folder} of --save-table", is_ours, options)
     return folder
-
-
-def _has_our_columns(columns: Sequence[str]) -> bool:
-    return bool(_UNMARKED_COLUMNS.fullmatch(" ".join(columns)))
 
 
 def _refuse_unless_ours(what: str, is_ours: bool, options: OutputOptions) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ from cofollow.storage.paths import AnyPath
 MOST_COMPARED_ROWS = 16_000_000  # past this, the same sample of pairs stands for both results
 UNASKED_BYTES = 2 * 10**9  # the driver reads larger results only for --max-change
 _SHOWN = 10
+_LEAST_SHRINKING = 10  # that is refused by default
 # For each command: the table, its rows' IDs, and the key of their number in the record.
 _TABLES = {
     "stats": ("accounts", ["account"], "accounts"),
@@ -87,6 +89,34 @@ class Earlier:
             kept=float(found.mean()) if len(found) else 1.0,
             came=came,
             went=went,
+        )
+
+
+class Size(NamedTuple):
+    """What the guard of every --overwrite looks at. A table keeps it in its properties."""
+
+    command: str
+    users: int  # that the result is from
+    is_empty: bool
+
+    @classmethod
+    def of(cls, record: RunRecord) -> "Size":
+        rows = record.get("links", record["rows"] - record.get("fillers", 0))
+        return cls(record["command"], record.get("input_users", record["users"]), not rows)
+
+    def check_replaces(self, earlier: "Size | None", place: str) -> None:
+        """An export that came late or was cut short must not undo a good night."""
+        if earlier is None or earlier.command != self.command or earlier.is_empty:
+            return
+        if self.is_empty:
+            cause = "The new result is empty"
+        elif self.users * _LEAST_SHRINKING < earlier.users:
+            cause = f"The new result is from {self.users:,} users, against {earlier.users:,} before"
+        else:
+            return
+        raise CofollowError(
+            f"{cause}, so {place} is as it was. If the input is right, pass --max-change 1.",
+            "too_different",
         )
 
 

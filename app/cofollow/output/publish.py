@@ -2,15 +2,17 @@
 
 import fnmatch
 import re
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from cofollow.errors import CofollowError
+from cofollow.output.lease import PREFIX, Lease, in_use, leased
 from cofollow.output.records import RECORD, read_record
 from cofollow.output.swapping import recover, swap
 from cofollow.record import RunRecord
+from cofollow.storage.access import copy_access, copy_access_within
 from cofollow.storage.paths import AnyPath, matches, real_path, remove
 
 _FORMAT_1_TABLES = ("accounts", "pairs", "similar", "recommendations", "audience")
@@ -39,21 +41,36 @@ def check_replaceable(output: AnyPath, overwrite: bool) -> None:
         raise CofollowError(f"OUTPUT {output} {problem}", "output_exists")
 
 
+class Draft(NamedTuple):
+    folder: AnyPath
+    check: Callable[[], None]  # that it may still take OUTPUT's place
+
+
 @contextmanager
-def publishing(output: AnyPath, overwrite: bool) -> Iterator[AnyPath]:
+def publishing(output: AnyPath, overwrite: bool) -> Iterator[Draft]:
     """Yield a folder beside OUTPUT, which takes OUTPUT's place if the block succeeds."""
-    with _staging(output) as staging:
-        target, fresh = output.resolve(), staging / uuid.uuid4().hex
-        check_replaceable(target, overwrite)
-        fresh.mkdir(parents=True)
-        yield fresh
-        check_replaceable(target, overwrite)
-        swap(fresh, target, staging)
+    target = output.resolve()
+    with _staging(target) as lease:
+        fresh = lease.folder / "result"
+
+        def check() -> None:
+            if not lease.is_held():
+                raise in_use(target)
+            check_replaceable(target, overwrite)
+
+        check()
+        fresh.mkdir()
+        if target.exists():  # before there is anything in it to protect
+            copy_access(target, fresh)
+        yield Draft(fresh, check)
+        check()
+        copy_access_within(target, target / RECORD, fresh)
+        swap(fresh, target, lease.staging)
 
 
 def tidy(output: AnyPath) -> None:
-    """Clear up after a killed run. Locally, also prove that OUTPUT is writable and not in use."""
-    with _staging(output):
+    """Clear up after a killed run. Also prove that OUTPUT is writable and not in use."""
+    with _staging(output.resolve()):
         pass
 
 
@@ -87,33 +104,15 @@ def _foreign_files(output: AnyPath, record: RunRecord) -> Iterator[str]:
 
 
 @contextmanager
-def _staging(output: AnyPath) -> Iterator[AnyPath]:
-    target = output.resolve()
+def _staging(target: AnyPath) -> Iterator[Lease]:
     staging = target.parent / f".{target.name}.cofollow"
-    with _locked(staging, target) if isinstance(staging, Path) else nullcontext():
+    with leased(staging, target) as lease:
         recover(target, staging)
+        for entry in staging.iterdir():  # what killed runs left
+            if entry.name != lease.name and not entry.name.startswith(PREFIX):
+                remove(entry)
         try:
-            yield staging
+            yield lease
         finally:
-            recover(target, staging)
-            remove(staging)
-
-
-@contextmanager
-def _locked(staging: Path, target: AnyPath) -> Iterator[None]:
-    """The system drops the lock with its process, so a killed run blocks no one."""
-    from filelock import FileLock, Timeout  # executors do without it
-
-    lock = FileLock(staging / "lock")
-    try:
-        staging.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except Timeout:
-        message = f"Another run is writing OUTPUT {target}. Wait for it."
-        raise CofollowError(message, "output_exists") from None
-    except OSError as error:
-        raise CofollowError(f"Cannot write OUTPUT {target}: {error.strerror}.", "usage") from None
-    try:
-        yield
-    finally:
-        lock.release()
+            if lease.is_held():
+                recover(target, staging)

@@ -4,7 +4,7 @@ import json
 from typing import TYPE_CHECKING
 
 from cofollow.errors import CofollowError
-from cofollow.record import FORMAT_VERSION, RunRecord
+from cofollow.record import FORMAT_VERSION, Checksums, RunRecord
 
 if TYPE_CHECKING:  # `show` and `load` do without PySpark
     from cofollow.storage.paths import AnyPath
@@ -21,8 +21,15 @@ def read_record(output: "AnyPath") -> RunRecord | None:
     if not (output / RECORD).exists():
         return None
     try:
-        record: RunRecord = json.loads((output / RECORD).read_bytes())
-    except (json.JSONDecodeError, UnicodeError, IsADirectoryError, PermissionError):
+        return parse_record((output / RECORD).read_bytes(), output)
+    except (IsADirectoryError, PermissionError):
+        return None
+
+
+def parse_record(content: bytes, output: "AnyPath") -> RunRecord | None:
+    try:
+        record: RunRecord = json.loads(content)
+    except (json.JSONDecodeError, UnicodeError):
         return None
     if not isinstance(record, dict) or record.get("tool") != "cofollow":
         return None
@@ -32,12 +39,10 @@ def read_record(output: "AnyPath") -> RunRecord | None:
     return record
 
 
-def whole_record(output: "AnyPath") -> RunRecord | None:
-    """For reading the result. A damaged one may still be replaced."""
-    record = read_record(output)
-    if record and (lacking := missing_keys(record)):
+def check_keys(output: "AnyPath", record: RunRecord) -> None:
+    """Before the result is read. A damaged one may still be replaced."""
+    if lacking := missing_keys(record):
         raise damaged(output / RECORD, f"it has no {lacking[0]}")
-    return record
 
 
 def missing_keys(record: RunRecord) -> list[str]:
@@ -57,6 +62,15 @@ def stored_candidates(record: RunRecord) -> tuple[str, str] | None:
     # A run that did not store them still shows some.
     is_stored = "candidates" in record.get("tables", ())
     return ("candidates", "account") if is_stored else (record["command"], "neighbor")
+
+
+def check_files(folder: "AnyPath", record: RunRecord, part: str, found: Checksums) -> None:
+    """Those of one table, or one file. A run of an early release has only its rows to go by."""
+    stored = record.get("checksums", found)
+    for name in sorted(stored.keys() | found.keys()):
+        if name.partition("/")[0] == part and stored.get(name) != found.get(name):
+            cause = "its checksum is not that of run.json" if name in stored else "it is not ours"
+            raise damaged(folder / name, cause if name in found else "it is not there")
 
 
 def check_rows(folder: "AnyPath", record: RunRecord, found: int) -> None:

@@ -2,9 +2,13 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,7 +16,15 @@ from cofollow.data.ids import spelling
 from cofollow.errors import CofollowError
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
-from cofollow.output.records import check_rows, stored_candidates, whole_record
+from cofollow.output.records import (
+    RECORD,
+    check_files,
+    check_keys,
+    check_rows,
+    damaged,
+    parse_record,
+    stored_candidates,
+)
 from cofollow.output.serving import (
     LIST_COLUMNS,
     Id,
@@ -22,6 +34,7 @@ from cofollow.output.serving import (
     Suggestion,
     ranked_pairs,
 )
+from cofollow.output.snapshot import snapshot
 from cofollow.record import LIST_COMMANDS, Row, RunRecord, has_two_actions
 from cofollow.storage.locations import local_path
 
@@ -29,7 +42,10 @@ _FORMAT_1_TABLES = {"recommend": "recommendations", "stats": "accounts", "evalua
 
 
 class StoredRun:
-    """`record` is its run.json. Accounts are matched by their spelling, so 7 and "7" are one."""
+    """`record` is its run.json. Accounts are matched by their spelling, so 7 and "7" are one.
+
+    It holds the result as it was when it was opened, whatever happens to the folder later.
+    """
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         folder = local_path(os.fspath(location))
@@ -37,10 +53,13 @@ class StoredRun:
             raise CofollowError(
                 f"Copy {location} to this machine first: it must be local.", "usage"
             )
-        record = whole_record(folder)
+        self._files = snapshot(folder)
+        self._sound: set[str] = set()  # the tables and files whose checksums were checked
+        record = parse_record(bytes(self._files.get(RECORD, b"")), folder)
         if record is None:
             message = f"{location} is not a cofollow result: it has no run.json of ours."
             raise CofollowError(message, "missing_input")
+        check_keys(folder, record)
         self.folder = folder
         self.record: RunRecord = record
         first = _FORMAT_1_TABLES.get(record["command"], record["command"])
@@ -114,23 +133,58 @@ class StoredRun:
         """Whether a with b is not b with a."""
         return self.table_name == "after" or has_two_actions(self.record)
 
-    def _read(self, name: str, columns: list[str] | None, wanted: dict[str, list[str]]) -> pa.Table:
-        import pyarrow.compute as pc
-        import pyarrow.dataset
+    def file(self, name: str) -> bytes:
+        return b"".join(self._checked(name))
 
-        folder, kind = self.folder / name, self.record["options"]["format"]
-        if kind != "parquet":
+    def check(self) -> None:
+        """That every table is whole."""
+        for name in self.record.get("tables", [self.table_name]):
+            self._dataset(name) if self._is_parquet() else self._checked(name)
+
+    def first_rows(self) -> list[Row]:
+        """As the record has them, but with the users that it does not name."""
+        rows = self.record["first_rows"]
+        if not (rows and self._is_parquet()):
+            return rows
+        named = self._dataset(self.table_name).head(len(rows)).to_pylist()
+        return [row | own for row, own in zip(rows, named, strict=True)]
+
+    def _is_parquet(self) -> bool:
+        return bool(self.record["options"]["format"] == "parquet")
+
+    def _checked(self, part: str) -> list[pa.Buffer]:
+        """The files of a table, or one file."""
+        own = {name: one for name, one in self._files.items() if name.partition("/")[0] == part}
+        if part not in self._sound:
+            found = {name: [len(one), zlib.crc32(one)] for name, one in own.items()}
+            check_files(self.folder, self.record, part, found)
+            self._sound.add(part)
+        if not own:
+            raise damaged(self.folder / part, "it is not there")
+        return [own[name] for name in sorted(own)]
+
+    def _dataset(self, name: str) -> Any:
+        from pyarrow import dataset
+
+        if not self._is_parquet():
+            kind = self.record["options"]["format"]
             message = f"Rows are looked up in Parquet only, and {self.folder} is {kind}."
             raise CofollowError(f"{message} Open its files directly.", "usage")
-        try:
-            dataset = pyarrow.dataset.dataset(sorted(map(str, folder.glob("part-*"))))
-            check_rows(folder, self.record, dataset.count_rows())
-            keep = pc.scalar(True)
+        files, parquet = self._checked(name), dataset.ParquetFileFormat()
+        with _as_damage(self.folder / name):
+            parts = list(map(parquet.make_fragment, files))
+            rows = dataset.FileSystemDataset(parts, parts[0].physical_schema, parquet)
+            check_rows(self.folder / name, self.record, rows.count_rows())
+        return rows
+
+    def _read(self, name: str, columns: list[str] | None, wanted: dict[str, list[str]]) -> pa.Table:
+        import pyarrow.compute as pc
+
+        rows, keep = self._dataset(name), pc.scalar(True)
+        with _as_damage(self.folder / name):
             for column, values in wanted.items():
-                keep &= pc.field(column).isin(_typed(values, dataset.schema.field(column).type))
-            return dataset.to_table(columns, filter=keep)
-        except (OSError, KeyError, pa.ArrowException) as error:
-            raise CofollowError(f"{folder} is missing or damaged: {error}") from None
+                keep &= pc.field(column).isin(_typed(values, rows.schema.field(column).type))
+            return rows.to_table(columns, filter=keep)
 
     @cached_property
     def _lists(self) -> RankedLists:
@@ -148,6 +202,14 @@ class StoredRun:
         allowed = self._read(source[0], [source[1]], {}).column(0) if source else None
         in_order = self.table_name == "after"
         return Server(lists.result(), self.table("accounts"), allowed, scorer, in_order)
+
+
+@contextmanager
+def _as_damage(table: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyError, UnicodeError, pa.ArrowException) as error:
+        raise damaged(table, str(error)) from None
 
 
 def load(output: str | os.PathLike[str]) -> StoredRun:

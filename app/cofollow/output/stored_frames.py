@@ -1,10 +1,12 @@
 """A stored run's tables through Spark, from wherever the cluster can read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from cofollow.errors import CofollowError
-from cofollow.output.records import check_rows
+from cofollow.output.records import check_rows, damaged
 from cofollow.output.writer import read_back
 from cofollow.record import RunRecord
 from cofollow.spark.blocks import Blocks
@@ -19,7 +21,8 @@ def read_table(
 ) -> pa.Table:
     """All of it, or the distinct values of one column."""
     rows = _whole(runtime, run / name, record)
-    return to_table(rows.select(column).distinct() if column else rows)
+    with _as_damage(run / name):
+        return to_table(rows.select(column).distinct() if column else rows)
 
 
 def read_ranked(
@@ -30,18 +33,25 @@ def read_ranked(
     rows = rows.where(f"rank <= {length} AND count >= {least_count}")  # a filler has 0
     rows = rows.select("account", "rank", "neighbor", "score").repartition(runtime.cores, "account")
     batches = batches_of(rows.sortWithinPartitions("account", "rank"))
-    return runtime.cache(batches) if runtime.is_remote else batches  # which counts their tasks
+    with _as_damage(run / record["command"]):
+        return runtime.cache(batches, now=True)  # before a nightly run can replace them
 
 
 def _whole(runtime: Runtime, folder: AnyPath, record: RunRecord) -> DataFrame:
     import pyarrow.parquet as pq
 
-    try:
+    with _as_damage(folder):
         if runtime.is_remote:  # the run is in the client's own folder
             rows = from_table(runtime.spark, pq.read_table(folder))
         else:
             rows = read_back(runtime.spark, folder, "parquet")
         check_rows(folder, record, rows.count())
-    except (*SPARK_ERRORS, OSError, pa.ArrowException) as error:
-        raise CofollowError(f"{folder} is missing or damaged: {spark_cause(error)}") from None
     return rows
+
+
+@contextmanager
+def _as_damage(table: AnyPath) -> Iterator[None]:
+    try:
+        yield
+    except (*SPARK_ERRORS, OSError, pa.ArrowException) as error:
+        raise damaged(table, spark_cause(error)) from None

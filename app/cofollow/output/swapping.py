@@ -32,7 +32,7 @@ def swap(fresh: AnyPath, target: AnyPath, staging: AnyPath) -> None:
 def recover(target: AnyPath, staging: AnyPath) -> None:
     """Leave OUTPUT whole, and no trace of a swap."""
     previous, moving_in = staging / _PREVIOUS, staging / _MOVING_IN
-    is_whole = (target / RECORD).exists() if staging.exists() else True
+    is_whole = (target / RECORD).exists()
     if not is_whole and moving_in.exists():
         remove(target)
     remove(moving_in)

@@ -2,6 +2,7 @@
 
 import io
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -24,6 +25,7 @@ from cofollow.storage.paths import AnyPath, files_under, literal, remove, spark_
 
 FIRST_ROWS = 50
 ONE_FILE_BYTES = 64 << 20  # text up to here becomes one file
+_MOST_ROWS, _MOST_LINES = 2_000_000, 100_000  # in a file that Spark writes, for its checksum
 _CSV: dict[str, str | bool] = {"header": True, "escape": '"', "multiLine": True}
 
 
@@ -167,10 +169,15 @@ def _through_spark(
         counted.report(task, written)
         return written.noting(own, kind)
 
+    def count_task(own: Iterable[pa.RecordBatch]) -> Iterator[Written]:
+        written = Written()
+        deque(written.noting(own, kind), 0)
+        yield written
+
     noted = batches.map_tasks(note_task)
     writer = frame_of(
         runtime.spark, noted, formats.LINES if kind in formats.LINE_FORMATS else schema
-    ).write
+    ).write.option("maxRecordsPerFile", _MOST_LINES if kind in formats.LINE_FORMATS else _MOST_ROWS)
     if kind == "parquet":
         writer.parquet(spark_name(folder))
     elif kind == "csv":
@@ -180,7 +187,10 @@ def _through_spark(
         )
     else:
         writer.text(spark_name(folder), compression="none")
-    written = Written.total(counted.values())
+    found_by_tasks = counted.values()
+    if len(found_by_tasks) < noted.tasks:  # Spark may lose the report of a task that it retried
+        found_by_tasks = batches.map_each_task(count_task).collect()
+    written = Written.total(found_by_tasks)
     expected = written.lists if kind in formats.LINE_FORMATS else written.rows
     found = read_back(runtime.spark, folder, kind).count() if part_files(folder) else 0
     if found != expected:

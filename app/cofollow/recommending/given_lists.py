@@ -13,7 +13,8 @@ from cofollow.data.steps import Steps
 from cofollow.data.vocabulary import Vocabulary
 from cofollow.errors import CofollowError
 from cofollow.options.reading import HistoryOptions
-from cofollow.output.records import check_rows, whole_record
+from cofollow.output.checksums import verify
+from cofollow.output.records import check_keys, check_rows, read_record
 from cofollow.reading.inputs import Origin, read_rows
 from cofollow.recommending.suggestions import Suggestions
 from cofollow.spark.blocks import Blocks, Shared
@@ -30,14 +31,16 @@ def read_given_lists(runtime: Runtime, origin: Origin, options: HistoryOptions) 
     options = replace(options, order_column="rank")
     is_folder = isinstance(origin, str) and not origin.startswith("table:")
     folder = resolve(runtime.spark, str(origin)) if is_folder else None
-    record = whole_record(folder) if folder and folder.is_dir() else None
+    record = read_record(folder) if folder and folder.is_dir() else None
     if not (folder and record):
         return read_rows(runtime, origin, options)
+    check_keys(folder, record)
     if record["command"] != "recommend" or record["options"]["format"] != "parquet":
         raise CofollowError(f"--lists {origin} must be a recommend run in Parquet.", "usage")
     options = replace(options, user_column="user", account_column="account")
     lists = read_rows(runtime, f"{str(origin).rstrip('/')}/recommendations", options)
     check_rows(folder / "recommendations", record, lists.record["rows_read"])
+    verify(runtime.spark, folder, record, "recommendations")
     return lists
 
 

@@ -14,7 +14,8 @@ from cofollow.data.interactions import IdType
 from cofollow.data.product import Neighbors
 from cofollow.data.vocabulary import Vocabulary
 from cofollow.errors import CofollowError
-from cofollow.output.records import stored_candidates, whole_record
+from cofollow.output.checksums import verify
+from cofollow.output.records import check_keys, read_record, stored_candidates
 from cofollow.output.stored_frames import read_ranked, read_table
 from cofollow.reading.inputs import Inputs
 from cofollow.record import LIST_COMMANDS, RunRecord, has_two_actions
@@ -45,9 +46,10 @@ class StoredModel:
     @classmethod
     def at(cls, runtime: Runtime, location: str) -> "StoredModel":
         folder = resolve(runtime.spark, location)
-        record = whole_record(folder)
+        record = read_record(folder)
         if record is None:
             raise CofollowError(f"--from {location} is not a cofollow result.", "missing_input")
+        check_keys(folder, record)
         is_parquet = record["options"]["format"] == "parquet"
         if record["command"] not in LIST_COMMANDS or not is_parquet or has_two_actions(record):
             message = "--from needs a similar run or an after run, in Parquet and of one action."
@@ -63,6 +65,7 @@ class StoredModel:
         table = read_table(runtime, self.folder, self.record, "accounts")
         rows = read_ranked(runtime, self.folder, self.record, length, least)
         candidates = self._candidates(runtime, inputs.lookups.candidates)
+        verify(runtime.spark, self.folder, self.record, *self.record.get("tables", ()))
 
         declared = table.schema.field("account").type
         is_text = not pa.types.is_integer(declared)

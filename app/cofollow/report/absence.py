@@ -63,7 +63,8 @@ def _against_chance(run: StoredRun, a: Row, b: Row, cuts: list[str]) -> str:
     others = [one for one in cuts if one not in ("--significance", *EventOptions.cuts_in(options))]
     chance, needed, opening = None, 1, ""
     if FILE_NAME in run.record.get("files", ()):
-        chance, followers = ChanceTest.stored_in(run.folder), (a["followers"], b["followers"])
+        chance = ChanceTest.from_bytes(run.file(FILE_NAME))
+        followers = a["followers"], b["followers"]
         expected, least = chance.of(0, *followers).expected, chance.least_passing(*followers)
         opening = f"Expected by chance: {expected:.4g} {counted}s with both. "
         if least is None:

@@ -2,7 +2,6 @@
 
 import io
 from bisect import bisect_left
-from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
 
@@ -30,12 +29,12 @@ class ChanceTest(NamedTuple):
     largest_p: float  # that passes
 
     @classmethod
-    def stored_in(cls, folder: Path) -> "ChanceTest":
+    def from_bytes(cls, content: bytes) -> "ChanceTest":
         try:
-            with np.load(folder / FILE_NAME) as arrays:
+            with np.load(io.BytesIO(content)) as arrays:
                 return cls(*(arrays[name] for name in cls._fields))
         except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-            raise CofollowError(f"{folder / FILE_NAME} is missing or damaged: {error}") from None
+            raise CofollowError(f"{FILE_NAME} is missing or damaged: {error}") from None
 
     def to_bytes(self) -> bytes:
         np.savez(file := io.BytesIO(), **self._asdict())

@@ -3,6 +3,7 @@
 Only Hadoop's own client has the cluster's credentials and settings.
 """
 
+import errno
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,7 +60,12 @@ class HadoopPath:
                 yield status.getPath().toString(), status.getLen(), status.getModificationTime()
 
     def iterdir(self) -> Iterator["HadoopPath"]:
-        return self._paths(self._call("listStatus"))
+        try:
+            return self._paths(self._call("listStatus"))
+        except StorageFault as fault:
+            if "FileNotFoundException" in str(getattr(fault.__context__, "java_exception", "")):
+                raise FileNotFoundError(errno.ENOENT, "No such folder", str(self)) from None
+            raise
 
     def glob(self) -> Iterator["HadoopPath"]:
         return self._paths(self._call("globStatus") or [])
@@ -69,6 +75,20 @@ class HadoopPath:
 
     def remove(self) -> None:
         self._call("delete", True)
+
+    def rmdir(self) -> None:
+        """Only if it is empty."""
+        self._call("delete", False)
+
+    def copy_access_to(self, target: "HadoopPath") -> None:
+        """An object store has no such rights, and ignores these calls."""
+        status = self._call("getFileStatus")
+        target._call("setPermission", status.getPermission())
+        if status.getGroup() != target._call("getFileStatus").getGroup():
+            target._call("setOwner", None, status.getGroup())
+        if status.hasAcl():
+            target._call("modifyAclEntries", self._call("getAclStatus").getEntries())
+            target._call("setPermission", status.getPermission())  # which holds the list's mask
 
     def rename(self, target: "HadoopPath") -> None:
         # Hadoop would move the source into an existing folder, and reports failure by value.
@@ -111,15 +131,15 @@ class HadoopPath:
 
 class _Reader(io.RawIOBase):
     def __init__(self, stream: Any, size: int) -> None:
-        self._stream, self._size = stream, size
+        self._stream, self._size, self._at = stream, size, 0
 
     def seekable(self) -> bool:
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        offset += (0, self._stream.getPos(), self._size)[whence]
-        self._stream.seek(offset)
-        return offset
+        """Google's connector refuses a seek to the end, which is how Arrow learns the size."""
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
 
     def readall(self) -> bytes:
         return b"".join(iter(lambda: self.read(1 << 22), b""))
@@ -128,7 +148,11 @@ class _Reader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
+        if self._at >= self._size:
+            return 0
+        self._stream.seek(self._at)
         data = self._stream.readNBytes(min(len(buffer), 1 << 22))
+        self._at += len(data)
         buffer[: len(data)] = data
         return len(data)
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
-from cofollow.errors import CofollowError
+from cofollow.errors import CofollowError, StorageFault
 from cofollow.spark import internals
 from cofollow.spark.measure import is_connect
 from cofollow.storage.hadoop import HadoopPath
@@ -125,8 +125,9 @@ def data_files(path: AnyPath, location: str) -> list[DataFile]:
         folder = root
         while len(str(folder)) > max(above.start(), 1) and str(folder.parent) != str(folder):
             folder = folder.parent
-        if table_kind(folder) == "iceberg":
-            raise _inside_table(location, str(folder))
+        with suppress(StorageFault, PermissionError):  # a reader may have no rights up there
+            if table_kind(folder) == "iceberg":
+                raise _inside_table(location, str(folder))
     files, markers = {}, []
     for name, size, modified in sorted(entry for one in found for entry in files_under(one)):
         below = name.removeprefix(str(root)).split("/")

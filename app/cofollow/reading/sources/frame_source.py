@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from cofollow.errors import CofollowError
-from cofollow.options.condition import Condition, Use, all_of, backticked
+from cofollow.options.condition import Condition, Use, all_of, backticked, sql_text
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.read_stats import ReadStats
@@ -116,6 +116,5 @@ def _blanked(sql: str, kind: pa.DataType, missing: Sequence[str]) -> str:
     if pa.types.is_integer(kind):
         values = [one for one in missing if re.fullmatch(r"0|-?[1-9]\d*", one)]
     else:
-        escaped = (re.sub(r"['\\]", r"\\\g<0>", one) for one in missing if is_text(kind))
-        values = [f"'{one}'" for one in escaped]
+        values = [sql_text(one) for one in missing if is_text(kind)]
     return f"IF({sql} IN ({', '.join(values)}), NULL, {sql})" if values else sql
