@@ -34,7 +34,7 @@ def median_seconds(calls: dict[str, Callable[[], object]], rounds: int) -> dict[
 
 def main() -> None:
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
-    settings = cofollow.spark_defaults() | {"spark.sql.shuffle.partitions": "2"}
+    settings = cofollow.spark_defaults("local[2]") | {"spark.sql.shuffle.partitions": "2"}
     settings |= {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
     spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     follows, frame = (

@@ -21,8 +21,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 import cofollow
+from cofollow.spark.conf import LOOPBACK
 
-SETTINGS = cofollow.spark_defaults() | {"spark.driver.memory": "4g", "spark.ui.enabled": "false"}
+SETTINGS = cofollow.spark_defaults() | LOOPBACK | {"spark.driver.memory": "4g"}
 SETTINGS |= {"spark.sql.shuffle.partitions": "8", "spark.ui.showConsoleProgress": "false"}
 del SETTINGS["spark.python.worker.memory"]  # each side has its own default
 

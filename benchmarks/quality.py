@@ -143,9 +143,7 @@ def main() -> None:
     )
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the JVM, whose tasks fill the cores already
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    spark = (
-        SparkSession.builder.master("local[2]").config(map=cofollow.spark_defaults()).getOrCreate()
-    )
+    spark = SparkSession.builder.config(map=cofollow.spark_defaults("local[2]")).getOrCreate()
     started = time.perf_counter()
     follows = cofollow.read_follows(
         spark, folder / "train.txt.gz", layout="lists", separate_ids=True

@@ -16,16 +16,18 @@ fail() {
 
 find_python() {
   for name in python3 python3.14 python3.13 python3.12 python3.11 python; do
-    if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+    if "$name" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null; then
       echo "$name"
       return
     fi
   done
-  fail "Install Python 3.11 or later."
+  fail "Install Python 3.11, 3.12, 3.13 or 3.14."
 }
 
 install() {
   cmp -s "$lock" "$installed" && return # another run did it while this one waited
+  [[ "$(uname -sm)" != "Darwin x86_64" ]] ||
+    fail "The locked numba has no build for Intel Macs. Use Linux, or COFOLLOW_VENV with numba 0.62."
   echo "Installing the locked packages into $venv. This happens once." >&2
   if [[ ! -x "$venv/bin/uv" ]]; then
     python="$(find_python)"

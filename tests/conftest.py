@@ -37,9 +37,9 @@ _WAREHOUSE = tempfile.TemporaryDirectory()
 
 
 def _start(extra):
-    chosen = {**cofollow.spark_defaults(), **QUICK_SPARK, **_REMOTE_MOUNT, **extra}
+    chosen = {**cofollow.spark_defaults("local[2]"), **QUICK_SPARK, **_REMOTE_MOUNT, **extra}
     chosen["spark.sql.warehouse.dir"] = _WAREHOUSE.name
-    return SparkSession.builder.master("local[2]").config(map=chosen).getOrCreate()
+    return SparkSession.builder.config(map=chosen).getOrCreate()
 
 
 def _stop():

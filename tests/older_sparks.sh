@@ -1,17 +1,21 @@
 #!/usr/bin/env bash
 # tests/older_sparks.sh [pytest options]
 # Runs tests on PySpark 3.5 and 4.0: a sample, or those that the options choose.
+# With 3.5 go the oldest packages that pyproject.toml allows, as on Databricks 15.4.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 conf/with-env.sh dev true
-sample=(tests/test_{options,replacing,tables,submit}.py -m "not lakehouse")
-sample+=(-k "plans[1] or plans[5] or table_that_is_read or partition_column or callers_session or users_settings")
+sample=(tests/test_{options,replacing,tables,submit,platforms,times,exclusion,stored_runs}.py -m "not lakehouse")
+sample+=(-k "plans[1] or plans[5] or table_that_is_read or partition_column or callers_session or users_settings or spark_3 or test_times or misread or checksum")
 
+oldest=(filelock==3.13.1 numba==0.62.0 numpy==1.24.0 pandas==1.5.3 psutil==5.9.0 pyarrow==14.0.1 scipy==1.11.1)
 for version in ${SPARKS:-3.5.10 4.0.5}; do
-  # Only PySpark differs, so it goes in front of the usual environment.
+  # What differs goes in front of the usual environment.
+  packages=("pyspark==$version")
+  [[ "$version" != 3.* ]] || packages+=("${oldest[@]}")
   folder="$PWD/.venv/pyspark-$version"
   [[ -d "$folder/pyspark" ]] ||
-    .venv/bin/uv pip install --quiet --compile-bytecode --python .venv/bin/python --target "$folder" "pyspark==$version"
+    .venv/bin/uv pip install --quiet --compile-bytecode --python .venv/bin/python --target "$folder" "${packages[@]}"
   [[ $# -gt 0 ]] || set -- "${sample[@]}"
   SPARK_HOME="$folder/pyspark" PYTHONPATH="$folder" conf/with-env.sh dev pytest "$@"
 done

@@ -5,13 +5,14 @@ import re
 import shlex
 
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
 import cofollow
 from cofollow import CofollowError
 from cofollow.doubts import DOUBTS, USUAL_MISSING
-from support import ROOT, read_alone, rows, write_rows
+from support import ROOT, public, read_alone, rows, stored, write_rows
 
 TEA_AND_JAM = [("jam", "tea", 1)]
 SHOP = "customer_id,product_id / 1,tea / 1,jam"
@@ -203,3 +204,42 @@ def test_a_bad_row_is_found_by_its_line_in_any_split(tmp_path):
         for parts in (1, 7):
             with pytest.raises(CofollowError, match=r'line 304 \(user "7", account ""\)'):
                 read_alone(tmp_path / "f.csv", parts)
+
+
+PUBLIC = {
+    "amazon-sequences/beauty.csv.gz amazon-sequences/toys.csv.gz diginetica/train.csv.gz": "",
+    "microsoft-sar/demoUsage.csv.gz snap-ego-twitter/follows.csv.gz ta-feng/baskets.csv.gz": "",
+    "snap-wiki-vote/Wiki-Vote.txt.gz cs246-livejournal/soc-LiveJournal1Adj.txt.gz": "",
+    "taobao-3-actions/buy.csv.gz taobao-3-actions/cart.csv.gz taobao-3-actions/view.csv.gz": "",
+    "twitter-olympics/follows.csv twitter-us-politicians/follows.csv.gz": "",
+    "congress-twitter/congress.edgelist konect-advogato/out.advogato.gz": "--layout edges",
+    "cs246-browsing/browsing.txt.gz groceries/groceries.csv.gz": "--layout baskets",
+    "gowalla-lightgcn/train.txt.gz gowalla-ngcf/train.txt.gz": "--layout lists",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "words"), [(name, words) for names, words in PUBLIC.items() for name in names.split()]
+)
+def test_real_data_raises_no_doubt(command, here, name, words):
+    assert command("stats", public(name), *words.split())["warnings"] == []
+
+
+@pytest.mark.slow
+def test_a_real_shop_with_returns_and_with_guests_as_customer_0(command, here, tmp_path):
+    def similar(source, name, *words):
+        command("similar", source, tmp_path / name, "--user-column", "CustomerID", *words)
+        return stored(tmp_path / name / "similar")
+
+    source = public("online-retail/online-retail.csv.gz")
+    with pytest.raises(CofollowError, match='pass --where "Quantity > 0"'):
+        similar(source, "returns", "--skip-bad-rows")
+    log = pyarrow.csv.read_csv(source).select(["CustomerID", "StockCode", "Quantity"])
+    zeros = log.set_column(0, "CustomerID", log["CustomerID"].fill_null(0))
+    pyarrow.csv.write_csv(zeros, tmp_path / "zeros.csv")
+    sold = ("--where", "Quantity > 0 AND CustomerID IS NOT NULL")
+    with pytest.raises(CofollowError, match='heaviest user is "0"'):
+        similar(tmp_path / "zeros.csv", "stopped", *sold)
+    cured = similar(tmp_path / "zeros.csv", "cured", *sold, "--missing", 0)
+    assert cured == similar(source, "original", *sold)

@@ -216,11 +216,14 @@ def test_damaged_caches_are_made_again(finished, tmp_path):
     assert "Saving a cache" in result.stderr
 
 
-def test_a_daily_table_without_a_metastore_is_replaced_with_a_warning(tmp_path):
+def test_a_daily_table_needs_a_metastore(tmp_path):
+    words = ["pairs", EXAMPLE, "out", "--save-table", "result", "--overwrite"]
+    refused = submit(*words, cwd=tmp_path)
+    assert (refused.returncode, "no metastore" in refused.stderr) == (2, True)
+    cure = re.search("--conf [\\w.=]+", refused.stderr)[0].split()
     for least in (1, 100):
-        words = ["--save-table", "result", "--overwrite", "--min-count", least]
-        result = submit("pairs", EXAMPLE, "out", *words, cwd=tmp_path)
-        assert (result.returncode, "no metastore" in result.stderr) == (0, True)
+        result = submit(*cure, *words, "--min-count", least, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
     assert stored(tmp_path / "spark-warehouse" / "result") == stored(tmp_path / "out" / "pairs")
 
 

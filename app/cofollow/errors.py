@@ -36,6 +36,12 @@ class ChangedInput(CofollowError):
         super().__init__(message, "changed_input")
 
 
+class VanishedInput(ChangedInput):
+    """A task did not find a local file."""
+
+    path = ""
+
+
 class MissingColumn(CofollowError):
     """An option names a column that the input lacks."""
 
@@ -58,5 +64,8 @@ class SparkFault(CofollowError):
 
 def raised_in_task(error: Exception) -> CofollowError | None:
     """Our own error, from the stack trace in which Spark hands it to the driver."""
+    if re.search(r"No module named '(numba|numpy|pandas|pyarrow)", str(error)):
+        needs = "The executors' Python needs numba, numpy, pandas and pyarrow."
+        return CofollowError(f"{needs} See docs/clusters.md.", "usage")
     found = re.search(r"cofollow\.errors\.(\w+): (.+)", str(error))
     return globals()[found[1]](found[2]) if found else None

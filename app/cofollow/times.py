@@ -129,7 +129,7 @@ def _inferred(texts: pa.Array, month_first: bool, order: DayOrder) -> Array:
 
 def _guess(text: str) -> tuple[str, str] | None:
     """The format with the day first, and with the month first. They may be the same."""
-    from pandas.tseries.api import guess_datetime_format
+    from pandas._libs.tslibs.parsing import guess_datetime_format  # public only from 2.2
 
     with warnings.catch_warnings(action="ignore"):
         spelling = guess_datetime_format(text)
@@ -145,8 +145,9 @@ def _parsed(texts: pa.Array, spelling: str) -> Array:
     import pandas as pd  # slow to import, and most runs do without
 
     spelt = texts.to_pylist()
-    parsed = pd.to_datetime(spelt, format=spelling, utc=True, errors="coerce")
-    times = np.array(parsed.as_unit("us").asi8)
+    form = None if spelling == "ISO8601" and pd.__version__ < "2" else spelling
+    parsed = pd.to_datetime(spelt, format=form, utc=True, errors="coerce")
+    times = parsed.tz_localize(None).to_numpy().astype("M8[us]").view(np.int64)
     if spelling == "ISO8601":  # pandas ends in 2262, and 9999-12-31 is common
         for at in np.flatnonzero(times == NO_TIME):
             with suppress(ValueError):

@@ -1,6 +1,8 @@
 """The library over Spark Connect. OPTION_CASES=60 runs more seeds."""
 
 import os
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import pandas as pd
@@ -13,7 +15,7 @@ from cofollow import CofollowError, job
 from job_checks import hold_to_oracle
 from option_cases import Case
 from oracle import F_EDGES, Oracle
-from support import close_to, contents, rows, stored, write_edges
+from support import ROOT, close_to, contents, rows, stored, write_edges
 
 ORACLE = Oracle(F_EDGES)
 
@@ -47,7 +49,8 @@ def test_each_function_takes_frames_and_gives_frames(spark, edges):
     edges.createOrReplaceTempView("follows")
     follows = cofollow.read_follows(spark, "table:follows")
     assert rows(follows) == F_EDGES
-    assert rows(cofollow.similar(follows, plan="blocks")) == close_to(ORACLE.similar("cosine", 10))
+    similar = cofollow.similar(follows, plan="blocks", min_count=1)
+    assert rows(similar) == close_to(ORACLE.similar("cosine", 10))
     assert rows(cofollow.stats(follows).accounts_frame)[0] == ("a", 4)
     local = pd.DataFrame(F_EDGES, columns=["user", "account"])
     assert [row[1] for row in rows(cofollow.audience(local, like="c"))] == ["u2", "u3"]
@@ -77,6 +80,39 @@ def test_from_a_table_to_a_table_in_another_zone(spark, edges, tmp_path, without
             cofollow.run(
                 spark, "pairs", source, tmp_path / "out", save_table="counted", overwrite=True
             )
+
+
+def test_a_condition_leaves_the_callers_own_times_alone(spark, edges):
+    spark.conf.set("spark.sql.session.timeZone", "America/Chicago")
+    try:
+        timed = edges.selectExpr("*", "to_timestamp(concat('2024-05-01 21:00:', '00')) at", "1 qty")
+        found = cofollow.stats(timed, time_column="at", where="qty > 0 AND hour(at) = 2")
+    finally:
+        spark.conf.unset("spark.sql.session.timeZone")
+    assert (found.follows, found.record["newest"]) == (12, "2024-05-02T02:00:00+00:00")
+
+
+def test_a_run_does_not_spoil_the_frame_that_it_was_given(spark, edges, tmp_path):
+    edges.createOrReplaceTempView("follows")
+    follows = cofollow.read_follows(spark, "table:follows")
+    cofollow.run(spark, "stats", follows, work_dir=str(tmp_path / "work"))
+    assert rows(cofollow.stats(follows).accounts_frame)[0] == ("a", 4)
+
+
+def test_a_script_ends_without_stopping_its_session(server):
+    script = f"""
+import cofollow
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.remote({server[1]!r}).getOrCreate()
+follows = spark.createDataFrame({F_EDGES}, "user string, account string")
+results = [cofollow.similar(follows), cofollow.recommend(follows)]
+print([len(one.collect()) for one in results])
+"""
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "app")}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, timeout=200
+    )
+    assert done.stdout.strip() == b"[4, 7]", done.stderr
 
 
 def test_what_connect_cannot_do_is_refused_with_the_way_round(spark, edges, tmp_path):

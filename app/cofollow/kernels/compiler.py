@@ -24,24 +24,30 @@ _SOURCE = b"".join(file.read_bytes() for file in _FILES if file.name.endswith(".
 _VERSION = hashlib.sha256(_SOURCE + b"%d" % bool(numba.config.BOUNDSCHECK)).hexdigest()[:16]
 
 
-def _writable_folder() -> Path | None:
+_MARK = "compiled"
+
+
+def _usable_folder() -> Path | None:
     """An executor without a home uses its scratch folder. A home may be shared by other CPUs."""
     scratch = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0]
     name = f"kernels-{numba.__version__}-{binding.get_host_cpu_name()}-{_VERSION}"
     for root in [cache_folder(), Path(scratch)] if scratch else [cache_folder()]:
         with suppress(OSError):
-            (root / name).mkdir(parents=True, exist_ok=True)
-            if os.access(root / name, os.W_OK):
-                return root / name
+            (folder := root / name).mkdir(0o755, parents=True, exist_ok=True)
+            status = folder.stat()
+            # Whoever can write there chooses the code that runs here.
+            is_trusted = status.st_uid in (0, os.getuid()) and not status.st_mode & 0o022
+            if is_trusted and (os.access(folder, os.W_OK) or (folder / _MARK).exists()):
+                return folder
     return None
 
 
-_FOLDER = _writable_folder()
+_FOLDER = _usable_folder()
 
 
 def compiled_mark() -> Path | None:
     """A file that is there once every kernel is in the cache. None if there is no cache."""
-    return _FOLDER / "compiled" if _FOLDER else None
+    return _FOLDER / _MARK if _FOLDER else None
 
 
 class ByContent(_CacheLocator):  # type: ignore[misc]
@@ -70,11 +76,18 @@ class ByContent(_CacheLocator):  # type: ignore[misc]
 
 class _MendingCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # a power cut can leave any bytes, so compile again
+        """A power cut can leave any bytes, and two writers can mix up their entries."""
+        with suppress(Exception):
+            found = super().load_overload(signature, context)
+            if found is None or found.signature.args == tuple(signature):
+                return found
+        with suppress(OSError):
             self.flush()
-            return None
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full or read-only disk only costs the next run its time
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: Function) -> Function:

@@ -1,6 +1,7 @@
 """Run every kernel once on a few values, so that none is compiled in the middle of a run."""
 
 import os
+from contextlib import suppress
 
 import numpy as np
 
@@ -60,7 +61,8 @@ def warm_up() -> None:
         os.waitpid(helper, 0)
     _rank(lists, followers)
     _learn(follows)
-    mark.touch()
+    with suppress(OSError):  # an image may hold the cache, and be read-only
+        mark.touch()
 
 
 def _read() -> None:

@@ -21,9 +21,6 @@ _FAULTS = {
         "spark.python.worker.memory, use fewer cores with --master, or raise the threshold."
     ),
     r"maxResultSize": "The accounts are too many for the driver. Raise spark.driver.maxResultSize.",
-    r"No module named '(numba|numpy|pandas|pyarrow)": (
-        "The executors' Python needs numba, numpy, pandas and pyarrow. See docs/clusters.md."
-    ),
     r"Permission denied|Read-only file system|Mkdirs failed": (
         "A folder cannot be written. Check the permissions of OUTPUT and spark.local.dir."
     ),

@@ -18,14 +18,23 @@ def main(is_submitted: bool = False) -> int:
     """`is_submitted` means that spark-submit started this process as the driver."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if is_submitted and "--json" in sys.argv:  # spark-submit would mix it into stdout
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    interrupts = []
+
+    def interrupt(number: int, _: object) -> None:
+        """Noted, as what it breaks may swallow it, and then fail with another error."""
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, interrupt)
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # see `keep_freed_memory`
     try:
         _print(_answer(sys.argv[1:], is_submitted))
         return 0
     except BaseException as error:
-        if _began_with_interrupt(error):
+        if interrupts or isinstance(error, KeyboardInterrupt):
             message = "Interrupted. OUTPUT is as it was, unless the run had just finished."
             return _fail(message, "fault", 130)
         if isinstance(error, CofollowError):
@@ -73,13 +82,6 @@ def _print(text: str) -> None:
         print(text, flush=True)
     except BrokenPipeError:  # `| head` came after the result was in place
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _began_with_interrupt(error: BaseException | None) -> bool:
-    """An interrupt can break the line to the JVM, and the clean-up then fails in its turn."""
-    while error and not isinstance(error, KeyboardInterrupt):
-        error = error.__context__
-    return error is not None
 
 
 def _fail(message: str, kind: ErrorKind, status: int) -> int:

@@ -10,7 +10,7 @@ import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO
+from typing import IO, Any
 
 import psutil
 from pyspark import SparkContext
@@ -35,9 +35,18 @@ _LOG_TAIL_BYTES = 200_000
 
 @contextmanager
 def submitted_session() -> Iterator[SparkSession]:
-    with SparkSession.builder.getOrCreate() as spark:
-        _split_files_for_planned_cores(spark)
-        yield spark
+    """spark-submit has started the JVM already, so its heap is all that we cannot set."""
+    defaults: dict[str, Any] = Submission([], internals.submitted_settings()).defaults()
+    defaults.pop("spark.driver.memory", None)
+    try:
+        with SparkSession.builder.config(map=defaults).getOrCreate() as spark:
+            _split_files_for_planned_cores(spark)
+            yield spark
+    except CofollowError:
+        raise
+    except Exception as error:
+        traceback.print_exc()
+        raise SparkFault(explain_fault(traceback.format_exc())) from error
 
 
 @contextmanager
@@ -76,9 +85,10 @@ def own_session(submission: Submission, name: str, is_typical: bool) -> Iterator
         try:
             output = sys.stderr.buffer if submission.shows_log else log
             jvm = _start_jvm(submission, defaults, quick, output, meanwhile)
+            on_interrupt = signal.getsignal(signal.SIGINT)  # which PySpark replaces
             spark = internals.LazySession(SparkContext.getOrCreate())
             internals.hush_accumulator_server(spark.sparkContext)
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            signal.signal(signal.SIGINT, on_interrupt)
             if not submission.is_local or "spark.eventLog.enabled" in submission.settings:
                 cleanup.callback(_stop, spark)
             if not submission.is_local:

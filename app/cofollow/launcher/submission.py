@@ -9,7 +9,7 @@ from pathlib import Path
 from cofollow.errors import CofollowError
 from cofollow.launcher.arguments import COMMAND_NAMES
 from cofollow.launcher.site import conf_folder
-from cofollow.spark.conf import is_local_master, parse_properties, spark_defaults
+from cofollow.spark.conf import LOOPBACK, is_local_master, parse_properties, spark_defaults
 from cofollow.units import parse_size
 
 _SWITCHES = ("--verbose", "-v", "--supervise", "--load-spark-defaults")
@@ -39,10 +39,7 @@ _OWN_SESSION = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.ansi.enabled": "true",  # before Spark 4, a value that cannot be read became null
 }
-_LOCAL_DEFAULTS = {
-    "spark.ui.enabled": "false",
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
+_QUICK_WORKERS = {
     "spark.python.unix.domain.socket.enabled": "true",
     "spark.python.daemon.module": "cofollow.launcher.daemon",
 }
@@ -91,12 +88,17 @@ class Submission:
         verbose = is_verbose(self.options)
         return verbose or "spark.log.level" in self.settings or not self.driver_is_here
 
-    def arguments(self, defaults: dict[str, str], package: Path | None = None) -> list[str]:
-        """Our settings yield to the user's. `package` goes before the user's own --py-files."""
-        ours = spark_defaults() | _OWN_SESSION | defaults
-        ours |= _LOCAL_DEFAULTS if self.is_local else self._container_defaults(ours)
+    def defaults(self) -> dict[str, str]:
+        """Our settings, for the keys that neither the user nor the site has set."""
+        ours = spark_defaults() | _OWN_SESSION
+        ours |= LOOPBACK if self.is_local else self._container_defaults(ours)
         if self.has_metastore:  # as Spark's own shells do
             ours["spark.sql.catalogImplementation"] = "hive"
+        return {key: value for key, value in ours.items() if key not in self.settings}
+
+    def arguments(self, defaults: dict[str, str], package: Path | None = None) -> list[str]:
+        """Our settings yield to the user's. `package` goes before the user's own --py-files."""
+        ours = self.defaults() | defaults | (_QUICK_WORKERS if self.is_local else {})
         if not self.shows_log:
             ours["spark.log.level"] = "ERROR"
         ours = {key: value for key, value in ours.items() if key not in self.settings}
@@ -110,7 +112,8 @@ class Submission:
     def environment(self) -> dict[str, str]:
         """Our own Python has the packages. Only a cluster's user knows its path elsewhere."""
         if self.is_local:
-            return {"PYSPARK_PYTHON": sys.executable}
+            # Or else a random.py in the current folder would be run in place of Python's own.
+            return {"PYSPARK_PYTHON": sys.executable, "PYTHONSAFEPATH": "1"}
         python = self.settings.get("spark.pyspark.python") or os.environ.get("PYSPARK_PYTHON")
         is_standalone = self.master.startswith(("spark:", "local-"))
         return {"PYSPARK_PYTHON": python or (sys.executable if is_standalone else "python3")}

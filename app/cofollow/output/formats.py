@@ -83,7 +83,7 @@ def read_columns(content: bytes, kind: str, key: str, wanted: list[str]) -> pa.T
     schema = pa.schema({key: pa.string(), ENTRIES: pa.list_(entry)})
     chosen = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
     lines = json.read_json(source, json.ReadOptions(block_size=1 << 27), chosen)
-    rows = pa.Table.from_struct_array(pc.list_flatten(lines[ENTRIES]))
+    rows = pa.table(pc.list_flatten(lines[ENTRIES]).flatten(), [one.name for one in entry])
     return rows.append_column(key, lines[key].take(pc.list_parent_indices(lines[ENTRIES])))
 
 

@@ -33,9 +33,23 @@ _DEAD = {
 }
 
 
-def spark_defaults() -> dict[str, str]:
-    """conf/spark-defaults.conf, for `SparkSession.builder.config(map=spark_defaults())`."""
-    return parse_properties(bundled("spark-defaults.conf").read_text(encoding="utf-8"))
+# Spark would listen on every address of the machine, with no password.
+LOOPBACK = {
+    "spark.ui.enabled": "false",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+}
+
+
+def spark_defaults(master: str | None = None) -> dict[str, str]:
+    """conf/spark-defaults.conf, for `SparkSession.builder.config(map=spark_defaults("local[*]"))`.
+
+    With a local master, the session also stays off the network.
+    """
+    settings = parse_properties(bundled("spark-defaults.conf").read_text(encoding="utf-8"))
+    if master is None:
+        return settings
+    return settings | {"spark.master": master} | (LOOPBACK if is_local_master(master) else {})
 
 
 def parse_properties(text: str) -> dict[str, str]:

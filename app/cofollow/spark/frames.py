@@ -1,19 +1,22 @@
 """Move Arrow batches between DataFrames and blocks, as a few large rows."""
 
 from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import BinaryType, StructField, StructType
 
+from cofollow.errors import CofollowError
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.connect.frame_blocks import FrameBlocks
-from cofollow.spark.internals import from_arrow_schema, to_arrow_type
+from cofollow.spark.internals import from_arrow_schema, java_version, to_arrow_type
 from cofollow.spark.measure import is_connect
 from cofollow.spark.rdd_blocks import RddBlocks, rdd_of
 
 _BATCH_ROWS = 1 << 18
+_JVM_BATCH_BYTES = 64 << 20
 
 
 def rows_of(frame: DataFrame) -> Blocks[tuple[Any, ...]]:
@@ -24,10 +27,11 @@ def rows_of(frame: DataFrame) -> Blocks[tuple[Any, ...]]:
 def batches_of(frame: DataFrame) -> Blocks[pa.RecordBatch]:
     if is_connect(frame):
         return FrameBlocks.of_batches(frame)
+    _check_arrow(frame.sparkSession)
 
     def to_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            yield pa.record_batch({"data": pa.array([_serialized(batch)], pa.binary())})
+            yield pa.record_batch([pa.array([_serialized(batch)], pa.binary())], ["data"])
 
     return rows_of(frame.mapInArrow(to_rows, "data binary")).map(lambda row: _batch(row[0]))
 
@@ -45,12 +49,35 @@ def frame_of(
 
     def from_rows(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for row in rows:
-            yield from (_batch(data.as_buffer()) for data in row.column(0))
+            yield from (_batch(data.as_buffer()) for data in row.column(0).drop_null())
 
-    rows: Any = rdd_of(batches.map(lambda batch: (_serialized(batch),)))
+    def to_rows(batch: pa.RecordBatch) -> list[tuple[bytes | None]]:
+        data = _serialized(batch)
+        return [(data,), *[(None,)] * (most_rows * len(data) // _JVM_BATCH_BYTES)]
+
+    _check_arrow(spark)
+    # Spark 3.5 cuts batches by rows alone, so empty rows make a large value weigh more.
+    most_rows = _rows_in_a_batch(spark) if spark.version < "4" else 0
+    rows: Any = rdd_of(batches.flat_map(to_rows))
     data = StructType([StructField("data", BinaryType(), metadata=notes)])
     blobs = spark.createDataFrame(rows, data, verifySchema=False)
     return blobs.mapInArrow(from_rows, from_arrow_schema(schema))
+
+
+def _rows_in_a_batch(spark: SparkSession) -> int:
+    return min(int(str(spark.conf.get("spark.sql.execution.arrow.maxRecordsPerBatch"))), 100_000)
+
+
+def _check_arrow(spark: SparkSession) -> None:
+    """What Spark 3.5 needs for Arrow. Local files do without."""
+    if spark.version >= "4":
+        return
+    if not find_spec("distutils"):
+        message = "On Python 3.12 or later, Spark 3.5 needs setuptools, on the workers too."
+        raise CofollowError(f"{message} Install it.", "usage")
+    if java_version(spark.sparkContext) >= 21:
+        message = "Spark 3.5 cannot pass DataFrames to Python on Java 21 or later."
+        raise CofollowError(f"{message} Use Java 17, or Spark 4.", "usage")
 
 
 def _serialized(batch: pa.RecordBatch) -> bytes:

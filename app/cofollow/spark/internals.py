@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -37,6 +38,24 @@ def start_jvm(output: IO[bytes] | int, meanwhile: Callable[[], None]) -> Popen[b
     SparkContext._ensure_initialized(gateway=gateway)
     process: Popen[bytes] = gateway.proc
     return process
+
+
+def submitted_settings() -> dict[str, str]:
+    """What spark-submit was given, before there is a context."""
+    from pyspark import SparkConf, SparkContext
+
+    SparkContext._ensure_initialized()
+    return dict(SparkConf().getAll())
+
+
+def leave_checkpoints_at_exit() -> None:
+    """A Connect client frees each by a call, which hangs once Python has stopped its threads.
+
+    The server frees them with the session.
+    """
+    from pyspark.sql.connect.plan import CachedRemoteRelation
+
+    atexit.register(setattr, CachedRemoteRelation, "__del__", lambda _: None)
 
 
 class LazySession(SparkSession):
@@ -77,6 +96,11 @@ def worker_python(context: SparkContext) -> str:
 
 def jvm(context: SparkContext) -> Any:
     return context._jvm
+
+
+def java_version(context: SparkContext) -> int:
+    version = jvm(context).java.lang.System.getProperty("java.specification.version")
+    return int(version.removeprefix("1."))
 
 
 def hadoop_settings(context: SparkContext) -> Any:

@@ -52,6 +52,7 @@ class Runtime:
     """On classic Spark. `ConnectRuntime` replaces what needs a SparkContext."""
 
     is_remote = False
+    ends_its_blocks = False  # whether what it has kept cannot be computed again after `close`
 
     def __init__(
         self,

@@ -89,7 +89,7 @@ def count_followers(follows: Interactions, runtime: Runtime) -> FollowerCounts:
 
 def reused(follows: Interactions, runtime: Runtime, key: Hashable, compute: Callable[[], T]) -> T:
     """Work out a thing once for these follows. A disk budget must not depend on earlier calls."""
-    key = key, runtime if runtime.max_disk else None
+    key = key, runtime if runtime.max_disk or runtime.ends_its_blocks else None
     if key not in follows.reusable:
         follows.reusable[key] = compute()
     return cast(T, follows.reusable[key])

@@ -1,5 +1,6 @@
 """What a task found while reading, for the driver to sum and judge."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from cofollow.data.ids import LONGEST_ID
 from cofollow.data.time_span import TimeSpan
 from cofollow.day_order import DayOrder
-from cofollow.errors import CofollowError, StorageFault
+from cofollow.errors import CofollowError, StorageFault, VanishedInput
 from cofollow.record import BadRows
 from cofollow.units import plural, quoted
 
@@ -127,6 +128,12 @@ class ReadStats:
         ]
 
     def check(self, source: str, skip_bad_rows: bool, is_filtered: bool = False) -> None:
+        if isinstance(self.failure, VanishedInput) and os.path.exists(self.failure.path):
+            raise CofollowError(
+                f"The executors cannot see {self.failure.path}. They read it themselves, so on a "
+                "cluster it must be on storage that they share.",
+                "usage",
+            )
         if self.failure:
             raise self.failure
         if self.day_order.swappable and self.day_order.is_unsettled():

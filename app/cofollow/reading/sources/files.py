@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cofollow.arrays import take, to_arrow
 from cofollow.data import ids
-from cofollow.errors import ChangedInput, CofollowError
+from cofollow.errors import ChangedInput, CofollowError, VanishedInput
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.nested import reach
@@ -155,10 +155,9 @@ class InputFile:
 
     def _open(self) -> IO[bytes]:
         if not os.path.exists(self.file.path):
-            raise ChangedInput(
-                f"{self.file.name} changed during the run, or the executors cannot see it. They "
-                "read it themselves, so on a cluster it must be on storage that they share."
-            )
+            error = VanishedInput(f"{self.file.name} changed during the run: it is gone.")
+            error.path = self.file.path
+            raise error
         raw = open(self.file.path, "rb")  # noqa: SIM115
         self._check_unchanged(raw)
         return raw

@@ -16,6 +16,7 @@ from cofollow.spark.blocks import Blocks, Shared
 from cofollow.spark.connect.frame_blocks import FrameBlocks, frame_blocks
 from cofollow.spark.connect.side_values import SideValues
 from cofollow.spark.failures import SPARK_ERRORS, spark_cause
+from cofollow.spark.internals import leave_checkpoints_at_exit
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.shipping import zip_file
 from cofollow.units import parse_size
@@ -55,6 +56,7 @@ class ConnectRuntime(Runtime):
         work_dir: str | None,
     ) -> None:
         self._folder = work_dir and f"{work_dir.rstrip('/')}/cofollow-{uuid.uuid4().hex}"
+        self.ends_its_blocks = bool(work_dir)
         super().__init__(spark, max_disk, announce)
 
     def _start(self) -> None:
@@ -112,6 +114,8 @@ def _prepare(spark: SparkSession) -> _Session:
     if spark.version < "4" or not hasattr(DataFrame, "toArrow"):
         message = "Over Spark Connect, the client and the server must be 4.0 or later."
         raise CofollowError(f"{message} On 3.5, use a classic session.", "usage")
+    with suppress(ImportError):  # a platform's client may differ
+        leave_checkpoints_at_exit()
     with suppress(*SPARK_ERRORS):  # a server that allows no artifacts may have the package
         spark.addArtifact(zip_file(), pyfile=True)
     # A range is cut into as many partitions as the cluster has cores.
