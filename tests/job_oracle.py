@@ -267,7 +267,8 @@ class Model:
 
     def similar(self):
         name, top = self.option("score", "cosine"), self.option("top", 10)
-        if name in ("cosine", "jaccard", "overlap", "confidence", "lift", "npmi"):
+        is_ratio = name in ("cosine", "jaccard", "overlap", "confidence", "lift", "npmi")
+        if is_ratio and not self.option("sequence"):
             self.option = self.option.but(min_count=self.option("min_count", 2))
         found, action = [], self.sources[0]
         for x in self.wanted():

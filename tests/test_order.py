@@ -77,7 +77,9 @@ def test_a_user_with_100_000_events_with_repeats_and_equal_times(here, times):
         [*zip(*((e.user, e.account, e.position) for e in events), strict=True)], list("uin")
     )
     options = {"order_column": "n", "steps": 2}
-    found = cofollow.after(log, user_column="u", account_column="i", top=20, **options)
+    found = cofollow.after(
+        log, user_column="u", account_column="i", top=20, accept="stand-in", **options
+    )
     oracle = Model(events, Asked(options | {"sequence": True, "top": 20}))
     assert rows(found) == close_to(oracle.similar())
 

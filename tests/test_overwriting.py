@@ -38,7 +38,7 @@ def results(folder):
     ("edges", "cause"),
     [
         ([(user, f"{user}{one}") for user in range(20) for one in "ab"], "The new result is empty"),
-        ([(1, "a"), (1, "b"), (2, "a"), (2, "b")], "from 2 users, against 25 before"),
+        ([(1, "a"), (1, "b"), (2, "a"), (2, "b")], "from 2 users, against 25"),
     ],
 )
 def test_a_bad_night_does_not_replace_a_good_one(command, here, tmp_path, edges, cause):

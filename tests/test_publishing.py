@@ -51,7 +51,7 @@ def test_a_week_of_nights_with_a_late_day_a_collapsed_day_and_a_deletion(command
     assert any(DELETED.encode() in content for content in before.values())
     for day in range(1, 7):
         write_day(log, day, customers[:2])
-    with pytest.raises(CofollowError, match="from 2 users, against 61 before") as failure:
+    with pytest.raises(CofollowError, match="from 2 users, against 61") as failure:
         night(6)
     assert (failure.value.kind, contents(output)) == ("too_different", before)
 

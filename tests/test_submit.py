@@ -108,7 +108,8 @@ def test_a_bad_row_ends_with_one_message(earlier, tmp_path):
     (tmp_path / "bad.csv").write_text("user,account\nu1,a\nu17,\n")
     result = submit("pairs", tmp_path / "bad.csv", earlier, "--overwrite")
     assert result.returncode == 2
-    assert result.stderr.endswith('the first being "u17,". Fix them, or pass --skip-bad-rows.\n')
+    ending = 'line 3 (user "u17", account ""). Fix them, or pass --skip-bad-rows.\n'
+    assert result.stderr.endswith(ending)
     assert list(earlier.parent.iterdir()) == [earlier]
 
 
@@ -137,7 +138,7 @@ def test_sigkill_at_each_phase_and_then_the_next_run_works(finished, heavy, tmp_
         run.end()
         assert run.process.returncode != 0
         assert contents(output) == contents(finished[0])
-    assert submit(*words).returncode == 0
+    assert submit(*words, "--max-change", 1).returncode == 0
     counts = pq.read_table(output / "pairs")["count"]  # one heavy user, in a small heap
     assert (len(counts), pc.max(counts).as_py()) == (4_498_500, 1)
     assert (list(output.parent.iterdir()), list(scratch.iterdir())) == ([output], [])

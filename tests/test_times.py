@@ -95,7 +95,7 @@ def test_one_row_from_a_wrong_clock(command, tmp_path):
         return stored(output / "recommendations"), " ".join(record["warnings"])
 
     clean, _ = lists(MAY, "--recent", "30d")
-    with pytest.raises(CofollowError, match='"9,z,2042-05-01".*--until') as refusal:
+    with pytest.raises(CofollowError, match="newest time is 2042-05-01.*--until") as refusal:
         lists([*MAY, (9, "z", "2042-05-01")], "--recent", "30d")
     until = re.search(r"--until (\S+)\.$", str(refusal.value))[1]
     assert (

@@ -36,7 +36,7 @@ def to_numpy(values: pa.Array) -> Array:
     """View signed integers, whatever the nulls among them hold. It imports no pandas either."""
     if not len(values):
         return NOTHING
-    view = np.frombuffer(values.buffers()[1], f"i{values.type.byte_width}")
+    view = np.frombuffer(values.buffers()[1], f"i{values.type.bit_width // 8}")
     return view[values.offset : values.offset + len(values)]
 
 

@@ -99,7 +99,7 @@ def test_a_run_does_not_spoil_the_frame_that_it_was_given(spark, edges, tmp_path
     assert rows(cofollow.stats(follows).accounts_frame)[0] == ("a", 4)
 
 
-def test_a_script_ends_without_stopping_its_session(server):
+def test_a_script_ends_without_stopping_its_session(server, tmp_path):
     script = f"""
 import cofollow
 from pyspark.sql import SparkSession
@@ -108,9 +108,10 @@ follows = spark.createDataFrame({F_EDGES}, "user string, account string")
 results = [cofollow.similar(follows), cofollow.recommend(follows)]
 print([len(one.collect()) for one in results])
 """
+    (tmp_path / "job.py").write_text(script)
     environment = os.environ | {"PYTHONPATH": str(ROOT / "app")}
     done = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, timeout=200
+        [sys.executable, tmp_path / "job.py"], env=environment, capture_output=True, timeout=200
     )
     assert done.stdout.strip() == b"[4, 7]", done.stderr
 

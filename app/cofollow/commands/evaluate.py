@@ -194,6 +194,10 @@ class Evaluate(Suggesting):
         """Only the user, the account and, if the test rows have one, the action matter."""
         origin = cast(Origin, self.test)  # `Location` has made a path a string
         plain = self.part(ReadingOptions, max_follows=None).part(HistoryOptions)
+        if (
+            self.weight_column is not None
+        ):  # which mentions the quantity, though it is not read here
+            plain = replace(plain, accept=(*several(self.accept), "returns"))
         if self.action_column is not None:
             with_action = replace(
                 plain, action_column=self.action_column, target_action=self.target_action

@@ -18,6 +18,7 @@ from cofollow.output.records import missing_keys, read_record
 from cofollow.output.writer import part_files
 from cofollow.record import Change, Row, RunRecord, has_two_actions
 from cofollow.storage.paths import AnyPath
+from cofollow.units import plural
 
 MOST_COMPARED_ROWS = 16_000_000  # past this, the same sample of pairs stands for both results
 UNASKED_BYTES = 2 * 10**9  # the driver reads larger results only for --max-change
@@ -111,7 +112,9 @@ class Size(NamedTuple):
         if self.is_empty:
             cause = "The new result is empty"
         elif self.users * _LEAST_SHRINKING < earlier.users:
-            cause = f"The new result is from {self.users:,} users, against {earlier.users:,} before"
+            cause = (
+                f"The new result is from {plural(self.users, 'user')}, against {earlier.users:,}"
+            )
         else:
             return
         raise CofollowError(
