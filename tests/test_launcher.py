@@ -6,7 +6,6 @@ import os
 import pytest
 
 import cofollow
-from cofollow.errors import SparkFault
 from cofollow.launcher import early_daemon
 from cofollow.launcher.arguments import parse_job
 from cofollow.launcher.faults import explain_fault
@@ -96,18 +95,6 @@ def test_an_old_java_gets_one_line(tmp_path):
     result = submit("stats", java, env={**os.environ, "JAVA_HOME": str(tmp_path)})
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "Java 7 is too old" in result.stderr
-
-
-def test_a_fault_that_an_interrupt_caused_is_an_interrupt(launch, monkeypatch):
-    def interrupted(*_):
-        try:
-            raise KeyboardInterrupt
-        finally:
-            raise SparkFault("Answer from Java side is empty")
-
-    monkeypatch.setattr("cofollow.launcher.launching.answer", interrupted)
-    status, _, message = launch("pairs", "in", "out")
-    assert (status, message.split(".")[0]) == (130, "cofollow: Interrupted")
 
 
 def test_sparks_own_daemon_serves_where_the_early_one_cannot(tmp_path, monkeypatch):

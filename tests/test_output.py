@@ -118,7 +118,9 @@ def test_a_swap_cut_short_between_its_two_renames_is_undone(tmp_path):
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
 def test_a_large_result_is_several_whole_files(spark, small, tmp_path, kind):
-    batches = [pa.record_batch({"n": range(start, start + 5)}) for start in range(0, 40, 5)]
+    batches = [
+        pa.record_batch([pa.array(range(start, start + 5))], ["n"]) for start in range(0, 40, 5)
+    ]
     table = writer.ResultTable("t", batches[0].schema, Runtime(spark).blocks_of(batches, 2))
     for name, own in (("by tasks", table), ("by the driver", replace(table, batches=batches))):
         assert writer.write_table(Runtime(spark), own, tmp_path / name, kind).rows == 40

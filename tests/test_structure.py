@@ -55,7 +55,8 @@ def test_a_command_from_outside_the_package_runs_as_a_whole_job(spark, tmp_path)
 @pytest.mark.parametrize(("plan", "memory"), [("tiles", 40_000), ("blocks", 5_000)])
 def test_two_different_matrices_multiply_as_in_scipy(spark, worker_memory, plan, memory):
     left, right = (
-        sparse.random(60, size, 0.15, rng=size).astype(bool).astype(int) for size in (23, 37)
+        sparse.random(60, size, 0.15, random_state=size).astype(bool).astype(int)
+        for size in (23, 37)
     )
     log = pa.table(
         {

@@ -109,7 +109,7 @@ def _inferred(texts: pa.Array, month_first: bool, order: DayOrder) -> Array:
     times = _from_digits(texts)
     is_iso = to_mask(pc.match_substring_regex(texts, _ISO_DATE))
     if is_iso.any():
-        times[is_iso] = _parsed(texts.filter(is_iso), "ISO8601")
+        times[is_iso] = _parsed(take(texts, np.flatnonzero(is_iso)), "ISO8601")
     unread = np.flatnonzero((times == NO_TIME) & ~is_iso)
     guesses = (_guess(texts[at].as_py()) for at in unread[:: 1 + len(unread) // 50])
     for day_first, swapped in sorted(set(filter(None, guesses)))[:_MOST_SPELLINGS]:
