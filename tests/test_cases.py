@@ -8,6 +8,8 @@ import cofollow
 from oracle import F_EDGES, Oracle
 from support import rows, write_edges
 
+pytestmark = pytest.mark.usefixtures("here")
+
 PAIRS = "account_a string, account_b string, count long, followers_a long, followers_b long"
 
 

@@ -14,6 +14,8 @@ from cofollow import CofollowError
 from cofollow.doubts import DOUBTS, USUAL_MISSING
 from support import ROOT, public, read_alone, rows, stored, write_rows
 
+pytestmark = pytest.mark.usefixtures("here")
+
 TEA_AND_JAM = [("jam", "tea", 1)]
 SHOP = "customer_id,product_id / 1,tea / 1,jam"
 ACTIONS = "user,item,action / a,tea,buy / a,saw,buy / b,tea,buy / b,saw,{} / c,tea,buy / c,jam,buy"
@@ -122,6 +124,12 @@ def test_returns(job, heading, zero):
     with pytest.raises(CofollowError, match="2 rows with a quantity of 0 or less") as refusal:
         job("pairs", text)
     assert job("pairs", text, *cure(refusal)) == TEA_AND_JAM
+
+
+@pytest.mark.parametrize("minus_one", ["(1)", "1-", "−1", "-1E+00"])
+def test_returns_in_another_spelling(tmp_path, minus_one):
+    source = write_rows(tmp_path / "f.csv", f"user,item,qty / a,tea,1 / a,saw,{minus_one}")
+    assert read_alone(source)[1].returns == 1
 
 
 def test_returns_in_typed_rows_and_in_matrix_market(spark, job):

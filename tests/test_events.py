@@ -18,6 +18,8 @@ from cofollow.times import NO_TIME, read_times
 from oracle import F_EDGES
 from support import close_to, random_edges, read_alone, rows, stored, write_edges
 
+pytestmark = pytest.mark.usefixtures("here")
+
 DAYS = [datetime(2011, month, day, tzinfo=UTC) for month, day in ((12, 25), (2, 1), (11, 9))]
 MICROSECONDS = [int(day.timestamp()) * 10**6 for day in DAYS]
 

@@ -30,6 +30,7 @@ def test_an_id_may_hold_any_sign(without):
     people = ["auth0|a1", "auth0|b2", '"Doe, Jane"', "Doe", "auth0"]
     text = " / ".join(["customer,item", *(f"{one},tea" for one in people), "x,jam / x,tea"])
     assert without("auth0|a1 / auth0|b2 / Doe, Jane", text) == {"Doe", "auth0"}
+    assert without("email|5f3a9c / Doe", f"{text} / email|5f3a9c,tea") == without("Doe", text)
     assert without('"Doe, Joe" / Doe', text) == {"auth0|a1", "auth0|b2", "Doe, Jane", "auth0"}
 
 
@@ -38,6 +39,7 @@ def test_an_id_may_hold_any_sign(without):
     [
         f"date,customer_id / 2024-01-01,{ANN}",
         f"Deleted in May / order_id;Customer ID;item / 7;{ANN};tea",
+        f"When,Who / date,customer_id / 2024-01-01,{ANN}",
         f"name\temail / Ann\t{ANN}",
         f"{ANN} / gone@example.com",
     ],

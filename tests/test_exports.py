@@ -19,6 +19,8 @@ from cofollow.storage.paths import data_files
 from oracle import F_EDGES, Oracle
 from support import quick_if, read_alone, rows, stored, write_edges
 
+pytestmark = pytest.mark.usefixtures("here")
+
 
 def write(path, lines):
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,8 @@ from cofollow.commands import groups
 from oracle import Oracle
 from support import close_to, rows, stored, write_edges
 
+pytestmark = pytest.mark.usefixtures("here")
+
 HOSTILE = '<a href="x">&\x07'
 
 

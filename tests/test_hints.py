@@ -13,6 +13,8 @@ from cofollow.launcher.arguments import parse_job
 from cofollow.options.reading import HistoryOptions
 from support import read_alone, stored
 
+pytestmark = pytest.mark.usefixtures("here")
+
 ONE_HOT = ",tea,jam,oats / 0,TRUE,TRUE,FALSE / 1,TRUE,FALSE,TRUE / 2,TRUE,TRUE,FALSE"
 TWO = {("jam", "tea"): 2}
 THREE = {("jam", "tea"): 2, ("jam", "oats"): 1, ("oats", "tea"): 1}

@@ -12,6 +12,8 @@ from PIL import Image
 from pages import DESKTOP, HOSTILE, PHONE, cells, number, section
 from support import ROOT, stored
 
+pytestmark = pytest.mark.slow
+
 TOPICS = ROOT / "examples" / "topics.tsv"
 SIZES = pytest.mark.parametrize("size", [DESKTOP, PHONE])
 

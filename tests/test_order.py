@@ -12,6 +12,8 @@ from cofollow.report.summary import summary
 from job_oracle import Asked, Event, Model
 from support import close_to, rows, stored
 
+pytestmark = pytest.mark.usefixtures("here")
+
 CAMERAS = """user,item,step
 1,camera,1
 1,card,2

@@ -9,6 +9,8 @@ import cofollow
 from cofollow import CofollowError
 from support import read_alone, rows, write_rows
 
+pytestmark = pytest.mark.usefixtures("here")
+
 SHOP = (
     "user,item / 1,tea / 1,jam / 1,honey / 1,rye / 2,tea / 2,jam / 2,honey / 3,tea / 3,jam / 4,tea"
 )

@@ -62,3 +62,9 @@ def test_three_actions_lose_nothing(command, tmp_path):
     words += ["--test", public("taobao-3-actions/test.csv.gz")]
     learned, plain = learned_and_plain(command, tmp_path, *words)
     assert learned["recall"] > plain["recall"]
+
+
+def test_a_ranker_for_the_next_basket_learns_repeats(command):
+    words = "--order-column step --separate-ids --holdout last --repeats --fill --learn".split()
+    learned, plain, *_ = command("evaluate", public("ta-feng/baskets.csv.gz"), *words)["metrics"]
+    assert learned["recall"] > plain["recall"] > 0.119

@@ -12,6 +12,8 @@ from cofollow.units import format_size
 from pages import DESKTOP, HOSTILE, PHONE, cells, number, section
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 ORDERS = ROOT / "examples" / "orders.csv"
 EVERY_LIST = """() => lists.map(([owner]) => {
   choose(owner);

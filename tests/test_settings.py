@@ -8,6 +8,8 @@ from cofollow.spark.conf import dead_key_warnings
 from oracle import Oracle
 from support import random_edges, rows, write_edges
 
+pytestmark = pytest.mark.slow
+
 EDGES = random_edges(1, users=200, accounts=300, follows=5000)
 PAIRS = Oracle(EDGES).pairs()
 BY_COUNT = {"spark.shuffle.spill.numElementsForceSpillThreshold": "1"}

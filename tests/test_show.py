@@ -11,6 +11,8 @@ from cofollow.significance.chance import ChanceTest
 from oracle import F_EDGES
 from support import EXAMPLE, stored, submit, write_edges
 
+pytestmark = pytest.mark.usefixtures("here")
+
 
 def show(output, accounts, like, top):
     liked = [f"--like={one}" for one in like]

@@ -13,6 +13,8 @@ from cofollow.spark.runtime import Runtime
 from oracle import Oracle
 from support import close_to, random_edges, stored, write_edges
 
+pytestmark = pytest.mark.usefixtures("here")
+
 
 def two_camps():
     chance = random.Random(1)

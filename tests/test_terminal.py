@@ -14,6 +14,8 @@ from cofollow.report.summary import summary
 from cofollow.report.words import Words
 from support import ROOT
 
+pytestmark = pytest.mark.usefixtures("here")
+
 SHOP = [ROOT / "examples/orders.csv", "--user-column", "customer_id", "--time-column", "day"]
 NAMED = ["--names", ROOT / "examples/products.csv"]
 MANY_MODELS = ["--score", "count,lift,cosine,rp3", "--min-followers", "130,120,110,1"]

@@ -8,6 +8,8 @@ from cofollow.spark.runtime import Runtime
 from oracle import Oracle
 from support import random_edges, rows
 
+pytestmark = pytest.mark.usefixtures("here")
+
 EDGES = random_edges(1, users=300, accounts=400, follows=6000)
 FOLLOWERS = sorted(len(users) for users in Oracle(EDGES).followers.values())
 

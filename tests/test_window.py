@@ -11,6 +11,8 @@ from cofollow import CofollowError
 from oracle import Oracle
 from support import quick_if, stored
 
+pytestmark = pytest.mark.usefixtures("here")
+
 START = datetime(2024, 1, 1)
 SPELLINGS = {
     "timestamps": lambda times: pa.array(times, pa.timestamp("s")),

@@ -42,23 +42,25 @@ def id_column(names: Sequence[str], role: str, name: str) -> int:
 def text_ids(sample: str, chunks: Iterable[bytes], name: str, role: str) -> Iterator[pa.Array]:
     """Below any comments, title and header. An ID on a line of its own keeps its quotes."""
     lines = filled_lines(sample)
-    skipped = lines[0][0] if lines else 0
+    is_below_titles = True
     for number, line in lines[:_LONGEST_TITLE]:
         sign = max(SIGNS, key=line.count)
         names = trimmed(cells_of(line, sign))
-        if any(map(is_id_heading, names)):
-            skipped = number + 1
-            if names[1:]:
-                place = [id_column(names, role, name)]
-                yield from (
-                    in_quotes(one)
-                    for [one] in delimited_columns(chunks, sign, skipped, place, name)
-                )
-                return
-        if skipped > number or " " not in line.strip():  # then it is no title
-            break
-    if lines:
-        yield from _whole_lines(chunks, skipped)
+        if _is_header(names) and names[1:]:
+            place = [id_column(names, role, name)]
+            found = delimited_columns(chunks, sign, number + 1, place, name)
+            return (in_quotes(column) for [column] in found)
+        if _is_header(names) and is_below_titles:
+            return _whole_lines(chunks, number + 1)
+        is_below_titles &= " " in line.strip()
+    return _whole_lines(chunks, lines[0][0]) if lines else iter(())
+
+
+def _is_header(names: list[str]) -> bool:
+    """email|5f3a9c is one ID."""
+    return any(map(is_id_heading, names)) and not any(
+        re.search(r"@|\d.*\d|^\d", one) for one in names
+    )
 
 
 def in_quotes(column: pa.Array) -> pa.Array:
