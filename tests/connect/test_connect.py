@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from importlib.util import find_spec
 
 import pandas as pd
@@ -12,6 +11,7 @@ from pyspark.sql.connect.dataframe import DataFrame
 
 import cofollow
 from cofollow import CofollowError, job
+from cofollow.spark.conf import LOOPBACK
 from job_checks import hold_to_oracle
 from option_cases import Case
 from oracle import F_EDGES, Oracle
@@ -99,21 +99,28 @@ def test_a_run_does_not_spoil_the_frame_that_it_was_given(spark, edges, tmp_path
     assert rows(cofollow.stats(follows).accounts_frame)[0] == ("a", 4)
 
 
-def test_a_script_ends_without_stopping_its_session(server, tmp_path):
+def test_a_script_ends_without_stopping_its_session(tmp_path):
+    """With a server of its own, which takes the whole PySpark, and this client's gRPC."""
+    settings = LOOPBACK | {"spark.connect.grpc.binding.address": "127.0.0.1"}
     script = f"""
+import sys
+sys.path.append({sysconfig.get_path("purelib")!r})
 import cofollow
 from pyspark.sql import SparkSession
-spark = SparkSession.builder.remote({server[1]!r}).getOrCreate()
+spark = SparkSession.builder.remote("local[2]").config(map={settings}).getOrCreate()
 follows = spark.createDataFrame({F_EDGES}, "user string, account string")
-results = [cofollow.similar(follows), cofollow.recommend(follows)]
-print([len(one.collect()) for one in results])
+similar = cofollow.similar(follows)
+lists = cofollow.recommend(follows)
+print(len(similar.collect()), len(lists.collect()))
 """
     (tmp_path / "job.py").write_text(script)
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "app")}
-    done = subprocess.run(
-        [sys.executable, tmp_path / "job.py"], env=environment, capture_output=True, timeout=200
-    )
-    assert done.stdout.strip() == b"[4, 7]", done.stderr
+    python = f"{os.environ['SERVER_VENV']}/bin/python"
+    environment = {key: one for key, one in os.environ.items() if not key.startswith("SPARK")}
+    environment |= {"PYTHONPATH": str(ROOT / "app"), "PYSPARK_PYTHON": python}
+    environment["SPARK_LOCAL_IP"] = "127.0.0.1"
+    with (tmp_path / "out").open("w") as out:
+        subprocess.run([python, "job.py"], env=environment, cwd=tmp_path, stdout=out, timeout=150)
+    assert (tmp_path / "out").read_text().split() == ["4", "7"]
 
 
 def test_what_connect_cannot_do_is_refused_with_the_way_round(spark, edges, tmp_path):
