@@ -12,6 +12,7 @@ import pytest
 import cofollow
 from cofollow import CofollowError
 from cofollow.doubts import DOUBTS, USUAL_MISSING
+from cofollow.kernels import fields
 from support import ROOT, public, read_alone, rows, stored, write_rows
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -251,3 +252,17 @@ def test_a_real_shop_with_returns_and_with_guests_as_customer_0(command, here, t
         similar(tmp_path / "zeros.csv", "stopped", *sold)
     cured = similar(tmp_path / "zeros.csv", "cured", *sold, "--missing", 0)
     assert cured == similar(source, "original", *sold)
+
+
+def test_a_quote_that_is_never_closed_is_refused_without_reading_on(job, monkeypatch):
+    def counted(text, *others):
+        sizes.append(len(text))
+        return split(text, *others)
+
+    sizes, split = [], fields.split_fields
+    monkeypatch.setattr(fields, "split_fields", counted)
+    monkeypatch.setattr("cofollow.reading.text.streams.CHUNK_BYTES", 1000)
+    monkeypatch.setattr("cofollow.reading.text.chunks.LONGEST_LINE", 3000)
+    with pytest.raises(CofollowError, match="never closed, the first being line 2"):
+        job("pairs", 'user,item / 1,"tea' + " / 2,jam" * 50_000)
+    assert sum(sizes) < 30_000

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sysconfig
 from importlib.util import find_spec
 
 import pandas as pd
