@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from cofollow.units import format_size
+from cofollow.common.units import format_size
 
 JOBS = {
     "pairs:1000": "All pairs of 873 accounts, from 18 million follows",

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from checks import agree, digest
+from cofollow.common.units import format_size
 from cofollow.launcher.java import QuickStart, find_java
 from cofollow.launcher.site import spark_home
 from cofollow.launcher.submission import read_submission
 from cofollow.report.text_table import Table
-from cofollow.units import format_size
 from process import Usage, run_measured
 
 HERE = Path(__file__).resolve().parent

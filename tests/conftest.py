@@ -125,9 +125,11 @@ def worker_memory(monkeypatch):
     """Force blocks smaller than any real setting gives."""
 
     def force(size, keeps_lists_whole=False):
-        monkeypatch.setattr("cofollow.plans.blocks._MORE_TASKS_IF_WHOLE", 3 * keeps_lists_whole)
+        monkeypatch.setattr(
+            "cofollow.counting.plans.blocks._MORE_TASKS_IF_WHOLE", 3 * keeps_lists_whole
+        )
         monkeypatch.setattr("cofollow.spark.internals.worker_memory", lambda _: size)
-        monkeypatch.setattr("cofollow.plans.blocks._MOST_FOLLOWS_IN_A_GROUP", size / 50)
+        monkeypatch.setattr("cofollow.counting.plans.blocks._MOST_FOLLOWS_IN_A_GROUP", size / 50)
 
     return force
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.lookup_text import Label, unquoted
 from cofollow.reading.lookups import file_columns

@@ -13,8 +13,8 @@ import pytest
 
 import cofollow
 from cofollow import CofollowError
-from cofollow.day_order import DayOrder
-from cofollow.times import NO_TIME, read_times
+from cofollow.common.day_order import DayOrder
+from cofollow.common.times import NO_TIME, read_times
 from oracle import F_EDGES
 from support import close_to, random_edges, read_alone, rows, stored, write_edges
 

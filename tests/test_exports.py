@@ -12,7 +12,7 @@ import pytest
 
 import cofollow
 from cofollow import CofollowError
-from cofollow.errors import raised_in_task
+from cofollow.common.errors import raised_in_task
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.text.streams import as_user_error
 from cofollow.storage.paths import data_files
@@ -172,7 +172,9 @@ def test_a_passing_disk_error_is_a_fault_that_spark_may_retry():
         as_user_error("f.csv", "utf-8"),
     ):
         raise OSError(errno.ESTALE, "Stale file handle")
-    relayed = raised_in_task(Exception(f"cofollow.errors.{raised.typename}: {raised.value}\n"))
+    relayed = raised_in_task(
+        Exception(f"cofollow.common.errors.{raised.typename}: {raised.value}\n")
+    )
     assert (relayed.kind, relayed.status, str(relayed)) == ("fault", 2, str(raised.value))
 
 

@@ -14,7 +14,7 @@ from pyspark import SparkContext, TaskContext
 
 import cofollow
 from cofollow import CofollowError, job
-from cofollow.errors import StorageFault
+from cofollow.common.errors import StorageFault
 from cofollow.launcher.arguments import parse_job
 from cofollow.output import writer
 from cofollow.reading import loading

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cofollow
-from cofollow.learning import fitting
+from cofollow.models.learning import fitting
 from cofollow.report.summary import summary
 from oracle import F_EDGES, Oracle
 from support import random_edges, stored, write_edges

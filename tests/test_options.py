@@ -26,7 +26,7 @@ def check(spark, small, worker_memory, monkeypatch, tmp_path):
     def hold(seed):
         memory = partial(worker_memory, keeps_lists_whole=seed % 5 == 0)
         if seed % 4:  # no ranker beats a plain list on so few rows
-            monkeypatch.setattr("cofollow.learning.fitting.beats", lambda _: True)
+            monkeypatch.setattr("cofollow.models.learning.fitting.beats", lambda _: True)
         hold_to_oracle(Case(seed), spark, memory, tmp_path)
 
     return hold

@@ -7,10 +7,10 @@ import pytest
 
 import cofollow
 from cofollow import pipeline
-from cofollow.data import regrouping
-from cofollow.data.product import Query
-from cofollow.plans.blocks import BlocksPlan
-from cofollow.plans.plan import ProblemSize
+from cofollow.counting.data import regrouping
+from cofollow.counting.data.product import Query
+from cofollow.counting.plans.blocks import BlocksPlan
+from cofollow.counting.plans.plan import ProblemSize
 from oracle import Oracle
 from support import close_to, quick_if, random_edges, rows, write_edges
 

@@ -16,7 +16,7 @@ import pytest
 
 import cofollow
 from cofollow import CofollowError
-from cofollow.errors import StorageFault, raised_in_task
+from cofollow.common.errors import StorageFault, raised_in_task
 from cofollow.kernels import compiler
 from cofollow.launcher import main as launcher
 from cofollow.launcher.site import spark_home

@@ -49,7 +49,7 @@ def log(spark, tmp_path):
 
 @pytest.mark.parametrize("name", quick_if(COMMANDS, lambda name: name in ("recommend", "evaluate")))
 def test_each_marker_is_only_where_it_may_be(name, spark, here, log, tmp_path, monkeypatch):
-    monkeypatch.setattr("cofollow.threshold.warning_signs.NOTABLE_WORK", 0)
+    monkeypatch.setattr("cofollow.counting.threshold.warning_signs.NOTABLE_WORK", 0)
     asked = write_rows(tmp_path / FOLDER / "asked.txt", f"{USER}1 / {USER}2 / {USER}unknown")
     words = [name, log, tmp_path / "out", "--time-column", "day", "--skip-bad-rows"]
     words += ["--where", f"customer_id <> '{USER}3' AND shop <> '{LITERAL}' -- {USER}4"]

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import ndcg_score, recall_score
 
 import cofollow
-from cofollow.recommending.lists import ListLayout, ListPiece
+from cofollow.models.recommending.lists import ListLayout, ListPiece
 from oracle import Oracle
 from support import random_edges, rows, write_edges
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from cofollow.common.units import format_size
 from cofollow.report.heat_map import heat_map
-from cofollow.units import format_size
 from pages import DESKTOP, HOSTILE, PHONE, cells, number, section
 from support import ROOT
 

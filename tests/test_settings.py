@@ -3,7 +3,7 @@
 import pytest
 
 import cofollow
-from cofollow.plans.planner import PlannedProduct
+from cofollow.counting.plans.planner import PlannedProduct
 from cofollow.spark.conf import dead_key_warnings
 from oracle import Oracle
 from support import random_edges, rows, write_edges

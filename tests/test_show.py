@@ -7,7 +7,7 @@ import pytest
 
 from cofollow import CofollowError
 from cofollow.launcher.launching import answer
-from cofollow.significance.chance import ChanceTest
+from cofollow.models.significance.chance import ChanceTest
 from oracle import F_EDGES
 from support import EXAMPLE, stored, submit, write_edges
 

@@ -7,9 +7,9 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cofollow.data.building import FollowBatch, sort_rows
-from cofollow.data.ids import INTEGER, TEXT
-from cofollow.data.sorted_rows import merge_rows
+from cofollow.counting.data.building import FollowBatch, sort_rows
+from cofollow.counting.data.ids import INTEGER, TEXT
+from cofollow.counting.data.sorted_rows import merge_rows
 
 NEAR = st.sampled_from([0, 2**35, 2**36, -(2**63) + 9, 2**63 - 10]).flatmap(
     lambda base: st.integers(base - 9, base + 9)

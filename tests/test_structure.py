@@ -12,7 +12,7 @@ from scipy import sparse
 import cofollow
 from cofollow.commands.base import Command
 from cofollow.commands.result import decoder_for, start_result
-from cofollow.data.product import Query
+from cofollow.counting.data.product import Query
 from cofollow.job import Job, run_job
 from cofollow.options.kinds import Int
 from cofollow.output.decoding import ACCOUNT, Indexed

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cofollow
-from cofollow.package_files import cache_folder
+from cofollow.common.package_files import cache_folder
 from support import (
     EXAMPLE,
     EXAMPLE_PAIRS,

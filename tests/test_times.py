@@ -9,9 +9,9 @@ import pytest
 
 import cofollow
 from cofollow import CofollowError
-from cofollow.day_order import DayOrder
+from cofollow.common.day_order import DayOrder
+from cofollow.common.times import NO_TIME, read_times
 from cofollow.options.reading import HistoryOptions
-from cofollow.times import NO_TIME, read_times
 from support import read_alone, rows, stored
 
 MOMENT = int(datetime(2021, 1, 5, 9, 30, tzinfo=UTC).timestamp()) * 10**6

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cofollow.errors import CofollowError
-from cofollow.record import VERSION
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import VERSION
 from cofollow.spark.conf import spark_defaults
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cofollow.errors import CofollowError
-from cofollow.units import listed, plural, quoted
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import listed, plural, quoted
 
 # These always count as an empty field, as no one would choose them for an ID.
 USUAL_MISSING = ("NULL", "\\N", "NaN", "<NA>", "#N/A", "(null)", "(not set)")

@@ -9,7 +9,9 @@ from pyspark.sql import SparkSession
 
 from cofollow.commands.base import Command
 from cofollow.commands.result import Result
-from cofollow.errors import CofollowError, SparkFault, raised_in_task
+from cofollow.common.errors import CofollowError, SparkFault, raised_in_task
+from cofollow.common.record import FORMAT_VERSION, VERSION, RunRecord
+from cofollow.common.units import without_passwords
 from cofollow.options.output import OutputOptions
 from cofollow.output import catalog, formats, writer
 from cofollow.output.change import Earlier, Size, check_change
@@ -18,7 +20,6 @@ from cofollow.output.publish import Draft, check_overlap, publishing
 from cofollow.output.records import RECORD, missing_keys, read_record
 from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
-from cofollow.record import FORMAT_VERSION, VERSION, RunRecord
 from cofollow.report.page import render_page
 from cofollow.report.privacy import for_sending, for_storing
 from cofollow.spark.conf import dead_key_warnings, settings_in_effect
@@ -27,7 +28,6 @@ from cofollow.spark.measure import PhaseLog, begin_phase, is_connect
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime
 from cofollow.storage.paths import AnyPath, resolve
-from cofollow.units import without_passwords
 
 _PROGRESS = {
     "read": "Reading",

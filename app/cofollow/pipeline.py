@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from cofollow.data.interactions import HistorySizes
-from cofollow.data.product import Product
-from cofollow.plans.min_users import with_enough_users
-from cofollow.plans.planner import PlannedProduct
+from cofollow.counting.data.interactions import HistorySizes
+from cofollow.counting.data.product import Product
+from cofollow.counting.plans.min_users import with_enough_users
+from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.counting.threshold.choice import Threshold, choose_threshold
+from cofollow.counting.threshold.costs import Workload
+from cofollow.counting.threshold.followers import FollowerCounts, count_followers
+from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
 from cofollow.reading.inputs import Inputs
 from cofollow.spark.runtime import Runtime
-from cofollow.threshold.choice import Threshold, choose_threshold
-from cofollow.threshold.costs import Workload
-from cofollow.threshold.followers import FollowerCounts, count_followers
-from cofollow.threshold.qualifying import Qualifying, broadcast_qualifying
 
 Outcome = TypeVar("Outcome", covariant=True)
 

@@ -13,7 +13,6 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.api.keywords import describe, keyword_errors, warn
 from cofollow.api.notebook import Statistics
-from cofollow.arrays import to_arrow
 from cofollow.commands import COMMANDS
 from cofollow.commands.after import After
 from cofollow.commands.audience import Audience
@@ -25,14 +24,15 @@ from cofollow.commands.recommend import Recommend
 from cofollow.commands.result import Result
 from cofollow.commands.similar import Similar
 from cofollow.commands.stats import Stats
-from cofollow.data.shard import Shard
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import to_arrow
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import RunRecord
+from cofollow.counting.data.shard import Shard
 from cofollow.job import Job, run_job
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed
 from cofollow.reading.inputs import MARKS, PACKED, read_rows, reading_lines
 from cofollow.reading.lineage import Lineage
-from cofollow.record import RunRecord
 from cofollow.report.privacy import for_storing
 from cofollow.spark.arrow_types import is_local_table, local_frame
 from cofollow.spark.measure import begin_phase

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from cofollow.commands import COMMANDS
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import without_passwords
 from cofollow.job import task_errors
 from cofollow.options.base import Options
 from cofollow.options.kinds import Choice, ListOf, Switch
 from cofollow.options.output import OutputOptions
-from cofollow.units import without_passwords
 
 _GROUPS: list[type[Options]] = [*COMMANDS.values(), OutputOptions]
 _BY_FLAG = {one.flag(name): (name, kind) for one in _GROUPS for name, kind in one.kinds().items()}

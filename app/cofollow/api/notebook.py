@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.api.keywords import as_keywords
-from cofollow.record import CostRow, RunRecord
+from cofollow.common.record import CostRow, RunRecord
 from cofollow.report.details import cost_table, phase_table, plan_lines, statistics_table
 from cofollow.spark.measure import PhaseLog
 

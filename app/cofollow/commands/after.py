@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from cofollow.commands.listing import Listing
 from cofollow.commands.result import Result, check_order
-from cofollow.data.product import Query
+from cofollow.counting.data.product import Query
 from cofollow.kernels.scores import NEXT
 from cofollow.options.counting import OrderedScores
 from cofollow.options.reading import HistoryOptions, OrderOptions

@@ -7,13 +7,17 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import NOTHING, Array, take, to_arrow, to_numpy
 from cofollow.commands.base import NamingCommand, scored_query
 from cofollow.commands.result import Result, decoder_for, start_result
-from cofollow.data import ids
-from cofollow.data.product import Query
-from cofollow.data.shard import Part, Shard
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import NOTHING, Array, take, to_arrow, to_numpy
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import RunRecord
+from cofollow.common.units import quoted
+from cofollow.counting.data import ids
+from cofollow.counting.data.product import Query
+from cofollow.counting.data.shard import Part, Shard
+from cofollow.counting.plans.plan import Plan
+from cofollow.counting.plans.planner import PlannedProduct
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.summing import NeighborLists, Workspace, best_sums
 from cofollow.options.base import several
@@ -22,13 +26,9 @@ from cofollow.options.kinds import ListOf, Text
 from cofollow.output.decoding import USER, Columns, Indexed
 from cofollow.output.writer import Written
 from cofollow.pipeline import Counted
-from cofollow.plans.plan import Plan
-from cofollow.plans.planner import PlannedProduct
 from cofollow.reading.inputs import Inputs, Lookups
-from cofollow.record import RunRecord
 from cofollow.report.sample import ReportSample
 from cofollow.spark.runtime import Runtime
-from cofollow.units import quoted
 
 Like = Annotated[
     str | int | Sequence[str | int],

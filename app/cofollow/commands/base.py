@@ -8,10 +8,15 @@ from typing import Annotated, ClassVar
 
 from cofollow import pipeline
 from cofollow.commands.result import Result, start_result
-from cofollow.data.ids import IdSet
-from cofollow.data.product import Query
+from cofollow.common.errors import CofollowError
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.product import Query
+from cofollow.counting.plans.min_users import broadcast_disk, user_queries
+from cofollow.counting.plans.plan import Plan
+from cofollow.counting.threshold.choice import LISTS_BUDGET
+from cofollow.counting.threshold.costs import Workload
+from cofollow.counting.threshold.followers import FollowerCounts, count_followers
 from cofollow.doubts import Evidence, check_doubts
-from cofollow.errors import CofollowError
 from cofollow.kernels.scores import ORDERED_SCORES
 from cofollow.options.base import several
 from cofollow.options.counting import LONGEST_LIST, ScoreOptions, ThresholdOptions
@@ -19,8 +24,6 @@ from cofollow.options.kinds import Column, Int, ListOf, Location
 from cofollow.options.reading import EventOptions, HistoryOptions
 from cofollow.output.writer import ResultTable
 from cofollow.pipeline import Counted
-from cofollow.plans.min_users import broadcast_disk, user_queries
-from cofollow.plans.plan import Plan
 from cofollow.reading.inputs import (
     Inputs,
     Log,
@@ -37,9 +40,6 @@ from cofollow.report.sample import HeadCounts
 from cofollow.spark.blocks import Shared
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
-from cofollow.threshold.choice import LISTS_BUDGET
-from cofollow.threshold.costs import Workload
-from cofollow.threshold.followers import FollowerCounts, count_followers
 
 Candidates = Annotated[
     IdList | None,

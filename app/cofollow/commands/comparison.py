@@ -10,26 +10,26 @@ from cofollow import pipeline
 from cofollow.commands.recommend import Recommend
 from cofollow.commands.result import Result, decoder_for, start_result
 from cofollow.commands.suggesting import Suggesting
-from cofollow.data.interactions import Interactions
-from cofollow.data.vocabulary import Vocabulary
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import Row
+from cofollow.counting.data.interactions import Interactions
+from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.counting.threshold.costs import Workload
+from cofollow.counting.threshold.followers import FollowerCounts, count_followers
+from cofollow.counting.threshold.qualifying import most_followed
+from cofollow.models.recommending import metrics
+from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.given_lists import as_suggestions
+from cofollow.models.recommending.histories import ModelIndex
+from cofollow.models.recommending.metrics import Hits, TestUsers
+from cofollow.models.recommending.models import Baseline, Model
 from cofollow.options.base import several
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
-from cofollow.recommending import metrics
-from cofollow.recommending.blending import Rules
-from cofollow.recommending.given_lists import as_suggestions
-from cofollow.recommending.histories import ModelIndex
-from cofollow.recommending.metrics import Hits, TestUsers
-from cofollow.recommending.models import Baseline, Model
-from cofollow.record import Row
 from cofollow.report.evaluation import NO_KNOWN_USERS
 from cofollow.report.sample import ReportSample
 from cofollow.spark.blocks import Shared
 from cofollow.spark.runtime import Runtime
-from cofollow.threshold.costs import Workload
-from cofollow.threshold.followers import FollowerCounts, count_followers
-from cofollow.threshold.qualifying import most_followed
 
 GIVEN = "given lists"
 

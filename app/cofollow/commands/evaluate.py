@@ -13,21 +13,21 @@ import pyarrow as pa
 from cofollow.commands.comparison import Comparison
 from cofollow.commands.result import Result
 from cofollow.commands.suggesting import Suggesting
-from cofollow.data.interactions import Interactions
-from cofollow.errors import CofollowError, MissingColumn
+from cofollow.common.errors import CofollowError, MissingColumn
+from cofollow.common.record import RunRecord
+from cofollow.common.units import format_moment, parse_span
+from cofollow.counting.data.interactions import Interactions
+from cofollow.counting.threshold.followers import count_followers
+from cofollow.models.recommending import holdout
+from cofollow.models.recommending.given_lists import read_given_lists
 from cofollow.options.base import several
 from cofollow.options.kinds import Location, Real, RealOrWord, Text
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.output.writer import ResultTable
 from cofollow.reading.inputs import Inputs, Log, Lookups, Origin, read_rows
 from cofollow.reading.sources.opening import open_source
-from cofollow.recommending import holdout
-from cofollow.recommending.given_lists import read_given_lists
-from cofollow.record import RunRecord
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
-from cofollow.threshold.followers import count_followers
-from cofollow.units import format_moment, parse_span
 
 LAST = "last"
 USUAL_LATELY = "30d"

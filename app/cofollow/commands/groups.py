@@ -7,15 +7,15 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import to_arrow
 from cofollow.commands.base import NamingCommand, WithCategories
 from cofollow.commands.result import Result, decoder_for, start_result
-from cofollow.data.product import Query
-from cofollow.errors import CofollowError
-from cofollow.grouping.bridges import find_bridges
-from cofollow.grouping.communities import Communities, Links, find_communities
-from cofollow.grouping.gexf import to_gexf
-from cofollow.grouping.layout import Layout, lay_out
+from cofollow.common.arrays import to_arrow
+from cofollow.common.errors import CofollowError
+from cofollow.counting.data.product import Query
+from cofollow.models.grouping.bridges import find_bridges
+from cofollow.models.grouping.communities import Communities, Links, find_communities
+from cofollow.models.grouping.gexf import to_gexf
+from cofollow.models.grouping.layout import Layout, lay_out
 from cofollow.options.counting import MinCount, MinUsers, Neighborhood, Seed
 from cofollow.options.kinds import Real
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed

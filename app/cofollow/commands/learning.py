@@ -4,22 +4,22 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cofollow import pipeline
-from cofollow.data.interactions import HistorySizes
-from cofollow.errors import CofollowError
-from cofollow.learning import examples
-from cofollow.learning.candidates import FeatureIndex, feature_names
-from cofollow.learning.examples import Examples, Sample
-from cofollow.learning.fitting import fit
-from cofollow.learning.ranker import DescribedLists, RankedLists
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import Learning
+from cofollow.counting.data.interactions import HistorySizes
+from cofollow.counting.threshold.costs import Workload
+from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.models.learning import examples
+from cofollow.models.learning.candidates import FeatureIndex, feature_names
+from cofollow.models.learning.examples import Examples, Sample
+from cofollow.models.learning.fitting import fit
+from cofollow.models.learning.ranker import DescribedLists, RankedLists
+from cofollow.models.recommending import holdout, metrics
+from cofollow.models.recommending.models import Model, SummedLists
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
-from cofollow.recommending import holdout, metrics
-from cofollow.recommending.models import Model, SummedLists
-from cofollow.record import Learning
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
-from cofollow.threshold.costs import Workload
-from cofollow.threshold.followers import FollowerCounts
 
 if TYPE_CHECKING:
     from cofollow.commands.suggesting import Suggesting

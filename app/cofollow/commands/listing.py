@@ -7,22 +7,22 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import take, to_arrow
 from cofollow.commands.base import WithCategoryCap
 from cofollow.commands.pairing import SIGNIFICANCE_FIELDS, Pairing
 from cofollow.commands.result import Result, decoder_for, start_result
-from cofollow.data import ids
-from cofollow.data.product import Neighbors, Query
+from cofollow.common.arrays import take, to_arrow
+from cofollow.common.record import RunRecord
+from cofollow.counting.data import ids
+from cofollow.counting.data.product import Neighbors, Query
+from cofollow.counting.plans.plan import Plan
+from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.models.recommending.blending import REASONS
+from cofollow.models.recommending.padding import Padding
 from cofollow.options.counting import ListLength
 from cofollow.options.kinds import Switch
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed
 from cofollow.pipeline import Counted
-from cofollow.plans.plan import Plan
-from cofollow.plans.planner import PlannedProduct
 from cofollow.reading.inputs import Inputs
-from cofollow.recommending.blending import REASONS
-from cofollow.recommending.padding import Padding
-from cofollow.record import RunRecord
 from cofollow.report.sample import ReportSample
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.runtime import Runtime

@@ -7,26 +7,26 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import take
 from cofollow.commands.base import Candidates, Command, NamingCommand, WithCategories, scored_query
 from cofollow.commands.result import Result, examples
-from cofollow.data.events import part_of
-from cofollow.data.labels import Labels
-from cofollow.data.product import CellFilter, Product, Query
+from cofollow.common.arrays import take
+from cofollow.common.units import plural
+from cofollow.counting.data.events import part_of
+from cofollow.counting.data.labels import Labels
+from cofollow.counting.data.product import CellFilter, Product, Query
+from cofollow.counting.plans.plan import Plan
+from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.models.significance.chance import FILE_NAME, ChanceTest
+from cofollow.models.significance.cut import cells_within, significance_cut
+from cofollow.models.significance.null_model import NullModel, fit_null_model, null_model_bytes
 from cofollow.options.base import EVENTS, SCORING, several
 from cofollow.options.counting import Rp3Options, ScoreOptions
 from cofollow.options.kinds import Choice, Location, Real, Text
 from cofollow.pipeline import Counted
-from cofollow.plans.plan import Plan
-from cofollow.plans.planner import PlannedProduct
 from cofollow.reading.inputs import Inputs, Lookups, check_action
 from cofollow.reading.lookups import IdList
-from cofollow.significance.chance import FILE_NAME, ChanceTest
-from cofollow.significance.cut import cells_within, significance_cut
-from cofollow.significance.null_model import NullModel, fit_null_model, null_model_bytes
 from cofollow.spark.blocks import Shared
 from cofollow.spark.runtime import Runtime
-from cofollow.units import plural
 
 SIGNIFICANCE_FIELDS = {"expected": pa.float64(), "p_value": pa.float64()}
 

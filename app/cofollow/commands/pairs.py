@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import Array
 from cofollow.commands.pairing import SIGNIFICANCE_FIELDS, UnorderedPairing
 from cofollow.commands.result import Result, decoder_for, start_result
-from cofollow.data.product import Product, Query
+from cofollow.common.arrays import Array
+from cofollow.common.record import RunRecord
+from cofollow.counting.data.product import Product, Query
+from cofollow.counting.threshold.choice import PAIRS_BUDGET
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.scores import ONE_WAY_SCORES, Scorer
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
-from cofollow.record import RunRecord
 from cofollow.report.sample import ReportSample
-from cofollow.threshold.choice import PAIRS_BUDGET
 
 
 @dataclass(frozen=True, kw_only=True)

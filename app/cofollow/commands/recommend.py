@@ -8,32 +8,32 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import NOTHING
 from cofollow.commands.base import NamingCommand
 from cofollow.commands.result import Result, check_lookups, decoder_for, examples, start_result
 from cofollow.commands.suggesting import Suggesting
-from cofollow.data import ids
-from cofollow.data.ids import IdSet
-from cofollow.data.shard import Shard
+from cofollow.common.arrays import NOTHING
+from cofollow.common.record import RunRecord
+from cofollow.common.units import plural
+from cofollow.counting.data import ids
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.shard import Shard
 from cofollow.kernels.filling import POPULAR
 from cofollow.kernels.scores import Scorer
+from cofollow.models.recommending.blending import AGAIN, REASONS
+from cofollow.models.recommending.histories import ModelIndex
+from cofollow.models.recommending.models import SummedLists
+from cofollow.models.recommending.stored_lists import StoredModel
+from cofollow.models.recommending.suggestions import Suggestions
 from cofollow.options.kinds import Location
 from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed
 from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs, Lookups, Origin
 from cofollow.reading.lookups import IdList, read_ids
-from cofollow.recommending.blending import AGAIN, REASONS
-from cofollow.recommending.histories import ModelIndex
-from cofollow.recommending.models import SummedLists
-from cofollow.recommending.stored_lists import StoredModel
-from cofollow.recommending.suggestions import Suggestions
-from cofollow.record import RunRecord
 from cofollow.report.sample import ReportSample
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
-from cofollow.units import plural
 
 _FIELDS = {
     "user": USER,

@@ -5,23 +5,23 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from cofollow.data.ids import IdSet
-from cofollow.data.shard import Shard
-from cofollow.data.steps import Steps
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import RunRecord
+from cofollow.common.units import format_size, plural, quoted
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.shard import Shard
+from cofollow.counting.data.steps import Steps
+from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.counting.threshold.warning_signs import dominant_user, warning_signs
+from cofollow.models.significance.chance import ChanceTest
 from cofollow.output.decoding import IdDecoder
 from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Lookups
-from cofollow.record import RunRecord
 from cofollow.report.heat_map import heat_map_of
 from cofollow.report.lookup import neighbor_lookup
 from cofollow.report.page import Figures
 from cofollow.report.sample import ReportSample
-from cofollow.significance.chance import ChanceTest
-from cofollow.threshold.followers import FollowerCounts
-from cofollow.threshold.warning_signs import dominant_user, warning_signs
-from cofollow.units import format_size, plural, quoted
 
 
 @dataclass

@@ -8,12 +8,12 @@ import pyarrow as pa
 from cofollow.commands.base import NamingCommand
 from cofollow.commands.pairing import TwoActions
 from cofollow.commands.result import Result, start_result
-from cofollow.data.product import Query
+from cofollow.counting.data.product import Query
+from cofollow.counting.threshold.choice import PAIRS_BUDGET
+from cofollow.counting.threshold.followers import AccountCounts
 from cofollow.output.decoding import ACCOUNT, Columns, IdDecoder, Indexed
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
-from cofollow.threshold.choice import PAIRS_BUDGET
-from cofollow.threshold.followers import AccountCounts
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,20 @@ from typing import Annotated, Self
 from cofollow.commands.base import Candidates, WithCategoryCap, scored_query
 from cofollow.commands.learning import learned_model
 from cofollow.commands.result import Result, check_order
-from cofollow.data.interactions import HistorySizes
-from cofollow.data.product import Query
-from cofollow.data.vocabulary import Vocabulary
+from cofollow.counting.data.interactions import HistorySizes
+from cofollow.counting.data.product import Query
+from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.counting.plans.plan import Plan
+from cofollow.counting.threshold.costs import USUAL_NEIGHBORS, Workload
+from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.counting.threshold.qualifying import broadcast_bytes
 from cofollow.doubts import Evidence, check_doubts
 from cofollow.kernels.scores import NEXT
-from cofollow.learning.fitting import LONGEST_LEARNED_LIST, library
+from cofollow.models.learning.fitting import LONGEST_LEARNED_LIST, library
+from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.histories import ModelIndex
+from cofollow.models.recommending.lists import lists_disk
+from cofollow.models.recommending.models import Model, SummedLists
 from cofollow.options.base import several
 from cofollow.options.counting import (
     LONGEST_LIST,
@@ -25,18 +33,10 @@ from cofollow.options.counting import (
 from cofollow.options.kinds import Int, Switch
 from cofollow.options.reading import HistoryOptions
 from cofollow.pipeline import Counted
-from cofollow.plans.plan import Plan
 from cofollow.reading.inputs import Inputs, Log, Lookups, Origin
-from cofollow.recommending.blending import Rules
-from cofollow.recommending.histories import ModelIndex
-from cofollow.recommending.lists import lists_disk
-from cofollow.recommending.models import Model, SummedLists
 from cofollow.report.sample import ReportSample
 from cofollow.spark.blocks import Shared
 from cofollow.spark.runtime import Runtime
-from cofollow.threshold.costs import USUAL_NEIGHBORS, Workload
-from cofollow.threshold.followers import FollowerCounts
-from cofollow.threshold.qualifying import broadcast_bytes
 
 
 @dataclass(frozen=True, kw_only=True)

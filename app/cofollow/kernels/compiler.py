@@ -14,7 +14,7 @@ from numba.core.caching import FunctionCache, _CacheLocator
 from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
-from cofollow.package_files import cache_folder
+from cofollow.common.package_files import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array, typed
+from cofollow.common.arrays import Array, typed
 from cofollow.kernels.jit import kernel, signed
 from cofollow.kernels.row_keys import split_key
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array, read_only, typed
+from cofollow.common.arrays import Array, read_only, typed
 from cofollow.kernels.jit import helper, kernel
 
 # What each byte is to the splitter. A gap is a separator that may come in runs.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import NOTHING, Array, typed
+from cofollow.common.arrays import NOTHING, Array, typed
 from cofollow.kernels.caps import NO_CAP, Cap, count_in, is_full
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, offer

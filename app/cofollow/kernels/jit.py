@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cofollow.arrays import Array
+from cofollow.common.arrays import Array
 
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array, read_only, typed
+from cofollow.common.arrays import Array, read_only, typed
 from cofollow.kernels.fields import read_integers
 from cofollow.kernels.jit import helper, kernel, prefetch, signed
 

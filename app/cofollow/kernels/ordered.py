@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array, typed
+from cofollow.common.arrays import Array, typed
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of, offer

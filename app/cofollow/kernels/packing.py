@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cofollow.arrays import Array, typed
+from cofollow.common.arrays import Array, typed
 from cofollow.kernels.jit import kernel, signed, trailing_zeros
 
 _HEADER = struct.Struct("<qqq")

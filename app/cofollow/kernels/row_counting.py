@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array
+from cofollow.common.arrays import Array
 from cofollow.kernels.jit import copy_block, helper, prefetch, signed
 from cofollow.kernels.user_lists import (
     AHEAD,

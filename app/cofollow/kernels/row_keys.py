@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cofollow.arrays import NOTHING, Array, read_only, typed
+from cofollow.common.arrays import NOTHING, Array, read_only, typed
 from cofollow.kernels.jit import helper, kernel, prefetch, signed
 
 _AHEAD = 16

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array, typed
+from cofollow.common.arrays import Array, typed
 from cofollow.kernels.jit import helper, interpreted, kernel
 
 

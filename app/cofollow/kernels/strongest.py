@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array, typed
+from cofollow.common.arrays import Array, typed
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of, offer
 from cofollow.kernels.jit import kernel, signed
 from cofollow.kernels.scores import Scorer, score

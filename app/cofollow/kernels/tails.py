@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cofollow.arrays import Array, typed
+from cofollow.common.arrays import Array, typed
 from cofollow.kernels.jit import helper, interpreted, kernel
 
 _FOR_A, _HIGHEST_ABOVE, _LOWEST_WITHIN = range(3)  # what is known of the counts with one b

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array
+from cofollow.common.arrays import Array
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of, offer
 from cofollow.kernels.jit import helper, kernel, signed

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array
+from cofollow.common.arrays import Array
 from cofollow.kernels.jit import kernel, trailing_zeros
 
 LEAVES = 15

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import NOTHING, Array, typed
+from cofollow.common.arrays import NOTHING, Array, typed
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.jit import copy_block, helper, kernel, prefetch, signed, view_helper
 

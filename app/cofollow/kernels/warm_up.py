@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from cofollow.arrays import NOTHING
+from cofollow.common.arrays import NOTHING
 from cofollow.kernels import (
     caps,
     fields,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cofollow.arrays import Array, typed
+from cofollow.common.arrays import Array, typed
 from cofollow.kernels.jit import kernel, signed
 
 

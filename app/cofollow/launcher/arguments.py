@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 
 from cofollow.commands import COMMANDS
 from cofollow.commands.base import Command
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import VERSION
 from cofollow.job import Job
 from cofollow.launcher.parser import SHOW_PURPOSE, Parser, command_parser
 from cofollow.options.base import HEADINGS, Options
 from cofollow.options.kinds import Choice, ListOf, Switch
 from cofollow.options.output import OutputOptions
-from cofollow.record import VERSION
 
 _COMMON = "common options"
 COMMAND_NAMES = (*COMMANDS, "show")

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.package_files import cache_folder
 from cofollow.launcher.site import conf_folder, spark_home
-from cofollow.package_files import cache_folder
 
 _KEPT_ARCHIVES = 3
 _SECONDS_TO_SAVE = 30

@@ -10,7 +10,8 @@ from contextlib import AbstractContextManager
 
 from pyspark.sql import SparkSession
 
-from cofollow.errors import CofollowError, SparkFault
+from cofollow.common.errors import CofollowError, SparkFault
+from cofollow.common.package_files import bundled, write_zip
 from cofollow.job import Job, run_job
 from cofollow.launcher.arguments import parse_job
 from cofollow.launcher.progress import progress_lines
@@ -20,7 +21,6 @@ from cofollow.launcher.site import spark_home
 from cofollow.launcher.submission import Submission, is_verbose, read_submission, split_arguments
 from cofollow.output.catalog import refuse_passing_catalog
 from cofollow.output.publish import check_overlap, check_replaceable, tidy
-from cofollow.package_files import bundled, write_zip
 from cofollow.reading.sources.files import inspect_local
 from cofollow.report.privacy import for_storing
 from cofollow.report.summary import summary

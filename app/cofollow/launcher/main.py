@@ -9,9 +9,9 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from cofollow.errors import CofollowError, ErrorKind
+from cofollow.common.errors import CofollowError, ErrorKind
+from cofollow.common.units import printable
 from cofollow.launcher.site import adopt_site
-from cofollow.units import printable
 
 
 def main(is_submitted: bool = False) -> int:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 
 SHOW_PURPOSE = "look into a finished run, without Spark"
 

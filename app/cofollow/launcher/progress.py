@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from pyspark.sql import SparkSession
 
-from cofollow.units import printable
+from cofollow.common.units import printable
 
 _CLEAR_LINE = "\r\x1b[K"
 _WIDTH = 20

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 
 _PREFIX = "cofollow-scratch-"
 

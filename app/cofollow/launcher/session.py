@@ -17,7 +17,7 @@ from pyspark import SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
-from cofollow.errors import CofollowError, SparkFault
+from cofollow.common.errors import CofollowError, SparkFault
 from cofollow.launcher import daemon
 from cofollow.launcher.early_daemon import early_daemon
 from cofollow.launcher.faults import explain_fault

@@ -2,7 +2,7 @@
 
 import json
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.launcher.parser import SHOW_PURPOSE, command_parser
 from cofollow.options.counting import LONGEST_LIST
 from cofollow.options.kinds import Int

@@ -7,7 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.spark.versions import check_version
 
 

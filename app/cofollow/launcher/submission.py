@@ -6,11 +6,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import parse_size
 from cofollow.launcher.arguments import COMMAND_NAMES
 from cofollow.launcher.site import conf_folder
 from cofollow.spark.conf import LOOPBACK, is_local_master, parse_properties, spark_defaults
-from cofollow.units import parse_size
 
 _SWITCHES = ("--verbose", "-v", "--supervise", "--load-spark-defaults")
 _AS_SETTING = {

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar, get_type_hints
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.options.kinds import Kind, Location
 
 T = TypeVar("T")

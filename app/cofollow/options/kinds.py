@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from datetime import date
 
-from cofollow.units import parse_size
+from cofollow.common.units import parse_size
 
 
 @dataclass(frozen=True)

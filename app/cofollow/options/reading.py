@@ -8,12 +8,12 @@ from datetime import date
 from functools import cache
 from typing import Annotated
 
+from cofollow.common.units import parse_iso_time, parse_span, quoted
 from cofollow.doubts import DOUBTS, USUAL_MISSING
 from cofollow.options.base import EVENTS, READING, Options, several
 from cofollow.options.condition import Condition
 from cofollow.options.counting import MinUsers
 from cofollow.options.kinds import Choice, Column, Int, ListOf, Switch, Text
-from cofollow.units import parse_iso_time, parse_span, quoted
 
 _SIGN_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 ID_ROLES = ("user", "account", "basket")
@@ -45,7 +45,7 @@ def _moment(text: str, spelling: str | None) -> int | None:
     if not text.isdecimal() or len(text) == 8:  # Python finds a date in some longer numbers
         with suppress(ValueError):
             return parse_iso_time(text)
-    from cofollow.times import read_time  # Arrow's compute is slow to import
+    from cofollow.common.times import read_time  # Arrow's compute is slow to import
 
     time = read_time(text, spelling)
     # A bare 2011 is more likely a year than a second of 1970.

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.errors import CofollowError, StorageFault
+from cofollow.common.errors import CofollowError, StorageFault
 from cofollow.options.condition import Token, backticked, sql_text
 from cofollow.options.output import OutputOptions
 from cofollow.output.change import Size

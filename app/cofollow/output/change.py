@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import NOTHING, Array
-from cofollow.data import ids
-from cofollow.data.ids import IdSet
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import NOTHING, Array
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import Change, Row, RunRecord, has_two_actions
+from cofollow.common.units import plural
+from cofollow.counting.data import ids
+from cofollow.counting.data.ids import IdSet
 from cofollow.kernels.keys import find_sorted, hash64
 from cofollow.output import formats
 from cofollow.output.records import missing_keys, read_record
 from cofollow.output.writer import part_files
-from cofollow.record import Change, Row, RunRecord, has_two_actions
 from cofollow.storage.paths import AnyPath
-from cofollow.units import plural
 
 MOST_COMPARED_ROWS = 16_000_000  # past this, the same sample of pairs stands for both results
 UNASKED_BYTES = 2 * 10**9  # the driver reads larger results only for --max-change

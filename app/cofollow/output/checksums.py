@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pyspark.sql import SparkSession
 
-from cofollow.errors import ChangedInput
+from cofollow.common.errors import ChangedInput
+from cofollow.common.record import Checksums, RunRecord
 from cofollow.output.records import check_files, read_record
 from cofollow.output.writer import part_files
-from cofollow.record import Checksums, RunRecord
 from cofollow.storage.hadoop import HadoopPath
 from cofollow.storage.paths import AnyPath, literal
 

@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import Array, to_arrow
-from cofollow.data import ids
-from cofollow.data.ids import IdSet
-from cofollow.data.interactions import Interactions
-from cofollow.data.labels import Labels
-from cofollow.data.vocabulary import Vocabulary
+from cofollow.common.arrays import Array, to_arrow
+from cofollow.counting.data import ids
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.interactions import Interactions
+from cofollow.counting.data.labels import Labels
+from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.output.writer import ResultTable
 from cofollow.spark.blocks import Blocks, Shared
 from cofollow.spark.runtime import Runtime

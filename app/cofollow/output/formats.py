@@ -7,9 +7,9 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import take, to_numpy
-from cofollow.errors import CofollowError
-from cofollow.units import quoted
+from cofollow.common.arrays import take, to_numpy
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import quoted
 
 EXTENSIONS = {"parquet": "parquet", "csv": "csv", "jsonl": "jsonl", "mahout": "tsv"}
 LINE_FORMATS = ("jsonl", "mahout")

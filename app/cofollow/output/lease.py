@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 
-from cofollow.errors import CofollowError, StorageFault
+from cofollow.common.errors import CofollowError, StorageFault
 from cofollow.storage.paths import AnyPath, remove
 
 RENEWAL_SECONDS, EXPIRY_SECONDS = 2.0, 60.0

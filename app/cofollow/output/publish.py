@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import RunRecord
 from cofollow.output.lease import PREFIX, Lease, in_use, leased
 from cofollow.output.records import RECORD, read_record
 from cofollow.output.swapping import recover, swap
-from cofollow.record import RunRecord
 from cofollow.storage.access import copy_access, copy_access_within
 from cofollow.storage.paths import AnyPath, matches, real_path, remove
 

@@ -3,8 +3,8 @@
 import json
 from typing import TYPE_CHECKING
 
-from cofollow.errors import CofollowError
-from cofollow.record import FORMAT_VERSION, Checksums, RunRecord
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import FORMAT_VERSION, Checksums, RunRecord
 
 if TYPE_CHECKING:  # `show` and `load` do without PySpark
     from cofollow.storage.paths import AnyPath

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import NOTHING, Array
-from cofollow.data.events import step_weights
+from cofollow.common.arrays import NOTHING, Array
+from cofollow.counting.data.events import step_weights
 from cofollow.kernels.caps import Cap, Caps, contenders, walk
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.filling import POPULAR, Fillers

@@ -12,8 +12,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from cofollow.data.ids import spelling
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import LIST_COMMANDS, Row, RunRecord, has_two_actions
+from cofollow.counting.data.ids import spelling
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
 from cofollow.output.records import (
@@ -35,7 +36,6 @@ from cofollow.output.serving import (
     ranked_pairs,
 )
 from cofollow.output.snapshot import snapshot
-from cofollow.record import LIST_COMMANDS, Row, RunRecord, has_two_actions
 from cofollow.storage.locations import local_path
 
 _FORMAT_1_TABLES = {"recommend": "recommendations", "stats": "accounts", "evaluate": "accounts"}

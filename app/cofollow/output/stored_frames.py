@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from cofollow.common.record import RunRecord
 from cofollow.output.records import check_rows, damaged
 from cofollow.output.writer import read_back
-from cofollow.record import RunRecord
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.failures import SPARK_ERRORS, spark_cause
 from cofollow.spark.frames import batches_of, from_table, to_table

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.arrays import Array, take, to_mask, to_numpy
-from cofollow.errors import StorageFault
+from cofollow.common.arrays import Array, take, to_mask, to_numpy
+from cofollow.common.errors import StorageFault
+from cofollow.common.record import Row
 from cofollow.output import formats
-from cofollow.record import Row
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.connect.frame_blocks import FrameBlocks

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import take
-from cofollow.data import ids
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import take
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import listed
+from cofollow.counting.data import ids
 from cofollow.reading.lookup_text import delimited_columns, filled_lines, is_id_heading
 from cofollow.reading.rows import columns
 from cofollow.reading.text.first_lines import SIGNS, cells_of, trimmed
-from cofollow.units import listed
 
 _LONGEST_TITLE = 10
 

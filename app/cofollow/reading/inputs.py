@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 
-from cofollow.data.events import EventRules, part_of
-from cofollow.data.ids import IdSet
-from cofollow.data.interactions import Interactions
-from cofollow.data.labels import Labels
-from cofollow.data.steps import OrderRules
-from cofollow.data.time_span import DAY, TimeSpan
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import RunRecord
+from cofollow.common.units import format_moment, listed, plural, quoted
+from cofollow.counting.data.events import EventRules, part_of
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.interactions import Interactions
+from cofollow.counting.data.labels import Labels
+from cofollow.counting.data.steps import OrderRules
+from cofollow.counting.data.time_span import DAY, TimeSpan
 from cofollow.options.base import several
 from cofollow.options.reading import EventOptions, HistoryOptions, ReadingOptions
 from cofollow.reading.cleaning import clean
@@ -21,10 +23,8 @@ from cofollow.reading.rows.row_reader import RowReader
 from cofollow.reading.sources.opening import open_source
 from cofollow.reading.sources.source import Source
 from cofollow.reading.sources.window import ALL_ROWS, Window
-from cofollow.record import RunRecord
 from cofollow.spark.blocks import Shared
 from cofollow.spark.runtime import Runtime
-from cofollow.units import format_moment, listed, plural, quoted
 
 Origin = str | DataFrame
 PACKED = "_cofollow"  # the attribute in which read_follows leaves a DataFrame's shards

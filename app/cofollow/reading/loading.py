@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import NOTHING
-from cofollow.data import ids
-from cofollow.data.building import FollowBatch, sort_rows
-from cofollow.data.ids import IdSet
-from cofollow.data.interactions import IdType, Interactions
-from cofollow.data.regrouping import Rows, ShardSummary, regroup, sample_size, summarize
-from cofollow.data.shard import Shard
+from cofollow.common.arrays import NOTHING
+from cofollow.common.errors import ChangedInput
+from cofollow.common.record import RunRecord
+from cofollow.common.units import plural
+from cofollow.counting.data import ids
+from cofollow.counting.data.building import FollowBatch, sort_rows
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.interactions import IdType, Interactions
+from cofollow.counting.data.regrouping import Rows, ShardSummary, regroup, sample_size, summarize
+from cofollow.counting.data.shard import Shard
 from cofollow.doubts import Evidence, check_doubts
-from cofollow.errors import ChangedInput
 from cofollow.options.base import several
 from cofollow.options.condition import backticked
 from cofollow.options.reading import ReadingOptions
@@ -28,10 +30,8 @@ from cofollow.reading.rows.row_reader import RowReader
 from cofollow.reading.sources.source import Hindsight, Source
 from cofollow.reading.sources.window import check_window
 from cofollow.reading.where.comparing import evaluating_condition
-from cofollow.record import RunRecord
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.runtime import Runtime
-from cofollow.units import plural
 
 _Record = tuple[Rows, ShardSummary] | ReadStats
 

@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cofollow.arrays import take
-from cofollow.data import ids
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import take
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import listed
+from cofollow.counting.data import ids
 from cofollow.kernels import fields
 from cofollow.reading.rows import columns
 from cofollow.reading.text.chunks import Chunk, split_text
 from cofollow.reading.text.dialect import STAND_IN, Dialect
 from cofollow.reading.text.first_lines import COMMENT, cells_of, trimmed
-from cofollow.units import listed
 
 _ID_HEADING = re.compile(r"(?i)(node|vertex)?[ _]?ids?|(user|account|item|product)s?|e-?mail")
 _HEADINGS = {"name": ("name", "title", "description"), "category": ("category",)}

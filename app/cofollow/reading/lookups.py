@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.arrays import take, to_mask
-from cofollow.data import ids
-from cofollow.data.ids import IdSet
-from cofollow.data.labels import Labels
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import take, to_mask
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import format_size, quoted
+from cofollow.counting.data import ids
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.labels import Labels
 from cofollow.reading.id_lists import id_column, in_quotes, text_ids
 from cofollow.reading.lookup_text import Label, label_column, text_labels, unquoted
 from cofollow.reading.rows.exclusion import Exclusion
@@ -21,7 +22,6 @@ from cofollow.reading.sources.opening import list_files, open_table
 from cofollow.reading.text import streams
 from cofollow.spark.frames import to_table
 from cofollow.storage.paths import DataFile, resolve
-from cofollow.units import format_size, quoted
 
 LARGEST_LOOKUP = 256_000_000
 IdList: TypeAlias = str | PathLike[str] | DataFrame | Iterable[str | int]

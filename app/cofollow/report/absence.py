@@ -1,12 +1,12 @@
 """Why an account or a pair is not in a stored run."""
 
+from cofollow.common.record import LIST_COMMANDS, Row
+from cofollow.common.units import plural, printable, quoted
+from cofollow.models.significance.chance import FILE_NAME, ChanceTest
 from cofollow.options.reading import EventOptions
 from cofollow.output.stored import StoredRun
-from cofollow.record import LIST_COMMANDS, Row
 from cofollow.report.sections import count_floor, label
 from cofollow.report.words import Words
-from cofollow.significance.chance import FILE_NAME, ChanceTest
-from cofollow.units import plural, printable, quoted
 
 # These can leave a pair out of one account's list, and in the other's.
 _ONE_SIDED_CUTS = (

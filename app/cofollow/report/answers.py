@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from cofollow.record import LIST_COMMANDS, Row, RunRecord, has_two_actions
+from cofollow.common.record import LIST_COMMANDS, Row, RunRecord, has_two_actions
+from cofollow.common.units import plural
 from cofollow.report.details import cost_table
 from cofollow.report.evaluation import evaluation_sections, learning_sections, test_line
 from cofollow.report.groups import groups_sections
 from cofollow.report.sections import Section, label, rows_table
 from cofollow.report.text_table import Table, cell
 from cofollow.report.words import Words, counts_in_order
-from cofollow.units import plural
 
 _SHOWN_ROWS = 20
 

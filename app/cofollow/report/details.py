@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from cofollow.record import PhaseRow, RunRecord
+from cofollow.common.record import PhaseRow, RunRecord
+from cofollow.common.units import format_size, plural, printable
 from cofollow.report.text_table import Table
-from cofollow.units import format_size, plural, printable
 
 
 def plan_lines(record: RunRecord) -> list[str]:

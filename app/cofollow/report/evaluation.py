@@ -1,10 +1,10 @@
 """An evaluation in words: who won, by how much, and how sure that is."""
 
-from cofollow.record import Row, RunRecord
+from cofollow.common.record import Row, RunRecord
+from cofollow.common.units import plural
 from cofollow.report.sections import Section
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
-from cofollow.units import plural
 
 NO_KNOWN_USERS = (
     "No test user has a row in training, so this test cannot judge the model. If each test case is "

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cofollow.arrays import Array, take
-from cofollow.data.labels import Labels
-from cofollow.grouping.bridges import Bridge
-from cofollow.grouping.communities import Communities, Links
-from cofollow.grouping.layout import Layout
-from cofollow.grouping.make_up import make_up
-from cofollow.record import Row
+from cofollow.common.arrays import Array, take
+from cofollow.common.record import Row
+from cofollow.counting.data.labels import Labels
+from cofollow.models.grouping.bridges import Bridge
+from cofollow.models.grouping.communities import Communities, Links
+from cofollow.models.grouping.layout import Layout
+from cofollow.models.grouping.make_up import make_up
 from cofollow.report.lookup import Lookup, account_lookup
 from cofollow.report.sample import ReportSample
 

@@ -1,10 +1,10 @@
 """Groups in words: their members, what they are made of, and the bridges between them."""
 
-from cofollow.record import Row, RunRecord
+from cofollow.common.record import Row, RunRecord
+from cofollow.common.units import plural, shortened
 from cofollow.report.sections import Section, name_or_id
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
-from cofollow.units import plural, shortened
 
 
 def groups_sections(record: RunRecord, words: Words) -> list[Section]:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array
+from cofollow.common.arrays import Array
+from cofollow.common.units import printable
 from cofollow.kernels.scores import Scorer
+from cofollow.models.significance.chance import ChanceTest, Tested
 from cofollow.report.sample import ReportSample
 from cofollow.report.sections import name_or_id
-from cofollow.significance.chance import ChanceTest, Tested
-from cofollow.units import printable
 
 
 class HeatCell(NamedTuple):

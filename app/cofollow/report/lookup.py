@@ -5,12 +5,12 @@ from typing import TypedDict
 
 import numpy as np
 
-from cofollow.arrays import Array
-from cofollow.data.product import Side
-from cofollow.record import Row
+from cofollow.common.arrays import Array
+from cofollow.common.record import Row
+from cofollow.common.units import printable, shortened
+from cofollow.counting.data.product import Side
+from cofollow.models.significance.chance import ChanceTest
 from cofollow.report.sample import SEARCHABLE_ACCOUNTS, SEARCHABLE_NEIGHBORS, ReportSample
-from cofollow.significance.chance import ChanceTest
-from cofollow.units import printable, shortened
 
 
 class Lookup(TypedDict):

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
-from cofollow.record import RunRecord
+from cofollow.common.record import RunRecord
+from cofollow.common.units import plural
 from cofollow.report import answers, charts, details, group_map
 from cofollow.report.heat_map import HeatRow
 from cofollow.report.lookup import Lookup
 from cofollow.report.sections import count_floor
 from cofollow.report.words import Words
-from cofollow.units import plural
 
 
 @dataclass(frozen=True)

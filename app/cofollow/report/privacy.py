@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from cofollow.common.record import Row, RunRecord
+from cofollow.common.units import without_passwords
 from cofollow.options.condition import Condition
-from cofollow.record import Row, RunRecord
 from cofollow.report.words import Words
-from cofollow.units import without_passwords
 
 # The keys that repeat what the user typed. The others hold figures, and accounts.
 _TYPED = ("input", "options", "flags", "verdict", "settings", "bad_rows", "warnings")

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.arrays import Array, take
-from cofollow.data.labels import Labels
-from cofollow.data.product import Neighbors, Product, Side
-from cofollow.data.shard import Shard
+from cofollow.common.arrays import Array, take
+from cofollow.common.record import Row, RunRecord
+from cofollow.counting.data.labels import Labels
+from cofollow.counting.data.product import Neighbors, Product, Side
+from cofollow.counting.data.shard import Shard
+from cofollow.counting.threshold.qualifying import Qualifying
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, neighbor_and_count
 from cofollow.kernels.strongest import Accounts, offer_by_llr
 from cofollow.kernels.work import dense_counts
 from cofollow.pipeline import Counted
-from cofollow.record import Row, RunRecord
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.blocks import Blocks, Shared
-from cofollow.threshold.qualifying import Qualifying
 
 STRONGEST = 20
 HEAD_ACCOUNTS = 40

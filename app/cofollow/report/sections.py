@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cofollow.record import Row, RunRecord
+from cofollow.common.record import Row, RunRecord
+from cofollow.common.units import shortened
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
-from cofollow.units import shortened
 
 _ID_COLUMNS = ("account", "user", "neighbor", "because")
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import LIST_COMMANDS, Row, has_two_actions
+from cofollow.common.units import plural, printable, quoted
 from cofollow.kernels.scores import SCORES, Scorer
 from cofollow.output.stored import StoredRun
-from cofollow.record import LIST_COMMANDS, Row, has_two_actions
 from cofollow.report.absence import why_no_account, why_no_pair
 from cofollow.report.sections import label, rows_table
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
-from cofollow.units import plural, printable, quoted
 
 _FROM_COUNTS = [name for name in SCORES if name not in ("count", "rp3")]
 

@@ -4,10 +4,10 @@ import math
 import textwrap
 from collections.abc import Sequence
 
-from cofollow.record import RunRecord
+from cofollow.common.record import RunRecord
+from cofollow.common.units import format_size, plural, printable, without_passwords
 from cofollow.report import answers, details
 from cofollow.report.sections import Section
-from cofollow.units import format_size, plural, printable, without_passwords
 
 WIDTH, HEIGHT = 100, 25
 _FEWEST_ROWS = 3

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cofollow.units import printable, shortened
+from cofollow.common.units import printable, shortened
 
 _TEXT_LENGTHS = (80, 72, 64, 56, 48, 40, 34)
 

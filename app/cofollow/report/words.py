@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from cofollow.record import RunRecord
+from cofollow.common.record import RunRecord
 
 _BASKETS = "basket order invoice cart transaction session playlist"
 _USERS = f"""customer shopper buyer client household member subscriber listener viewer reader player

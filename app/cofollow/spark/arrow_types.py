@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.spark.frames import from_table
 
 

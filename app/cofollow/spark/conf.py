@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from cofollow.package_files import bundled
+from cofollow.common.package_files import bundled
 
 # Spark's own default stands beside each key that conf/spark-defaults.conf may leave out.
 _LIVE = {

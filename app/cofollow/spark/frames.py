@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import BinaryType, StructField, StructType
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.connect.frame_blocks import FrameBlocks
 from cofollow.spark.internals import from_arrow_schema, java_version, to_arrow_type

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self, cast
 
 from pyspark.sql import SparkSession
 
-from cofollow.record import PhaseRow
+from cofollow.common.record import PhaseRow
 from cofollow.spark import internals
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.failures import SPARK_ERRORS

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyspark.sql import SparkSession
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import format_size
 from cofollow.spark import internals
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.blocks import Blocks, Shared
@@ -22,7 +23,6 @@ from cofollow.spark.measure import phase_tally
 from cofollow.spark.rdd_blocks import RddBlocks
 from cofollow.spark.shipping import ship_package
 from cofollow.spark.versions import check_version
-from cofollow.units import format_size
 
 if TYPE_CHECKING:  # a Connect client has none
     from pyspark import SparkContext

@@ -8,8 +8,8 @@ import tempfile
 from functools import cache
 from typing import TYPE_CHECKING
 
-from cofollow.errors import CofollowError
-from cofollow.package_files import ZIP_NAME, is_zipped, write_zip
+from cofollow.common.errors import CofollowError
+from cofollow.common.package_files import ZIP_NAME, is_zipped, write_zip
 from cofollow.spark import internals
 
 if TYPE_CHECKING:  # a Connect client has none

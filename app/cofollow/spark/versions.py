@@ -1,6 +1,6 @@
 """The versions of Spark that work, checked without importing it."""
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 
 OLDEST = (3, 5)
 

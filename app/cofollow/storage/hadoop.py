@@ -11,7 +11,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from cofollow.errors import StorageFault
+from cofollow.common.errors import StorageFault
 from cofollow.spark import internals
 
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
-from cofollow.errors import CofollowError, StorageFault
+from cofollow.common.errors import CofollowError, StorageFault
 from cofollow.spark import internals
 from cofollow.spark.measure import is_connect
 from cofollow.storage.hadoop import HadoopPath

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cofollow.errors import CofollowError, MissingColumn
+from cofollow.common.errors import CofollowError, MissingColumn
+from cofollow.common.units import listed, quoted
 from cofollow.options.reading import ID_ROLES, ReadingOptions
-from cofollow.units import listed, quoted
 
 CELL, FILTER = "cell:", "filter:"  # roles of a matrix's columns, and of those that --where reads
 QUANTITY = "unmentioned:quantity"  # the role of a column that is read only to look for returns

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import Array, take, to_numpy
-from cofollow.data import ids
-from cofollow.data.ids import IdSet
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import Array, take, to_numpy
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import quoted
+from cofollow.counting.data import ids
+from cofollow.counting.data.ids import IdSet
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.spellings import EXPONENT, matches
-from cofollow.units import quoted
 
 
 @dataclass(frozen=True)

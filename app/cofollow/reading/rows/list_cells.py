@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cofollow.arrays import Array, take, to_mask, to_numpy
-from cofollow.data.ids import TEXT
-from cofollow.times import read_numbers
+from cofollow.common.arrays import Array, take, to_mask, to_numpy
+from cofollow.common.times import read_numbers
+from cofollow.counting.data.ids import TEXT
 
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "x"), ("false", "f", "no", "n", "")
 

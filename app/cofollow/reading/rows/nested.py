@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from cofollow.arrays import to_arrow, to_numpy
+from cofollow.common.arrays import to_arrow, to_numpy
 
 Path = tuple[str, ...]
 

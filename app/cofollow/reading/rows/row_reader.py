@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import Array, take, to_arrow, to_mask, to_numpy
-from cofollow.data import ids
-from cofollow.data.building import FollowBatch
-from cofollow.data.events import MOST_ACTIONS, action_codes
-from cofollow.data.ids import IdSet
-from cofollow.data.time_span import TimeSpan
-from cofollow.data.values import ACTION, FRACTION, NO_OWNER, ORDER, OWNER, TIME, VALUE
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import Array, take, to_arrow, to_mask, to_numpy
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import listed, quoted
+from cofollow.counting.data import ids
+from cofollow.counting.data.building import FollowBatch
+from cofollow.counting.data.events import MOST_ACTIONS, action_codes
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.time_span import TimeSpan
+from cofollow.counting.data.values import ACTION, FRACTION, NO_OWNER, ORDER, OWNER, TIME, VALUE
 from cofollow.kernels import fields
 from cofollow.options.base import several
 from cofollow.options.reading import ID_ROLES, HistoryOptions
@@ -26,7 +27,6 @@ from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.nested import is_list
 from cofollow.reading.rows.read_stats import Example, ReadStats
 from cofollow.spark.blocks import Shared
-from cofollow.units import listed, quoted
 
 KEPT = "kept"  # a column that says whether each row meets --where, or is null
 _SAMPLED_FLOATS = 1000
@@ -138,7 +138,12 @@ class _Rows:
         return np.where(_is_missing(column), NO_OWNER, ids.unsorted(column).keys)
 
     def times(self, month_first: bool) -> Array:
-        from cofollow.times import FIRST_TIME, LAST_TIME, NO_TIME, read_times  # slow to import
+        from cofollow.common.times import (  # slow to import
+            FIRST_TIME,
+            LAST_TIME,
+            NO_TIME,
+            read_times,
+        )
 
         spelling = self.options.time_format
         times = read_times(self.columns["time"], spelling, month_first, self.stats.day_order)
@@ -150,7 +155,7 @@ class _Rows:
 
     def orders(self) -> tuple[Array, Array]:
         """Whole numbers are exact at any length. A fraction is in units of 2^-62."""
-        from cofollow.times import read_numbers
+        from cofollow.common.times import read_numbers
 
         column = self.columns["order"]
         if pa.types.is_signed_integer(column.type):
@@ -171,7 +176,7 @@ class _Rows:
         return wholes, fractions
 
     def weights(self) -> Array:
-        from cofollow.times import read_numbers
+        from cofollow.common.times import read_numbers
 
         weights = read_numbers(self.columns["weight"])
         weights = np.where(self._is_barring(), 1, weights)  # such a row is never weighed

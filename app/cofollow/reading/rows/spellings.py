@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import Array, take, to_arrow, to_mask, to_numpy
-from cofollow.data import ids
+from cofollow.common.arrays import Array, take, to_arrow, to_mask, to_numpy
+from cofollow.counting.data import ids
 
 EXPONENT = r"^\d(\.\d+)?[eE]\+\d+$|^\d\.\d+E\d+$"  # as Excel, R and Java print large floats
 _POINT_ZERO = r"^(0|[1-9]\d{0,17})\.0$"

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import quoted
 from cofollow.options.reading import ID_ROLES, ReadingOptions
 from cofollow.reading.rows import columns
 from cofollow.reading.rows.columns import FILTER, ColumnRoles
 from cofollow.reading.rows.nested import Path, inner_fields, is_list
 from cofollow.reading.rows.spellings import is_text
-from cofollow.units import quoted
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from cofollow.arrays import take, to_arrow
-from cofollow.data import ids
-from cofollow.errors import ChangedInput, CofollowError, VanishedInput
+from cofollow.common.arrays import take, to_arrow
+from cofollow.common.errors import ChangedInput, CofollowError, VanishedInput
+from cofollow.counting.data import ids
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.nested import reach

@@ -16,10 +16,11 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from cofollow.arrays import Array, narrowed, take, to_arrow, to_mask, to_numpy
-from cofollow.data.ids import TEXT
-from cofollow.day_order import DayOrder
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import Array, narrowed, take, to_arrow, to_mask, to_numpy
+from cofollow.common.day_order import DayOrder
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import quoted
+from cofollow.counting.data.ids import TEXT
 from cofollow.options.condition import Condition, Use, backticked
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows import read_stats as bad
@@ -33,7 +34,6 @@ from cofollow.reading.where.plain_conditions import NotPlain, plain_test
 from cofollow.spark.arrow_types import for_spark, spark_type
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.frames import batches_of, frame_of
-from cofollow.units import quoted
 
 # What untyped text is, if all its values match. 007 is a code, not a number.
 _TYPES = {
@@ -148,7 +148,7 @@ class Judge:
     def _as_times(
         self, name: str, column: pa.Array, month_first: bool, order: DayOrder
     ) -> pa.Array:
-        from cofollow.times import NO_TIME, read_times  # Arrow's compute is slow to import
+        from cofollow.common.times import NO_TIME, read_times  # Arrow's compute is slow to import
 
         spelling = self.time_formats.get(name)
         times = read_times(column, spelling, month_first, order)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.options.condition import Condition, Use, all_of, backticked, sql_text
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.columns import FILTER

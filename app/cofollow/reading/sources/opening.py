@@ -11,7 +11,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import LongType, StringType, StructField, StructType
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import format_moment, listed
 from cofollow.options.condition import all_of, backticked
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.table_columns import TableColumns
@@ -38,7 +39,6 @@ from cofollow.storage.paths import (
     resolve,
     table_kind,
 )
-from cofollow.units import format_moment, listed
 
 _DECODED_BY_SPARK = ("orc", "avro")
 _SPARK = ".".join(pyspark.__version__.split(".")[:2])

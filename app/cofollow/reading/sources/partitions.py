@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from cofollow.arrays import to_mask
-from cofollow.data import ids
-from cofollow.day_order import DayOrder
-from cofollow.errors import CofollowError
+from cofollow.common.arrays import to_mask
+from cofollow.common.day_order import DayOrder
+from cofollow.common.errors import CofollowError
+from cofollow.counting.data import ids
 from cofollow.options.condition import Condition
 from cofollow.options.reading import ReadingOptions
 from cofollow.reading.rows.read_stats import ReadStats

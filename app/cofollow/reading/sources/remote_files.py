@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyspark.sql import DataFrameReader, SparkSession
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import RawRows

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.options.reading import ID_ROLES
 from cofollow.reading.rows.columns import FILTER, ColumnRoles
 from cofollow.reading.rows.read_stats import ReadStats

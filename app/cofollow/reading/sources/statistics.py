@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from cofollow.day_order import DayOrder
+from cofollow.common.day_order import DayOrder
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.table_columns import TableColumns
 
@@ -59,7 +59,7 @@ def _bounds(stats: Any, schema: pa.Schema, path: tuple[str, ...], options: Histo
 
 
 def _times(ends: pa.Array, options: HistoryOptions) -> tuple[int, int] | None:
-    from cofollow.times import FIRST_TIME, LAST_TIME, read_times  # slow to import
+    from cofollow.common.times import FIRST_TIME, LAST_TIME, read_times  # slow to import
 
     order = DayOrder()
     oldest, newest = read_times(ends, options.time_format, False, order).tolist()

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from cofollow.data.time_span import MOST_STRAYS, TimeSpan
+from cofollow.counting.data.time_span import MOST_STRAYS, TimeSpan
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.sources.files import InputFile

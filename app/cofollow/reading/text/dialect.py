@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cofollow.arrays import Array
+from cofollow.common.arrays import Array
+from cofollow.common.units import plural
 from cofollow.kernels import fields
 from cofollow.reading.rows.columns import ColumnRoles
-from cofollow.units import plural
 
 SEPARATOR_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", " ": "space"}
 STAND_IN = "\x01"  # takes the place of a delimiter of several characters

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
+from cofollow.common.units import quoted
 from cofollow.kernels.fields import BLANK, QUOTE
 from cofollow.options.reading import ReadingOptions
 from cofollow.reading.rows import columns
 from cofollow.reading.text.dialect import Dialect
 from cofollow.reading.text.first_lines import INTEGER, QUOTED, SIGNS, trimmed
-from cofollow.units import quoted
 
 _TRUTH_VALUES = {"true", "false", "0", "1", "0.0", "1.0", ""}
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cofollow.errors import CofollowError
+from cofollow.common.errors import CofollowError
 from cofollow.options.reading import ReadingOptions
 from cofollow.reading.rows import columns
 from cofollow.reading.text.dialect import SEPARATOR_NAMES, STAND_IN, Dialect

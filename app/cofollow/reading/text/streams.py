@@ -10,9 +10,9 @@ from typing import IO
 
 import pyarrow as pa
 
-from cofollow.errors import CofollowError, StorageFault
+from cofollow.common.errors import CofollowError, StorageFault
+from cofollow.common.units import format_size
 from cofollow.storage.paths import DataFile
-from cofollow.units import format_size
 
 CHUNK_BYTES = 1 << 20
 LONGEST_LINE = 64_000_000

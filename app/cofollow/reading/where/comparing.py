@@ -16,11 +16,11 @@ import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 
-from cofollow.errors import CofollowError, ErrorKind
+from cofollow.common.errors import CofollowError, ErrorKind
+from cofollow.common.units import format_moment, parse_iso_time, quoted
 from cofollow.options.condition import Condition, Token, Use, backticked
 from cofollow.reading.rows.nested import is_list
 from cofollow.spark.failures import SPARK_ERRORS
-from cofollow.units import format_moment, parse_iso_time, quoted
 
 ISO_DATE = r"\d{4}-\d\d-\d\d"
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T].*)?")
@@ -104,7 +104,7 @@ class Comparer:
             return parse_iso_time(text)
         if operator != "o" and value.letter != "t":
             return None
-        from cofollow.times import read_time  # Arrow's compute is slow to import
+        from cofollow.common.times import read_time  # Arrow's compute is slow to import
 
         time = read_time(text, self.time_format) or read_time(text, None)
         if time is None:

@@ -10,7 +10,8 @@ from weakref import WeakKeyDictionary
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from cofollow.errors import CofollowError, StorageFault
+from cofollow.common.errors import CofollowError, StorageFault
+from cofollow.common.units import parse_size
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.blocks import Blocks, Shared
 from cofollow.spark.connect.frame_blocks import FrameBlocks, frame_blocks
@@ -19,7 +20,6 @@ from cofollow.spark.failures import SPARK_ERRORS, spark_cause
 from cofollow.spark.internals import leave_checkpoints_at_exit
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.shipping import zip_file
-from cofollow.units import parse_size
 
 T = TypeVar("T")
 _USUAL_MEMORY = "256m"  # a platform may give a task 1 GB in all

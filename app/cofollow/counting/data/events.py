@@ -1,0 +1,158 @@
+"""From the rows of an event log to the two things that are made of them.
+
+The *model* counts distinct users, and is never weighted. A *history* is what one user has done,
+and is all that weights touch. Both have a part for each action.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.common.arrays import NOTHING, Array
+from cofollow.counting.data import ids
+from cofollow.counting.data.shard import BARRED, FOLLOWS, TEST, Part, Shard
+from cofollow.counting.data.steps import (
+    OrderRules,
+    Steps,
+    by_session,
+    distinct_events,
+    in_order,
+    with_steps,
+)
+from cofollow.counting.data.values import ACTION, NO_OWNER, OWNER, TIME, VALUE
+from cofollow.kernels.csr import Csr
+
+WEIGHT = "weight"  # of an account in a history
+MOST_ACTIONS = 20
+_AGE, _STEPS_BACK = "age", "steps back"
+_BATCH_ROWS = 1 << 18  # weighing takes a dozen arrays as long
+# In half-lives. A float ends at 1,074, and a term that is 64 older than another cannot change it.
+_TRUE_AGES, _LONGEST_GAP, _GREATEST_AGE = 200, 64, 960
+
+
+def action_codes(names: Sequence[str]) -> Array:
+    return ids.unsorted(pa.array(names, ids.TEXT)).keys
+
+
+def part_of(action: str | None) -> str:
+    return FOLLOWS if action is None else f"action {action}"
+
+
+def step_weights(steps_back: Array) -> Array:
+    """In a sequence, a row weighs less the more steps the user has taken since."""
+    return 1 / (1 + steps_back)
+
+
+@dataclass(frozen=True)
+class EventRules:
+    """Times and spans are microseconds."""
+
+    actions: tuple[str, ...] = ()
+    now: int = 0
+    recent: int | None = None
+    half_life: int | None = None
+    session_gap: int | None = None  # where sessions are counted in place of users
+    order: OrderRules | None = None
+    keeps_owners: bool = False  # of baskets or sessions
+
+    def parts(self) -> list[str]:
+        return [part_of(action) for action in self.actions or [None]]
+
+    def model(self, shard: Shard) -> Shard:
+        rows = shard.part()
+        if self.recent is not None and len(rows.follows.items):
+            rows = rows.where(rows.values[TIME] >= self.now - self.recent)
+        if self.session_gap is not None and len(rows.follows.items):
+            rows, users = by_session(rows, self.session_gap)
+            shard = replace(shard, users=shard.users.without_text().take(users))
+        parts = {name: Part(own.distinct()) for name, own in self._by_action(rows).items()}
+        if self.keeps_owners:
+            parts[OWNER] = _owners(rows, shard)
+        return shard.with_parts(parts | self._sequences(rows))
+
+    def histories(self, shard: Shard) -> Shard:
+        """Any test follows and barred accounts stay."""
+        pieces = [self._histories(rows) for rows in shard.part().in_pieces(_BATCH_ROWS)]
+        parts = {name: Part.stacked([one.pop(name) for one in pieces]) for name in self.parts()}
+        others = {
+            name: Part(shard.part(name).distinct()) for name in shard.parts.keys() & {TEST, BARRED}
+        }
+        return shard.with_parts(parts | others)
+
+    def _sequences(self, rows: Part) -> dict[str, Part]:
+        if self.order is None:
+            return {}
+        pieces, first_step = [], 0
+        for own in rows.in_pieces(_BATCH_ROWS):
+            events = self._by_action(with_steps(own, self.order, first_step))
+            pieces.append({name: distinct_events(one) for name, one in events.items()})
+            first_step += len(own.follows.items)
+        return {
+            in_order(name): Part.stacked([one.pop(name) for one in pieces]) for name in self.parts()
+        }
+
+    def _histories(self, rows: Part) -> dict[str, Part]:
+        if self.order is not None:
+            steps = Steps.of(rows)
+            back = steps.for_each_row(steps.still_to_come())
+            rows = Part(rows.follows, {**rows.values, _STEPS_BACK: back})
+        if self.half_life is not None and len(rows.follows.items):
+            ages = np.maximum(self.now - rows.values[TIME], 0) / self.half_life
+            rows = Part(rows.follows, {**rows.values, _AGE: _within_floats(ages, rows.follows)})
+        return {name: self._weighed(own) for name, own in self._by_action(rows).items()}
+
+    def _by_action(self, rows: Part) -> Mapping[str, Part]:
+        if not self.actions:
+            return {FOLLOWS: rows}
+        codes = zip(self.parts(), action_codes(self.actions), strict=True)
+        actions = rows.values.get(ACTION, NOTHING)  # a shard of test users has no rows
+        return {name: rows.where(actions == code) for name, code in codes}
+
+    def _weighed(self, rows: Part) -> Part:
+        values, follows = rows.values, rows.follows
+        if not len(follows.items) or not values.keys() & {VALUE, _AGE, _STEPS_BACK}:
+            return Part(rows.distinct())
+        weights = values[VALUE].copy() if VALUE in values else np.ones(len(follows.items))
+        if self.half_life is not None:
+            weights *= np.exp2(-values[_AGE])
+        if self.order is not None:
+            weights *= step_weights(values[_STEPS_BACK])
+        is_first, moments = follows.first_of_each(), values.get(_STEPS_BACK, values.get(TIME))
+        # Rows of one follow are added in a fixed order, so that the input's order cannot matter.
+        repeated = np.flatnonzero(~is_first | np.append(~is_first[1:], False))
+        follow = np.cumsum(is_first)[repeated]
+        keys = weights if VALUE in values or moments is None else moments
+        order = repeated[np.lexsort((keys[repeated], follow))]
+        weights[repeated] = weights[order]
+        if VALUE not in values:  # then a follow counts once for each step
+            again = (np.diff(keys[order]) == 0) & (np.diff(follow) == 0)
+            weights[repeated[1:][again]] = 0
+        totals = np.add.reduceat(weights, np.flatnonzero(is_first))
+        return Part(follows.where(is_first), {WEIGHT: totals})
+
+
+def _owners(rows: Part, shard: Shard) -> Part:
+    """One value for each basket or session. A basket of several users counts for one of them."""
+    keys, size = shard.users.keys, len(shard.users)
+    if OWNER in rows.values:
+        keys = np.full(size, NO_OWNER)
+        np.maximum.at(keys, rows.follows.row_of_item(), rows.values[OWNER])
+    return Part(Csr.of(np.ones(size), np.zeros(size)), {OWNER: keys})
+
+
+def _within_floats(ages: Array, follows: Csr) -> Array:
+    """Shorten the long gaps in each user's distant past, so that old rows keep their order."""
+    old = np.flatnonzero(ages > _TRUE_AGES)
+    if not len(old):
+        return ages
+    users = follows.row_of_item()[old]
+    old = old[np.lexsort((ages[old], users))]
+    is_first = np.diff(users, prepend=-1) > 0
+    gaps = ages[old] - np.where(is_first, _TRUE_AGES, np.roll(ages[old], 1))
+    cuts = np.maximum(gaps - _LONGEST_GAP, 0).astype(np.int64)
+    totals = np.cumsum(cuts)
+    totals -= (totals - cuts)[is_first][np.cumsum(is_first) - 1]
+    ages[old] = np.minimum(ages[old] - totals, _GREATEST_AGE)
+    return ages

@@ -1,0 +1,71 @@
+"""The whole input: shards by user, with what is known of their IDs."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.common.record import RunRecord
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.shard import FOLLOWS, Shard
+from cofollow.counting.data.time_span import TimeSpan
+from cofollow.spark.blocks import Blocks
+
+
+@dataclass(frozen=True)
+class IdType:
+    declared: pa.DataType  # as results give it
+    is_text: bool  # whether IDs sort by code point, rather than by value
+
+
+class HistorySizes(NamedTuple):
+    users: int
+    longest: int
+    mean: float
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """Each user is in one shard."""
+
+    shards: Blocks[Shard]
+    shard_count: int  # at most
+    rows: int  # follows as read, repeats included
+    peak_bytes: int  # that building all the shards took
+    checksum: int
+    user_type: IdType
+    account_type: IdType
+    baskets: bool
+    separate_ids: bool
+    record: RunRecord  # how the input was read
+    spell_user: Callable[[int], str]  # from its key, at the price of reading the input again
+    parts: tuple[str, ...] = (FOLLOWS,)  # that are counted
+    warnings: tuple[str, ...] = ()
+    is_filtered: bool = False  # by its reader
+    accepted: tuple[str, ...] = ()  # the doubts that its reader accepted
+    times: TimeSpan = field(default_factory=TimeSpan)
+    undecided_rows: int = 0  # that --where left out because it was null
+    heavy_users: IdSet | None = None  # that --max-follows left out
+    sides_look_separate: bool = False  # by the names of their columns
+    sides_are_open: bool = False  # neither their names nor an option says whether IDs are shared
+    user_doubt: str | None = None  # why the users may be the wrong column
+    # What the steps worked out from these very shards, for the next call. `replace` starts afresh.
+    reusable: dict[Hashable, object] = field(default_factory=dict, init=False)
+
+    def sizes(self) -> HistorySizes:
+        def of_shard(shard: Shard) -> tuple[int, int, int]:
+            lengths = shard.history_sizes()
+            return int(np.count_nonzero(lengths)), int(lengths.max(initial=0)), int(lengths.sum())
+
+        users, longest, entries = zip(*self.shards.map(of_shard).collect(), strict=True)
+        return HistorySizes(sum(users), max(longest), sum(entries) / max(sum(users), 1))
+
+    def has_user_among_accounts(self) -> bool:
+        """Within a shard, which is where IDs that overlap by numbering will show."""
+        found = self.shards.map(lambda shard: bool((shard.accounts.find(shard.users) >= 0).any()))
+        return any(found.collect())
+
+    def users_are_accounts(self) -> bool:
+        return not (self.separate_ids or self.sides_look_separate)

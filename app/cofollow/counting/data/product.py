@@ -1,0 +1,221 @@
+"""What the engine computes: cut(score(LᵀR)), for two sparse user-by-account matrices."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from cofollow.common.arrays import NOTHING, Array
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.shard import FOLLOWS, Part, Shard
+from cofollow.counting.data.steps import in_order
+from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.kernels.cells import Cells
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.scores import Scorer
+from cofollow.spark.blocks import Shared
+
+
+@dataclass(frozen=True)
+class Query:
+    """A product as a command asks for it, before a threshold says which accounts are in it."""
+
+    left: str = FOLLOWS  # the part whose accounts are the rows
+    right: str = FOLLOWS  # and the columns
+    score: str = "count"
+    alpha: float = 0
+    beta: float = 0
+    min_count: int = 1
+    min_score: float = -math.inf
+    seen_from: Literal["row", "column", "either"] = "row"  # for the score that must reach the floor
+    top: int | None = None  # the length of each row's list, if lists are wanted
+    wanted_rows: Shared[IdSet] | None = None
+    allowed_columns: Shared[IdSet] | None = None
+    exclude_followed: bool = False  # leave out what a row's account follows as a user
+    sums_weights: bool = False  # for rp3 beside another score
+    user_exponent: float | None = None  # of a user's weight, where it is not alpha
+    steps: int = 0  # with order: how far after a row's account a column's may come
+    min_users: int = 1  # where baskets or sessions are counted
+    by_owner: bool = False  # count the users of those, with a basket taken as two steps
+    is_summed: bool = False  # whether each follow on the left will then add up its row's list
+
+    def needing_users(self, has_owners: bool) -> "Query":
+        """A pair's count is never below its users, and without owners it is its users."""
+        least = max(self.min_count, self.min_users)
+        return replace(self, min_count=least, min_users=self.min_users if has_owners else 1)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Then an account is no neighbour of itself."""
+        return self.left == self.right
+
+    @property
+    def is_mutual(self) -> bool:
+        """Whether a with b is also b with a."""
+        return self.is_symmetric and not self.steps
+
+    @property
+    def has_one_matrix(self) -> bool:
+        return self.is_symmetric and self.allowed_columns is None
+
+    @property
+    def is_triangular(self) -> bool:
+        """Whether the cells below the diagonal are enough."""
+        return self.has_one_matrix and self.top is None and self.wanted_rows is None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether cells also sum a weight for each user."""
+        return self.score == "rp3" or self.sums_weights
+
+
+class Neighbors(NamedTuple):
+    """Whole neighbour lists, best first, by ID index."""
+
+    account: Array
+    rank: Array
+    neighbor: Array
+    score: Array
+    counts: Array
+
+
+CellFilter = Callable[[Cells], Array]  # which cells to keep, given by ID index
+
+
+class Operands(NamedTuple):
+    """One shard after the followed filter. Accounts are popularity indexes."""
+
+    left: Csr
+    right: Csr
+    degrees: Array  # what each user's weight comes from; empty unless users are weighted
+    own_row: Array  # each user's row as an account, or -1; empty unless follows are excluded
+
+
+@dataclass(frozen=True)
+class Side:
+    """The `size` most followed accounts of one part."""
+
+    part: str
+    broadcast: Shared[Vocabulary]
+    size: int
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.broadcast.value
+
+    def indexes(self, accounts: IdSet) -> Array:
+        return self.vocabulary.find_popular(accounts, self.size)
+
+    def filtered(self, shard: Shard, allowed: Shared[IdSet] | None = None) -> Csr:
+        """The followed filter."""
+        return shard.matrix(self.part).renumbered(self._kept(shard, allowed))
+
+    def filtered_events(self, shard: Shard, allowed: Shared[IdSet] | None = None) -> Part:
+        """The same, for sequences. Events keep their steps."""
+        return shard.part(in_order(self.part)).renumbered(self._kept(shard, allowed))
+
+    def _kept(self, shard: Shard, allowed: Shared[IdSet] | None) -> Array:
+        indexes = self.indexes(shard.accounts)
+        if allowed is not None:
+            indexes[allowed.value.find(shard.accounts) < 0] = -1
+        return indexes
+
+
+@dataclass(frozen=True)
+class Product:
+    query: Query
+    left: Side
+    right: Side
+    scorer: Scorer
+    filters: tuple[CellFilter, ...] = ()  # such as categories and significance
+    categories: Shared[Array] | None = None  # of the columns by ID index, for a cap on lists
+    max_per_category: int | None = None
+
+    @classmethod
+    def of(
+        cls, query: Query, qualifying: Mapping[str, Shared[Vocabulary]], users: int
+    ) -> "Product":
+        def side(part: str) -> Side:
+            # No count exceeds an account's followers.
+            size = np.count_nonzero(qualifying[part].value.followers >= query.min_count)
+            return Side(part, qualifying[part], int(size))
+
+        scorer = Scorer.named(query.score, users, query.alpha, query.beta)
+        return cls(query, side(query.left), side(query.right), scorer)
+
+    @property
+    def asks_about_each_cell(self) -> bool:
+        """Then no kernel may rank lists by itself, as it skips most cells."""
+        return bool(self.filters or self.max_per_category)
+
+    def rows(self) -> Array:
+        if self.query.wanted_rows is None:
+            return np.arange(self.left.size)
+        rows = self.left.indexes(self.query.wanted_rows.value)
+        return np.sort(rows[rows >= 0]).astype(np.int64)
+
+    def widths(self, rows: Array) -> Array:
+        """How many columns each row needs."""
+        return rows if self.query.is_triangular else np.full(len(rows), self.right.size)
+
+    def operands(self, shard: Shard) -> Operands:
+        query = self.query
+        right = self.right.filtered(shard, query.allowed_columns)
+        left = right if query.has_one_matrix else self.left.filtered(shard)
+        degrees = own_row = NOTHING
+        if query.is_weighted:
+            degrees = shard.matrix(query.left).lengths()
+            if not query.is_symmetric:
+                degrees *= shard.matrix(query.right).lengths()
+        if query.exclude_followed:
+            own_row = self.left.indexes(shard.users)
+        return Operands(left, right, degrees, own_row)
+
+    def weights(self, degrees: Array) -> Array:
+        """Across two parts, a user's degree is the geometric mean of the two."""
+        query = self.query
+        exponent = query.alpha if query.user_exponent is None else query.user_exponent
+        if not query.is_symmetric:
+            exponent /= 2
+        highest = int(degrees.max(initial=0))
+        if highest < len(degrees):  # many users share few degrees
+            return self.scorer.user_weights(np.maximum(np.arange(highest + 1), 1), exponent)[
+                degrees
+            ]
+        return self.scorer.user_weights(np.maximum(degrees, 1), exponent)
+
+    def cut(self, cells: Cells) -> Cells:
+        """Turn a plan's cells into a result's, by ID index. Every cut of a pair is made here.
+
+        Before this, `operands` and `rows` have left out the accounts that are not wanted, and
+        the plan has given a count of 0 to a pair that is followed. The kernels for lists make the
+        same cuts, but for `filters`, as they skip the cells that they would remove.
+        """
+        query = self.query
+        kept = cells.counts >= query.min_count
+        if query.is_symmetric:
+            kept &= cells.row != cells.column
+        cells = cells if kept.all() else cells.where(kept)
+        cells = cells._replace(
+            row=self.left.vocabulary.by_popularity[cells.row],
+            column=self.right.vocabulary.by_popularity[cells.column],
+        )
+        if query.min_score > -math.inf:
+            cells = cells.where(self.scores(cells) >= query.min_score)
+        for keeps in self.filters:
+            cells = cells.where(keeps(cells))
+        return cells
+
+    def followers(self, cells: Cells) -> tuple[Array, Array]:
+        left, right = self.left.vocabulary, self.right.vocabulary
+        return left.followers[cells.row], right.followers[cells.column]
+
+    def scores(self, cells: Cells) -> Array:
+        a, b = self.followers(cells)
+        ways = {"row": [(a, b)], "column": [(b, a)], "either": [(a, b), (b, a)]}
+        scores = [
+            self.scorer.of(cells.counts, *way, cells.weight) for way in ways[self.query.seen_from]
+        ]
+        return np.maximum(*scores) if scores[1:] else scores[0]

@@ -1,0 +1,178 @@
+"""Rows as sorted keys: the form in which they are built, packed and shuffled by user."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cofollow.common.arrays import NOTHING, Array, sort_order, split_by
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.shard import Part, Shard, ShardKey
+from cofollow.counting.data.values import PackedValues, Values, pack_values, unpack_values
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.keys import buckets_of, hash64
+from cofollow.kernels.packing import pack_sorted, packed_count, unpack_in_turn, unpack_sorted
+from cofollow.kernels.row_keys import number_users, partition_keys, rekey, used_accounts
+
+UNPACKED_CELLS = 1 << 16  # at a time
+
+
+class Keyed(NamedTuple):
+    """user * accounts + account for each row. Only rows with values may repeat."""
+
+    keys: Array
+    values: Values
+
+
+class PackedRows(NamedTuple):
+    key: ShardKey
+    users: bytes
+    accounts: bytes
+    parts: dict[str, tuple[bytes, PackedValues]]
+
+    def unpack(self) -> "SortedRows":
+        parts = {
+            name: Keyed(unpack_sorted(keys), unpack_values(values))
+            for name, (keys, values) in self.parts.items()
+        }
+        return SortedRows(self.key, IdSet.unpack(self.users), IdSet.unpack(self.accounts), parts)
+
+
+class SortedRows(NamedTuple):
+    key: ShardKey
+    users: IdSet
+    accounts: IdSet
+    parts: dict[str, Keyed]
+
+    @classmethod
+    def sorting(
+        cls, key: ShardKey, users: IdSet | int, accounts: IdSet, parts: dict[str, Keyed]
+    ) -> "SortedRows":
+        """Sort in place. If `users` is a number, the one part's keys hold IDs less that."""
+        parts = {name: _sorted(part) for name, part in parts.items()}
+        if isinstance(users, int):
+            [(name, (keys, values))] = parts.items()
+            offsets, keys = number_users(keys, len(accounts), distinct=not values)
+            offsets += users
+            users, parts = IdSet(offsets, NOTHING), {name: Keyed(keys, values)}
+        return cls(key, users, accounts, parts)
+
+    @classmethod
+    def of(cls, rows: Shard | PackedRows) -> "SortedRows":
+        if isinstance(rows, PackedRows):
+            return rows.unpack()
+        width = len(rows.accounts)
+        parts = {
+            name: Keyed(one.follows.keys(width), one.values) for name, one in rows.parts.items()
+        }
+        return cls(rows.key, rows.users, rows.accounts, parts)
+
+    def shard(self) -> Shard:
+        shape = len(self.users), len(self.accounts)
+        parts = {
+            name: Part(Csr.from_keys(keys, *shape, distinct=not values), values)
+            for name, (keys, values) in self.parts.items()
+        }
+        return Shard(self.key, self.users, self.accounts, parts)
+
+    def pack(self) -> PackedRows:
+        parts = {
+            name: (pack_sorted(one.keys), pack_values(one.values))
+            for name, one in self.parts.items()
+        }
+        return PackedRows(self.key, self.users.pack(), self.accounts.pack(), parts)
+
+    def partition(self, buckets: int) -> Iterator[tuple[int, PackedRows]]:
+        """Pack the users into buckets by their hashes."""
+        width = len(self.accounts)
+        bucket_of, number_of = buckets_of(self.users.keys, buckets)
+        partitioned = {}
+        for name, (keys, values) in self.parts.items():
+            rows = split_by(bucket_of[keys // width], buckets) if values else []
+            partitioned[name] = *partition_keys(keys, width, bucket_of, number_of, buckets), rows
+        for bucket, users in enumerate(split_by(bucket_of, buckets)):
+            parts = {
+                name: Keyed(
+                    keys[bounds[bucket] : bounds[bucket + 1]],
+                    {role: one[rows[bucket]] for role, one in self.parts[name].values.items()},
+                )
+                for name, (keys, bounds, rows) in partitioned.items()
+            }
+            if len(users):
+                own = SortedRows(self.key, self.users.take(users), self.accounts, parts)
+                yield bucket, own._without_idle_accounts().pack()
+
+    def checksum(self) -> int:
+        """The same for the same rows, in whatever order they were read."""
+        arrays = [
+            self.users.keys,
+            self.users.high_hashes,
+            self.accounts.keys,
+            self.accounts.high_hashes,
+        ]
+        for keys, values in self.parts.values():
+            arrays.append(keys)
+            for column in values.values():
+                spans = (
+                    slice(at, at + UNPACKED_CELLS) for at in range(0, len(keys), UNPACKED_CELLS)
+                )
+                sums = [hash64(column[span].view(np.int64) ^ keys[span]).sum() for span in spans]
+                arrays.append(np.sum(sums, keepdims=True))
+        checksum = 0
+        for array in arrays:
+            checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+        return checksum
+
+    def _without_idle_accounts(self) -> "SortedRows":
+        width, used = len(self.accounts), np.zeros(len(self.accounts), np.bool_)
+        for part in self.parts.values():
+            used_accounts(part.keys, width, used)
+        if used.sum() >= 0.98 * width:
+            return self
+        for part in self.parts.values():
+            rekey(part.keys, width, 0, np.cumsum(used) - 1, int(used.sum()), part.keys)
+        return self._replace(accounts=self.accounts.take(np.flatnonzero(used)))
+
+
+def as_shard(rows: Shard | PackedRows) -> Shard:
+    return rows.unpack().shard() if isinstance(rows, PackedRows) else rows
+
+
+def merge_rows(key: ShardKey, packed: Sequence[PackedRows]) -> Shard:
+    """One shard of packed rows, whose users may overlap."""
+    accounts, account_indexes = IdSet.union([IdSet.unpack(one.accounts) for one in packed])
+    names = sorted({name for one in packed for name in one.parts})
+    own_users, width = [IdSet.unpack(one.users) for one in packed], len(accounts)
+    lowest = min(int(one.keys[0]) for one in own_users)
+    span = max(int(one.keys[-1]) for one in own_users) - lowest + 1
+    users: IdSet | int = lowest
+    if names[1:] or span * width >= 2**63 or any(len(one.high_hashes) for one in own_users):
+        users, numbers = IdSet.union(own_users)
+    else:  # the IDs fit in the keys, so the one sort numbers the users too
+        numbers = [np.subtract(one.keys, lowest, out=one.keys) for one in own_users]
+    parts = {}
+    for name in names:
+        pieces = [(one.parts[name], at) for at, one in enumerate(packed) if name in one.parts]
+        keys, size = np.empty(sum(packed_count(piece[0]) for piece, _ in pieces), np.int64), 0
+        for (own_keys, _), at in pieces:
+            own_numbers, own_accounts = (
+                numbers[at].astype(np.int64, copy=False),
+                account_indexes[at],
+            )
+            for some in unpack_in_turn(own_keys, UNPACKED_CELLS):
+                rekey(some, len(own_accounts), own_numbers, own_accounts, width, keys[size:])
+                size += len(some)
+        values = [unpack_values(piece[1]) for piece, _ in pieces]
+        parts[name] = Keyed(
+            keys, {r: np.concatenate([one.pop(r) for one in values]) for r in list(values[0])}
+        )
+    del own_users, numbers, keys
+    return SortedRows.sorting(key, users, accounts, parts).shard()
+
+
+def _sorted(part: Keyed) -> Keyed:
+    keys, values = part
+    order = sort_order(keys) if values else NOTHING
+    keys.sort()
+    return Keyed(keys, {name: column[order] for name, column in values.items()})

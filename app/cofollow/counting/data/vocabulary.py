@@ -1,0 +1,93 @@
+"""The accounts of one side of a product that reach a threshold."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.common.arrays import Array, narrowed, sort_order, take, to_numpy
+from cofollow.counting.data import ids
+from cofollow.counting.data.ids import IdSet
+from cofollow.kernels.packing import pack_counts, unpack_counts
+
+BYTES_PER_ACCOUNT = 48  # in a worker: the vocabulary, and a kernel's counters
+
+
+class Vocabulary:
+    """An account has two numbers.
+
+    Its *ID index* is its position in order of ID, which settles ties and is what results hold.
+    Its *popularity index* runs from the most followed account to the least. Plans count by it, as
+    the accounts that reach any threshold are then the first so many.
+    """
+
+    def __init__(self, sorted_ids: pa.Array, followers: Array) -> None:
+        self.ids, self.followers = sorted_ids, followers.astype(np.int32)
+
+    @classmethod
+    def of(cls, distinct_ids: pa.Array, followers: Array) -> "Vocabulary":
+        if distinct_ids.type == ids.INTEGER:
+            order = np.argsort(to_numpy(distinct_ids), kind="stable")
+        else:
+            import pyarrow.compute as pc
+
+            order = to_numpy(pc.sort_indices(distinct_ids).cast(ids.INTEGER))
+        return cls(take(distinct_ids, order), followers[order])
+
+    def most_followed(self) -> Array:
+        """ID indexes by falling followers. Between equals the smaller ID comes first."""
+        return np.argsort(-self.followers, kind="stable")
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpacked, self._packed
+
+    @cached_property
+    def _packed(self) -> tuple[bytes, bytes]:
+        return ids.pack_ids(self.ids), pack_counts(self.followers - 1)
+
+    @cached_property
+    def by_popularity(self) -> Array:
+        """ID indexes. Between equals the larger ID comes first, which the top kernel relies on."""
+        return np.argsort(narrowed(self.followers), kind="stable")[::-1].astype(np.int32)
+
+    @cached_property
+    def popularity_index(self) -> Array:
+        """By ID index, with a last entry that takes -1 to -1."""
+        indexes = np.full(len(self) + 1, -1, np.int32)
+        indexes[self.by_popularity] = np.arange(len(self), dtype=np.int32)
+        return indexes
+
+    @cached_property
+    def _by_key(self) -> tuple[IdSet, Array | None]:
+        listed = ids.unsorted(self.ids).without_text()
+        if self.ids.type == ids.INTEGER:
+            return listed, None
+        keyed, key_index = listed.distinct(sort_order(listed.keys))
+        id_index = np.full(len(self) + 1, -1, np.int32)
+        id_index[key_index] = np.arange(len(self), dtype=np.int32)
+        return keyed, id_index
+
+    def find(self, wanted: IdSet) -> Array:
+        """Each ID's ID index, or -1."""
+        keyed, id_index = self._by_key
+        found = keyed.find(wanted)
+        return found if id_index is None else id_index[found]
+
+    def among(self, wanted: IdSet) -> Array:
+        """A mask by ID index."""
+        mask = np.zeros(len(self) + 1, np.bool_)
+        mask[self.find(wanted)] = True
+        return mask[:-1]
+
+    def find_popular(self, wanted: IdSet, size: int) -> Array:
+        """Each ID's popularity index if that is below `size`, and otherwise -1."""
+        indexes = self.popularity_index[self.find(wanted)]
+        indexes[indexes >= size] = -1
+        return indexes
+
+
+def _unpacked(packed_ids: bytes, packed_followers: bytes) -> Vocabulary:
+    return Vocabulary(ids.unpack_ids(packed_ids), unpack_counts(packed_followers) + 1)

@@ -1,0 +1,125 @@
+"""What every plan offers, and the sizes that its cost model works from."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from cofollow.common.arrays import NOTHING, Array
+from cofollow.counting.data.product import Neighbors, Product, Query
+from cofollow.counting.data.shard import Shard
+from cofollow.kernels.caps import Cap, offer_all_capped
+from cofollow.kernels.cells import Cells
+from cofollow.kernels.heaps import Heaps, neighbor_and_count, neighbor_key
+from cofollow.spark.blocks import Blocks
+from cofollow.spark.runtime import Runtime
+
+BATCH_CELLS = 1 << 18
+
+
+@dataclass(frozen=True)
+class ProblemSize:
+    """The size of a product at one threshold, and of the machines that compute it."""
+
+    query: Query
+    users: int
+    left_accounts: int
+    rows: int  # those of them that are wanted
+    columns: int
+    left_follows: int  # with order, these three are events
+    right_follows: int
+    all_follows: int  # before the threshold
+    steps: int  # increments of a cell
+    list_entries: int | None  # a bound on the entries of all lists, where one was measured
+    shards: int
+    memory: int
+    cores: int
+
+    @property
+    def cells(self) -> int:
+        return math.comb(self.columns, 2) if self.query.is_triangular else self.rows * self.columns
+
+    @property
+    def most_results(self) -> int:
+        most = min(self.cells, self.steps)
+        if self.query.top:
+            most = min(most, self.rows * self.query.top)
+        return most if self.list_entries is None else min(most, self.list_entries)
+
+    @property
+    def batch(self) -> int:
+        """Result rows handled at a time."""
+        return max(1, min(self.memory // 2048, BATCH_CELLS))
+
+    def whole_rounds(self, tasks: float) -> int:
+        """Round up, so that no core idles in the last round."""
+        if tasks > self.cores:
+            tasks = math.ceil(tasks / self.cores) * self.cores
+        return max(1, min(math.ceil(tasks), self.rows))
+
+
+@dataclass(frozen=True)
+class PlanCost:
+    """How a plan would cut up a product, and the most that it would write."""
+
+    groups: int  # tiles, or groups of columns
+    tasks: int
+    shuffle_bytes: int
+    obstacle: str | None = None  # why it cannot run
+    reread_bytes: int = 0  # what tasks fetch from the cache, after the shuffle
+
+
+class Plan(ABC):
+    """A way to compute one product of a given size."""
+
+    name: ClassVar[str]
+
+    def __init__(self, size: ProblemSize) -> None:
+        self.size = size
+        self.cost = self.estimate(size)
+
+    @staticmethod
+    @abstractmethod
+    def estimate(size: ProblemSize) -> PlanCost: ...
+
+    @abstractmethod
+    def uncut_cells(
+        self, product: Product, shards: Blocks[Shard], runtime: Runtime
+    ) -> Blocks[Cells]:
+        """By popularity index, with a count of 0 for what `exclude_followed` leaves out.
+
+        A plan may skip cells below the minimum count. For lists, a task has whole rows.
+        """
+
+    def cells(self, product: Product, shards: Blocks[Shard], runtime: Runtime) -> Blocks[Cells]:
+        return self.uncut_cells(product, shards, runtime).map(product.cut)
+
+    def top(self, product: Product, shards: Blocks[Shard], runtime: Runtime) -> Blocks[Neighbors]:
+        """Each row's best cells."""
+        length, batch = min(product.query.top or 1, product.right.size), self.size.batch
+
+        def rank_task(blocks: Iterable[Cells]) -> Iterator[Neighbors]:
+            accounts, heap_of = NOTHING, np.full(len(product.left.vocabulary), -1)
+            best, categories = Heaps.empty(0, length), product.categories
+            cap = Cap.of(product.max_per_category, categories.value if categories else None)
+            for block in blocks:
+                new = np.unique(block.row[heap_of[block.row] < 0])
+                heap_of[new] = np.arange(len(new)) + len(accounts)
+                accounts, best = np.append(accounts, new), best.with_room(len(accounts) + len(new))
+                keys = neighbor_key(block.column, block.counts)
+                offer_all_capped(best, heap_of[block.row], product.scores(block), keys, cap)
+            return ranked_lists(best, accounts, batch)
+
+        return self.cells(product, shards, runtime).map_each_task(rank_task)
+
+
+def ranked_lists(best: Heaps, accounts: Array, batch: int) -> Iterator[Neighbors]:
+    """Use up the heaps of some accounts, about `batch` entries at a time."""
+    step = max(1, batch // best.scores.shape[1])
+    for start in range(0, len(accounts), step):
+        row, rank, score, key = best.ranked(start, start + step)
+        neighbor, count = neighbor_and_count(key)
+        yield Neighbors(accounts[row], rank, neighbor, score, count)

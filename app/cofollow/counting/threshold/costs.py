@@ -1,0 +1,171 @@
+"""What a run would cost at each threshold."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cofollow.common.arrays import NOTHING
+from cofollow.common.record import CostRow
+from cofollow.counting.data.product import Query
+from cofollow.counting.plans.classic import ClassicPlan
+from cofollow.counting.plans.plan import Plan, ProblemSize
+from cofollow.counting.plans.planner import choose_plan
+from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.counting.threshold.qualifying import account_totals, broadcast_bytes, worker_bytes
+from cofollow.counting.threshold.survey import Extra, Occurrences, Survey
+from cofollow.options.counting import ThresholdOptions
+from cofollow.spark.runtime import Runtime
+
+USUAL_NEIGHBORS = 500
+_CHEAP_TO_SURVEY = 50_000  # accounts
+_RESULT_ROW_BYTES = 40
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What a command will do with a threshold."""
+
+    queries: Sequence[Query]  # the first one's right side holds the accounts that results describe
+    options: ThresholdOptions
+    default_budget: int
+    later_disk: Callable[[Sequence[Plan]], int]  # what finishing writes
+    is_dry_run: bool = False  # nothing will be counted
+    extra: Extra | None = None
+
+
+@dataclass(frozen=True)
+class ThresholdCost:
+    threshold: int
+    plans: list[Plan]  # by query
+    plan_reason: str
+    work: int  # the pair occurrences of the wanted rows
+    summed: int  # list entries that will be added up
+    still_to_write: int
+    row: CostRow
+
+    @property
+    def obstacle(self) -> str | None:
+        return next(filter(None, (plan.cost.obstacle for plan in self.plans)), None)
+
+
+class CostModel:
+    def __init__(self, followers: FollowerCounts, workload: Workload, runtime: Runtime) -> None:
+        self.followers, self.workload, self.runtime = followers, workload, runtime
+        self.histogram = followers.histograms[workload.queries[0].right]
+        self.spent = runtime.spent()
+
+    def fits_in_worker(self, threshold: int) -> bool:
+        return worker_bytes(self.followers, threshold) <= self.runtime.memory
+
+    def surveyed_from(self, threshold: int) -> int:
+        """A run also surveys some thresholds below its own, to show what those would cost."""
+        budget = self.runtime.max_disk
+        for lower in self.histogram.candidate_thresholds():
+            is_cheap = sum(account_totals(self.followers, lower)) <= _CHEAP_TO_SURVEY
+            if budget and broadcast_bytes(self.followers, lower, self.runtime) >= budget / 100:
+                is_cheap = False
+            if lower < threshold and is_cheap and self.fits_in_worker(lower):
+                return lower
+        return threshold
+
+    def at_least(self, threshold: int) -> ThresholdCost:
+        """From the follower count alone."""
+        work = []
+        for query in self.workload.queries:
+            least = 0
+            if query.is_mutual and query.wanted_rows is None:
+                least = self._fewest_occurrences(query.right, threshold)
+            least_work = np.array([least])
+            work.append(
+                Occurrences(least_work, 2 * least_work, least_work, least_work, NOTHING, NOTHING)
+            )
+        return self.at(threshold, Survey([threshold], work, np.zeros(0)), threshold)
+
+    def at(self, threshold: int, survey: Survey, surveyed_from: int) -> ThresholdCost:
+        workload, runtime, step = self.workload, self.runtime, survey.thresholds.index(threshold)
+        plans, reasons, occurrences, wanted = [], [], {}, {}
+        for query, work in zip(workload.queries, survey.work, strict=True):
+            size = self._size(query, threshold, work, step)
+            plan, reason = choose_plan(size, workload.options.plan, bool(runtime.max_disk))
+            plans.append(plan)
+            reasons.append(reason)
+            # Two queries of one product make the same pairs.
+            product = query.left, query.right, query.steps
+            if not query.by_owner:
+                occurrences[product] = int(work.occurrences[step])
+                wanted[product] = int(min(work.occurrences[step], work.steps[step]))
+        later = 0 if workload.is_dry_run else workload.later_disk(plans)
+        broadcast = broadcast_bytes(self.followers, threshold, runtime)
+        before = self.spent
+        if account_totals(self.followers, surveyed_from) != account_totals(
+            self.followers, threshold
+        ):
+            before += broadcast_bytes(self.followers, surveyed_from, runtime)
+        shuffled = sum(plan.cost.shuffle_bytes for plan in plans)
+        classic = sum(ClassicPlan.estimate(plan.size).shuffle_bytes for plan in plans)
+        histogram, accounts = self.histogram, self.histogram.accounts_from(threshold)
+        id_bytes = histogram.text_bytes_from(threshold) // max(accounts, 1)
+        most_rows = plans[0].size.most_results
+        row: CostRow = {
+            "min_followers": threshold,
+            "accounts": accounts,
+            "follows_kept": histogram.follows_from(threshold) / histogram.follows_from(1),
+            "pair_occurrences": sum(occurrences.values()),
+            "plan": plans[0].name,
+            "predicted_disk_bytes": before + broadcast + shuffled + later,
+            "max_rows": most_rows,
+            "max_output_bytes": most_rows * (_RESULT_ROW_BYTES + 2 * id_bytes),
+            "classic_disk_bytes": before + broadcast + classic + later,
+            "predicted_fetch_bytes": shuffled + sum(plan.cost.reread_bytes for plan in plans),
+            "summed_entries": sum(
+                _summed_entries(p.size) for p in plans if not p.size.query.by_owner
+            ),
+        }
+        summed = row["summed_entries"] if workload.queries[0].is_summed else 0
+        return ThresholdCost(
+            threshold, plans, reasons[0], sum(wanted.values()), summed, shuffled + later, row
+        )
+
+    def _fewest_occurrences(self, part: str, threshold: int) -> int:
+        """If all users followed equally many, or if the heaviest lost every dropped follow."""
+        followers = self.followers
+        kept = followers.histograms[part].follows_from(threshold)
+        if_even = kept * (kept - followers.users) // (2 * followers.users)
+        dropped = sum(one.follows_from(1) for one in followers.histograms.values()) - kept
+        return max(if_even, math.comb(max(followers.most_follows - dropped, 0), 2))
+
+    def _size(self, query: Query, threshold: int, work: Occurrences, step: int) -> ProblemSize:
+        left, right = (self.followers.histograms[part] for part in (query.left, query.right))
+        least = max(threshold, query.min_count)  # no count exceeds an account's followers
+        accounts, entries = left.accounts_from(least), None
+        if len(work.reach):
+            entries = int(np.minimum(work.reach[:accounts], query.top or 0).sum())
+        follows = [left.follows_from(least), right.follows_from(least)]
+        all_follows = max(left.follows_from(1), right.follows_from(1))
+        if len(work.events):
+            follows, all_follows = work.events[:, step].tolist(), self.followers.follows.rows
+        return ProblemSize(
+            query,
+            users=self.followers.users,
+            left_accounts=accounts,
+            rows=accounts
+            if query.wanted_rows is None
+            else min(accounts, len(query.wanted_rows.value)),
+            columns=right.accounts_from(least),
+            left_follows=follows[0],
+            right_follows=follows[1],
+            all_follows=all_follows,
+            steps=int(work.occurrences[step] if query.is_triangular else work.steps[step]),
+            list_entries=entries,
+            shards=self.followers.follows.shard_count,
+            memory=self.runtime.memory,
+            cores=self.runtime.cores,
+        )
+
+
+def _summed_entries(size: ProblemSize) -> int:
+    """The most that `recommend` would add up: a list for each follow."""
+    length = size.query.top if size.query.is_summed and size.query.top else USUAL_NEIGHBORS
+    return size.left_follows * min(length, size.columns)

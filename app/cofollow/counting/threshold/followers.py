@@ -1,0 +1,174 @@
+"""Step 1: count each account's followers."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar, cast
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.common.arrays import NOTHING, Array, split_by, take, to_arrow
+from cofollow.common.errors import CofollowError
+from cofollow.counting.data import ids
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.interactions import Interactions
+from cofollow.counting.data.shard import Shard
+from cofollow.counting.threshold.histogram import Histogram
+from cofollow.doubts import STAND_INS, Standing
+from cofollow.kernels.keys import hash64
+from cofollow.kernels.packing import pack_counts, unpack_counts
+from cofollow.spark.blocks import Blocks
+from cofollow.spark.measure import begin_phase
+from cofollow.spark.runtime import Runtime
+
+T = TypeVar("T")
+_BYTES_TO_MERGE = 24  # for each follow, as most accounts have several
+SENT_WITH_SUMMARIES = 12 << 20  # up to here, the accounts come along and save a Spark job
+
+
+class AccountCounts(NamedTuple):
+    ids: pa.Array
+    followers: dict[str, Array]  # by part
+
+    def reaching(self, least: int) -> "AccountCounts":
+        kept = np.flatnonzero(np.maximum.reduce(list(self.followers.values())) >= least)
+        return AccountCounts(take(self.ids, kept), {p: f[kept] for p, f in self.followers.items()})
+
+
+class _Users(NamedTuple):
+    number: int = 0
+    most_follows: int = 0
+    standing: Standing = Standing()
+
+    @classmethod
+    def total(cls, parts: Sequence["_Users"]) -> "_Users":
+        numbers, most, standings = zip(*parts, strict=True)
+        return cls(sum(numbers), max(most), Standing.total(standings))
+
+
+class _Block(NamedTuple):
+    """One shard's counts for the accounts of one bucket. The first bucket also gets its users."""
+
+    accounts: bytes
+    followers: list[bytes]
+    users: _Users
+
+
+class _Summary(NamedTuple):
+    histograms: dict[str, Histogram]
+    users: _Users
+    accounts: Standing
+    id_ends: list[int]
+    examples: list[str]
+    whole: AccountCounts | None
+
+
+@dataclass(frozen=True)
+class FollowerCounts:
+    follows: Interactions
+    counts: Blocks[AccountCounts]
+    held: list[AccountCounts] | None  # the same, if they are few
+    histograms: dict[str, Histogram]
+    users: int
+    most_follows: int  # of one user
+    id_span: int | None  # from the smallest integer ID to the largest; None for text
+    examples: list[str]  # of accounts
+    shuffled_bytes: int
+    user_standing: Standing
+    account_standing: Standing
+
+    def collect(self, reduce: Callable[[AccountCounts], T]) -> list[T]:
+        return list(map(reduce, self.held)) if self.held else self.counts.map(reduce).collect()
+
+
+def count_followers(follows: Interactions, runtime: Runtime) -> FollowerCounts:
+    begin_phase("followers")
+    return reused(follows, runtime, "followers", lambda: _count(follows, runtime))
+
+
+def reused(follows: Interactions, runtime: Runtime, key: Hashable, compute: Callable[[], T]) -> T:
+    """Work out a thing once for these follows. A disk budget must not depend on earlier calls."""
+    key = key, runtime if runtime.max_disk or runtime.ends_its_blocks else None
+    if key not in follows.reusable:
+        follows.reusable[key] = compute()
+    return cast(T, follows.reusable[key])
+
+
+def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
+    by_size = math.ceil(follows.rows * _BYTES_TO_MERGE / runtime.memory)
+    buckets = max(min(follows.shard_count, runtime.cores), by_size)
+    parts, is_text, spent = follows.parts, follows.account_type.is_text, runtime.spent()
+    blocks = follows.shards.flat_map(lambda shard: _blocks(shard, parts, buckets))
+    grouped = runtime.group_within_budget(blocks, buckets, "Counting followers").values()
+    merged = runtime.cache(grouped.map(lambda own: _merged(own, parts, is_text)))
+    most_sent = SENT_WITH_SUMMARIES // buckets
+    summaries = merged.map(lambda one: _summarize(*one, most_sent)).collect()
+    users = _Users.total([one.users for one in summaries])
+    if not users.number:
+        raise CofollowError("No follows are left to count after the filters.", "empty_result")
+    ends = [end for one in summaries for end in one.id_ends]
+    held = [one.whole for one in summaries if one.whole]
+    return FollowerCounts(
+        follows,
+        merged.map(lambda one: one[0]),
+        held if len(held) == len(summaries) else None,
+        {part: Histogram.total([one.histograms[part] for one in summaries]) for part in parts},
+        users=users.number,
+        most_follows=users.most_follows,
+        id_span=max(ends) - min(ends) if ends else None,
+        examples=[example for one in summaries for example in one.examples],
+        shuffled_bytes=runtime.spent() - spent,
+        user_standing=Standing() if follows.baskets else users.standing,  # baskets are our numbers
+        account_standing=Standing.total([one.accounts for one in summaries]),
+    )
+
+
+def _blocks(shard: Shard, parts: tuple[str, ...], buckets: int) -> Iterator[tuple[int, _Block]]:
+    counts = [shard.matrix(part).item_counts(len(shard.accounts)) for part in parts]
+    follows = np.add.reduce([shard.matrix(part).lengths() for part in parts])
+    most = int(follows.max(initial=0))
+    users = _Users(int(np.count_nonzero(follows)), most, _standing(shard.users, follows))
+    followed = np.flatnonzero(np.add.reduce(counts))
+    for bucket, at in enumerate(split_by(hash64(shard.accounts.keys[followed]) % buckets, buckets)):
+        packed = [pack_counts(own[followed[at]]) for own in counts]
+        accounts = shard.accounts.take(followed[at]).pack()
+        yield bucket, _Block(accounts, packed, _Users() if bucket else users)
+
+
+def _merged(
+    blocks: list[_Block], parts: tuple[str, ...], is_text: bool
+) -> tuple[AccountCounts, _Users, Standing]:
+    accounts, indexes = IdSet.union([IdSet.unpack(block.accounts) for block in blocks])
+    totals = np.zeros((len(parts), len(accounts)), np.int64)
+    for block, at in zip(blocks, indexes, strict=True):
+        for total, packed in zip(totals, block.followers, strict=True):
+            total[at] += unpack_counts(packed)
+    spelt = accounts.ids().cast(ids.TEXT) if is_text else to_arrow(accounts.keys)
+    counts = AccountCounts(spelt, dict(zip(parts, totals, strict=True)))
+    users = _Users.total([one.users for one in blocks])
+    return counts, users, _standing(accounts, totals.sum(axis=0))
+
+
+def _standing(owners: IdSet, follows: Array) -> Standing:
+    """Where sessions are counted, a user is among the owners once for each."""
+    is_first = np.append(True, owners.keys[1:] != owners.keys[:-1])
+    if not is_first.all():
+        firsts = np.flatnonzero(is_first)
+        owners, follows = owners.without_text().take(firsts), np.add.reduceat(follows, firsts)
+    places = owners.locate(ids.from_texts(STAND_INS))
+    found = {word: int(follows[at]) for word, at in zip(STAND_INS, places, strict=True) if at >= 0}
+    return Standing(found, int(np.delete(follows, places[places >= 0]).max(initial=0)))
+
+
+def _summarize(
+    counts: AccountCounts, users: _Users, accounts: Standing, most_sent: int
+) -> _Summary:
+    sizes, ends = ids.text_sizes(counts.ids), NOTHING
+    if counts.ids.type == ids.INTEGER and len(counts.ids):
+        ends = ids.unsorted(counts.ids).keys[[0, -1]]
+    histograms = {part: Histogram.counted(own, sizes) for part, own in counts.followers.items()}
+    is_small = counts.ids.nbytes + 8 * len(counts.ids) * len(histograms) <= most_sent
+    examples = [str(one) for one in counts.ids[:20].to_pylist()]
+    whole = counts if is_small else None
+    return _Summary(histograms, users, accounts, ends.tolist(), examples, whole)

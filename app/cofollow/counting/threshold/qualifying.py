@@ -1,0 +1,70 @@
+"""Step 3: broadcast the accounts that reach a threshold."""
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.common.arrays import Array, take
+from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.vocabulary import BYTES_PER_ACCOUNT, Vocabulary
+from cofollow.counting.threshold.followers import AccountCounts, FollowerCounts, reused
+from cofollow.kernels.packing import packed_bytes
+from cofollow.spark.blocks import Shared
+from cofollow.spark.runtime import Runtime
+
+Qualifying = dict[str, Shared[Vocabulary]]  # by part
+
+
+def broadcast_qualifying(followers: FollowerCounts, threshold: int, runtime: Runtime) -> Qualifying:
+    def broadcast() -> Qualifying:
+        found = followers.collect(lambda counts: counts.reaching(threshold))
+        accounts, qualifying = pa.concat_arrays([one.ids for one in found]), {}
+        for part in followers.histograms:
+            counts = np.concatenate([one.followers[part] for one in found])
+            kept = np.flatnonzero(counts >= threshold)
+            qualifying[part] = runtime.broadcast(Vocabulary.of(take(accounts, kept), counts[kept]))
+        return qualifying
+
+    return reused(followers.follows, runtime, account_totals(followers, threshold), broadcast)
+
+
+def most_followed(
+    followers: FollowerCounts, part: str, count: int, allowed: Shared[IdSet] | None
+) -> Vocabulary:
+    """The first `count` accounts by followers and then by ID."""
+
+    def head(accounts: pa.Array, counts: Array) -> Vocabulary:
+        kept = np.flatnonzero(
+            counts if allowed is None else counts * (allowed.value.locate(accounts) >= 0)
+        )
+        whole = Vocabulary.of(take(accounts, kept), counts[kept])
+        first = np.sort(whole.most_followed()[:count])
+        return Vocabulary(take(whole.ids, first), whole.followers[first])
+
+    def own_head(counts: AccountCounts) -> Vocabulary:
+        return head(counts.ids, counts.followers[part])
+
+    heads = followers.collect(own_head)
+    return head(
+        pa.concat_arrays([h.ids for h in heads]), np.concatenate([h.followers for h in heads])
+    )
+
+
+def account_totals(followers: FollowerCounts, threshold: int) -> tuple[int, ...]:
+    """Two thresholds with equal totals keep the same accounts."""
+    return tuple(one.accounts_from(threshold) for one in followers.histograms.values())
+
+
+def worker_bytes(followers: FollowerCounts, threshold: int) -> int:
+    text = sum(one.text_bytes_from(threshold) for one in followers.histograms.values())
+    return BYTES_PER_ACCOUNT * sum(account_totals(followers, threshold)) + text
+
+
+def broadcast_bytes(followers: FollowerCounts, threshold: int, runtime: Runtime) -> int:
+    """A bound on what `broadcast_qualifying` writes."""
+    total = 0
+    for histogram in followers.histograms.values():
+        accounts, text = histogram.accounts_from(threshold), histogram.text_bytes_from(threshold)
+        spellings = packed_bytes(accounts, text if followers.id_span is None else followers.id_span)
+        counts = packed_bytes(accounts, histogram.follows_from(threshold))
+        total += runtime.broadcast_bytes(spellings + text + counts + 400)
+    return total

@@ -1,0 +1,142 @@
+"""Count the work at each candidate threshold, without making any pair."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cofollow.common.arrays import NOTHING, Array
+from cofollow.counting.data.product import Query
+from cofollow.counting.data.shard import Shard
+from cofollow.counting.data.steps import REACH, STEP, in_order
+from cofollow.counting.threshold.followers import FollowerCounts, reused
+from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
+from cofollow.kernels.windows import windows
+from cofollow.kernels.work import Sums, row_reach, sum_ordered_work, sum_work
+from cofollow.spark.runtime import Runtime
+
+Extra = Callable[[Shard, Qualifying], Array]  # summed over the shards, to save it a pass of its own
+
+
+class Occurrences(NamedTuple):
+    """Of one query. All but the last have an entry for each threshold."""
+
+    occurrences: Array
+    steps: Array  # for whole rows, and just the wanted ones
+    heaviest: Array  # the most occurrences of one user
+    heaviest_user: Array  # that user's key
+    events: Array  # with order: a row for the left side, and one for the right
+    reach: Array  # by popularity index: a bound on the length of the account's list
+
+    def plus(self, other: "Occurrences") -> "Occurrences":
+        is_heavier = other.heaviest > self.heaviest
+        return Occurrences(
+            self.occurrences + other.occurrences,
+            self.steps + other.steps,
+            np.where(is_heavier, other.heaviest, self.heaviest),
+            np.where(is_heavier, other.heaviest_user, self.heaviest_user),
+            self.events + other.events,
+            self.reach + other.reach,
+        )
+
+
+@dataclass(frozen=True)
+class Survey:
+    thresholds: list[int]
+    work: list[Occurrences]  # by query
+    extra: Array
+
+    def plus(self, other: "Survey") -> "Survey":
+        work = [one.plus(two) for one, two in zip(self.work, other.work, strict=True)]
+        return Survey(self.thresholds, work, self.extra + other.extra)
+
+
+def survey_work(
+    followers: FollowerCounts,
+    queries: Sequence[Query],
+    thresholds: list[int],
+    extra: Extra | None,
+    runtime: Runtime,
+) -> Survey:
+    """The histogram cannot tell the work, since it does not know who follows much."""
+    qualifying = broadcast_qualifying(followers, thresholds[0], runtime)
+
+    def survey_shard(shard: Shard) -> Survey:
+        work = [_work(shard, query, qualifying, thresholds) for query in queries]
+        return Survey(thresholds, work, extra(shard, qualifying) if extra else NOTHING)
+
+    def survey() -> Survey:
+        return followers.follows.shards.map(survey_shard).reduce(Survey.plus)
+
+    shapes = tuple(
+        (q.left, q.right, q.wanted_rows, q.is_summed, q.steps, q.by_owner) for q in queries
+    )
+    return reused(followers.follows, runtime, (shapes, tuple(thresholds), extra), survey)
+
+
+def _work(shard: Shard, query: Query, qualifying: Qualifying, thresholds: list[int]) -> Occurrences:
+    def levels(part: str) -> Array:
+        vocabulary = qualifying[part].value
+        counts = np.append(vocabulary.followers, 0)[vocabulary.find(shard.accounts)]
+        return np.searchsorted(thresholds, counts, side="right").astype(np.uint8)
+
+    left_levels = levels(query.left)
+    right_levels = left_levels if query.is_symmetric else levels(query.right)
+    pairs = (_OrderedPairs if query.steps and not query.by_owner else _Pairs)(
+        shard, query, right_levels, len(thresholds)
+    )
+    sums = pairs.sums(left_levels)
+    occurrences, steps, heaviest = sums.products, sums.products, sums.largest
+    if query.is_mutual:
+        occurrences, heaviest = (sums.products - sums.lefts) // 2, heaviest // 2
+    if query.wanted_rows is not None:
+        is_wanted = query.wanted_rows.value.find(shard.accounts) >= 0
+        steps = pairs.sums(left_levels * is_wanted).products
+    reach = NOTHING
+    if query.is_summed:
+        vocabulary = qualifying[query.left].value
+        reach = np.zeros(len(vocabulary) + 1, np.int64)  # the last takes the accounts left out
+        reach[vocabulary.find_popular(shard.accounts, len(vocabulary))] = pairs.reach()
+    keys = shard.users.keys if len(shard.users) else np.zeros(1, np.int64)
+    events = pairs.events(left_levels)
+    return Occurrences(occurrences, steps, heaviest, keys[sums.largest_user], events, reach)
+
+
+class _Pairs:
+    """Those of one shard. An account's level is how many of the `count` thresholds it reaches."""
+
+    def __init__(self, shard: Shard, query: Query, right_levels: Array, count: int) -> None:
+        self.left, self.right = shard.matrix(query.left), shard.matrix(query.right)
+        self.query, self.right_levels, self.count = query, right_levels, count
+
+    def sums(self, left_levels: Array) -> Sums:
+        return sum_work(self.left, left_levels, self.right, self.right_levels, self.count)
+
+    def reach(self) -> Array:
+        partners = np.maximum(self.right.lengths() - self.query.is_symmetric, 0)
+        return row_reach(self.left, partners, len(self.right_levels))
+
+    def events(self, left_levels: Array) -> Array:
+        return NOTHING
+
+
+class _OrderedPairs(_Pairs):
+    def __init__(self, shard: Shard, query: Query, right_levels: Array, count: int) -> None:
+        super().__init__(shard, query, right_levels, count)
+        left, right = shard.part(in_order(query.left)), shard.part(in_order(query.right))
+        self.left, self.right = left.follows, right.follows
+        self.windows = windows(left.values[STEP], left.values[REACH], right.values[STEP])
+
+    def sums(self, left_levels: Array) -> Sums:
+        by_event = self.right_levels[self.right.items]
+        return sum_ordered_work(self.left, left_levels, self.windows, by_event, self.count)
+
+    def reach(self) -> Array:
+        sizes = self.windows[1] - self.windows[0]
+        return np.bincount(self.left.items, sizes, len(self.right_levels))
+
+    def events(self, left_levels: Array) -> Array:
+        sides = ((self.left, left_levels), (self.right, self.right_levels))
+        at_level = [np.bincount(at, own.item_counts(len(at)), self.count + 1) for own, at in sides]
+        return np.cumsum(np.array(at_level, np.int64)[:, :0:-1], axis=1)[:, ::-1]

@@ -1,0 +1,89 @@
+"""Fill the short lists of `similar` and `after`, as those of `recommend` are filled."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cofollow.common.arrays import NOTHING, Array, split_by
+from cofollow.counting.data.product import Neighbors, Product
+from cofollow.counting.plans.plan import BATCH_CELLS
+from cofollow.kernels.caps import NO_CAP, Cap
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.filling import POPULAR, Fillers
+from cofollow.kernels.heaps import LAST_INDEX, Heaps, account_and_cause, offer_all
+from cofollow.spark.blocks import Blocks, Shared
+from cofollow.spark.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Padding:
+    """A filler has a count and a score of 0."""
+
+    product: Product
+    categories: Shared[Array] | None  # of the columns by ID index, and then of the rows
+    rule: str | None
+
+    def padded(self, lists: Blocks[Neighbors], runtime: Runtime) -> Blocks[Neighbors]:
+        """Also with a list for each account that had none."""
+        query, left = self.product.query, self.product.left.vocabulary
+        lists = runtime.cache(lists)
+        is_bare = (
+            np.ones(len(left), bool)
+            if query.wanted_rows is None
+            else left.among(query.wanted_rows.value)
+        )
+        for owners in lists.map(lambda block: block.account[block.rank == 1]).collect():
+            is_bare[owners] = False
+        bare, step = np.flatnonzero(is_bare), max(1, BATCH_CELLS // self._length())
+        batches = [bare[at : at + step] for at in range(0, len(bare), step)]
+        empty = Neighbors(NOTHING, NOTHING, NOTHING, np.empty(0), NOTHING)
+        own = lists.map(lambda block: (block.account[block.rank == 1], block))
+        others = runtime.blocks_of([(owners, empty) for owners in batches], runtime.cores)
+        return own.union(others).map_each_task(self._pad_task)
+
+    def _length(self) -> int:
+        return max(1, min(self.product.query.top or 1, len(self.product.right.vocabulary)))
+
+    def _pad_task(self, blocks: Iterable[tuple[Array, Neighbors]]) -> Iterator[Neighbors]:
+        product, accounts = self.product, self.product.right.vocabulary
+        popular, allowed = accounts.most_followed(), product.query.allowed_columns
+        if allowed is not None:
+            popular = popular[accounts.among(allowed.value)[popular]]
+        numbers = self.categories.value if self.categories else None
+        cap = Cap.of(product.max_per_category or NO_CAP, numbers)
+        if self.rule == "across" and not product.max_per_category:  # so that fillers are pruned
+            cap = Cap.of(self._length(), numbers)
+        fillers = Fillers.of(popular, len(accounts), cap, 1)
+        for owners, block in blocks:
+            rows = np.cumsum(block.rank == 1) - 1
+            best = Heaps.empty(len(owners), self._length())
+            keys = (LAST_INDEX - block.neighbor.astype(np.int64)) << 32 | np.arange(len(rows))
+            offer_all(best, rows, -block.rank, keys)
+            self._fill(best, owners, fillers)
+            row, rank, _, key = best.ranked(0, len(owners))
+            neighbor, at = account_and_cause(key)
+            at[at == POPULAR] = -1
+            scores, counts = np.append(block.score, 0)[at], np.append(block.counts, 0)[at]
+            yield Neighbors(owners[row], rank, neighbor, scores, counts)
+
+    def _fill(self, best: Heaps, owners: Array, fillers: Fillers) -> None:
+        itself = owners if self.product.query.is_symmetric else np.full(len(owners), -1)
+        nothing = Csr.of(np.zeros(len(owners)), NOTHING)
+        if not (self.rule and self.categories):
+            return fillers.fill(best, nothing, itself)
+        own = self.categories.value[len(self.product.right.vocabulary) + owners]
+        if self.rule == "across":
+            return fillers.fill(best, nothing, itself, skipped=own)
+        of_fillers = fillers.cap.classes[fillers.popular]
+        order = np.argsort(of_fillers, kind="stable")
+        distinct, group = np.unique(own, return_inverse=True)
+        starts, stops = (
+            np.searchsorted(of_fillers[order], distinct, side) for side in ("left", "right")
+        )
+        for rows, start, stop in zip(split_by(group, len(distinct)), starts, stops, strict=True):
+            some = Heaps(*(column[rows] for column in best))
+            within = fillers._replace(popular=fillers.popular[order[start:stop]])
+            within.fill(some, nothing, itself[rows])
+            for column, filled in zip(best, some, strict=True):
+                column[rows] = filled

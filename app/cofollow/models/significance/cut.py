@@ -1,0 +1,82 @@
+"""The exact Benjamini-Hochberg cut, without collecting the pairs.
+
+The k smallest p-values are kept, for the largest k whose p is at most k * rate / tests. A fine
+histogram shows in which few bins that p can be, and only their values go to the driver.
+"""
+
+import math
+
+import numpy as np
+
+from cofollow.common.arrays import Array
+from cofollow.common.record import Row
+from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.kernels.cells import Cells
+from cofollow.models.significance.null_model import NullModel
+from cofollow.spark.blocks import Blocks, Shared
+
+_BIN_SHIFT = 42  # of a float's bits, which leaves 1,024 bins for each doubling
+
+
+def cells_within(
+    counts: PlannedProduct, model: Shared[NullModel], ceiling: float
+) -> PlannedProduct:
+    """The cells whose p-value is at most `ceiling`."""
+
+    def is_within(cells: Cells) -> Array:
+        return model.value.within(cells.row, cells.column, cells.counts, ceiling)
+
+    return counts.at_least(model.value.least_count(ceiling)).where(is_within)
+
+
+def significance_cut(
+    every_pair: PlannedProduct, model: Shared[NullModel], rate: float
+) -> tuple[float, Row]:
+    """The largest p-value that is kept, or 0. Pairs that never occur are tests too."""
+    tests = math.comb(every_pair.product.right.size, 2)
+    step = rate / max(tests, 1)
+    ceiling = step * every_pair.plan.size.most_results
+
+    def p_values(cells: Cells) -> Array:
+        return model.value.test(cells.row, cells.column, cells.counts)["p_value"]
+
+    small = every_pair.runtime.cache(cells_within(every_pair, model, ceiling).cells().map(p_values))
+    kept, largest = benjamini_hochberg(small, step, rate)
+    small.drop()
+    record = {"tests": tests, "significant_pairs": kept, "largest_p_value": largest}
+    return largest or 0.0, record
+
+
+def benjamini_hochberg(
+    p_values: Blocks[Array], step: float, rate: float
+) -> tuple[int, float | None]:
+    """How many p-values are kept, and the largest. None of them is above `rate`."""
+    first, last = (_bits(np.array([step, rate * 1.001])) >> _BIN_SHIFT).tolist()
+
+    def bins(p: Array) -> Array:
+        return np.maximum((_bits(p) >> _BIN_SHIFT) - first, 0)
+
+    empty = np.zeros(last - first + 1, np.int64)
+    counts = p_values.map(lambda p: np.bincount(bins(p), minlength=len(empty))).reduce(
+        np.add, empty
+    )
+    edges = ((np.arange(len(counts) + 1) + first) << _BIN_SHIFT).view(np.float64)
+    totals, edges[0] = np.cumsum(counts), 0
+    possible = (counts > 0) & (edges[:-1] <= totals * step)
+    possible[: np.flatnonzero(possible & (edges[1:] <= totals * step)).max(initial=0)] = False
+
+    def candidates(p: Array) -> tuple[Array, Array]:
+        return np.unique(p[possible[bins(p)]], return_counts=True)
+
+    found = p_values.map(candidates).collect() if possible.any() else []
+    if not found:
+        return 0, None
+    values, slots = np.unique(np.concatenate([values for values, _ in found]), return_inverse=True)
+    ranks = np.cumsum(np.bincount(slots, np.concatenate([repeats for _, repeats in found])))
+    ranks += np.cumsum(counts * ~possible)[bins(values)]
+    passing = np.flatnonzero(values <= ranks * step)
+    return (int(ranks[passing[-1]]), float(values[passing[-1]])) if len(passing) else (0, None)
+
+
+def _bits(values: Array) -> Array:
+    return np.ascontiguousarray(values).view(np.int64)
