@@ -26,7 +26,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["PYTHONPATH"] = os.pathsep.join(
-    [str(ROOT / "app"), str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    [
+        str(ROOT / "app"),
+        str(ROOT / "tests" / "helpers"),
+        *filter(None, [os.environ.get("PYTHONPATH")]),
+    ]
 )
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["OMP_NUM_THREADS"] = "1"  # LightGBM's threads spin while another test has their core

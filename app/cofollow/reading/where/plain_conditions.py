@@ -1,7 +1,7 @@
 """Judge a condition of plain comparisons in the worker itself.
 
 Through Spark, --where triples the time of a run on text. Anything that Spark might read in another
-way raises `NotPlain`, and then Spark judges. tests/test_conditions.py holds the two to one table.
+way raises `NotPlain`, and then Spark judges. The tests hold both to one table of conditions.
 """
 
 import re

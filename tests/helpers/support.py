@@ -16,7 +16,7 @@ from cofollow.reading.sources.files import inspect_local
 from cofollow.reading.text.streams import as_user_error
 from cofollow.storage.paths import data_files
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 SUBMIT = ROOT / "submit.sh"
 EXAMPLE = ROOT / "examples" / "follows.csv"
 NAMES = ROOT / "examples" / "names.tsv"

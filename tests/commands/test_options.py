@@ -44,7 +44,8 @@ def test_many_more_drawn_jobs(seed, check, here):
 
 def test_the_oracle_reads_every_option_that_is_not_listed_as_changing_nothing():
     oracle = "".join(
-        (ROOT / "tests" / name).read_text() for name in ("job_oracle.py", "job_checks.py")
+        (ROOT / "tests" / "helpers" / name).read_text()
+        for name in ("job_oracle.py", "job_checks.py")
     )
     known = set(re.findall(r'option\(\s*"(\w+)"', oracle))
     declared = {name for command in COMMANDS.values() for name in command.kinds()}
