@@ -13,7 +13,7 @@ from cofollow.models.learning import examples
 from cofollow.models.learning.candidates import FeatureIndex, feature_names
 from cofollow.models.learning.examples import Examples, Sample
 from cofollow.models.learning.fitting import fit
-from cofollow.models.learning.ranker import DescribedLists, RankedLists
+from cofollow.models.learning.ranker import DescribedLists, RerankedLists
 from cofollow.models.recommending import holdout, metrics
 from cofollow.models.recommending.models import Model, SummedLists
 from cofollow.pipeline import Counted
@@ -62,7 +62,7 @@ def learned_model(
     trees, record = fit(found, names, options.top, options.seed)
     if trees is None:
         return plain, record
-    return RankedLists(_described(counted, plain, kinds, since), trees), record
+    return RerankedLists(_described(counted, plain, kinds, since), trees), record
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class DescribedLists:
 
 
 @dataclass(frozen=True)
-class RankedLists:
+class RerankedLists:
     described: DescribedLists
     trees: Trees
 
