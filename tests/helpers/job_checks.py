@@ -385,12 +385,9 @@ def hold_to_oracle(case, spark, worker_memory, tmp_path, **session):
         chosen = {} if "from_run" in keywords or job.option("sequence") else {"plan": plan}
         record = cofollow.run(spark, name, source, output, **keywords, **chosen)
         assert not any("report failed" in warning for warning in record["warnings"])
+        # Only tasks on classic Spark have counters. Served lists carry their model's prediction.
         shuffled = sum(phase["shuffle_bytes"] or 0 for phase in record["phases"])
-        assert (
-            record["plan"] != "sequences"
-            or "from_run" in keywords
-            or shuffled <= record["predicted_disk_bytes"]
-        )
+        assert "from_run" in keywords or shuffled <= record["predicted_disk_bytes"]
         if not whole:
             getattr(job, f"check_{name}")(record, output)
         elif _is_learned(record) == was_learned:  # which depends on the length of the lists
