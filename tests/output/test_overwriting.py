@@ -141,3 +141,14 @@ def test_a_task_whose_report_was_lost_fails_nothing(spark, tmp_path, monkeypatch
     source = write_edges(tmp_path / "f.csv", F_EDGES)
     assert cofollow.run(spark, "pairs", source, f"viewfs://remote{tmp_path}/out")["rows"] == 4
     assert stored(tmp_path / "out" / "pairs") == Oracle(F_EDGES).pairs()
+
+
+def test_a_mount_that_refuses_to_change_modes_is_still_written(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "chmod", refuse)
+    for mark in (b" ", b"  "):
+        with publishing(tmp_path / "out", True) as draft:
+            write_result(draft.folder, mark)
+    assert results(tmp_path) == {b"  "}

@@ -108,3 +108,8 @@ def test_show_names_the_users_that_the_record_does_not(night, launch, tmp_path):
     night([(f"person{user}", account) for user, account in EDGES], "audience", like=3)
     assert "person" in launch("show", tmp_path / "out")[1]
     assert "person" not in launch("show", tmp_path / "out", "--json")[1]
+
+
+def test_the_folder_above_a_result_is_not_read(night, tmp_path):
+    night()
+    assert snapshot.snapshot(tmp_path) == {}

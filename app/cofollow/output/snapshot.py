@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from cofollow.output.records import RECORD
+
 # Past this, files are mapped. On a network disk, a mapped file does not outlive its deletion.
 _MOST_COPIED_BYTES = 1 << 30
 
 
 def snapshot(folder: Path) -> dict[str, pa.Buffer]:
-    """By their paths within it. If there is no such folder, there are none."""
+    """By their paths within it. A folder that is no result has none."""
     while True:
         try:
             handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -27,7 +29,11 @@ def snapshot(folder: Path) -> dict[str, pa.Buffer]:
 
 def _files(folder: int) -> dict[str, pa.Buffer]:
     files, room = {}, _MOST_COPIED_BYTES
-    for place, _, names, handle in os.fwalk(dir_fd=folder, follow_symlinks=True):
+    for place, inner, names, handle in os.fwalk(dir_fd=folder, follow_symlinks=True):
+        if place != ".":
+            inner.clear()
+        elif RECORD not in names:  # then it may be any folder, and of any size
+            break
         for name in names:
             if name.startswith("part-") or (place == "." and name.endswith((".json", ".npz"))):
                 try:

@@ -12,13 +12,18 @@ def copy_access(source: AnyPath, target: AnyPath) -> None:
     if isinstance(source, HadoopPath) and isinstance(target, HadoopPath):
         source.copy_access_to(target)
     elif isinstance(source, Path) and isinstance(target, Path):
-        own = target.stat()
-        shutil.copystat(source, target)  # with the access list, which is an extended attribute
-        os.utime(target, ns=(own.st_atime_ns, own.st_mtime_ns))
+        own, wanted = target.stat(), source.stat()
         try:
-            os.chown(target, -1, source.stat().st_gid)
+            shutil.copystat(source, target)  # with the access list, which is an extended attribute
+            os.utime(target, ns=(own.st_atime_ns, own.st_mtime_ns))
+        except OSError:  # a mounted bucket or share gives all files one mode, and refuses another
+            if own.st_mode != wanted.st_mode:
+                raise
+        try:
+            if own.st_gid != wanted.st_gid:
+                os.chown(target, -1, wanted.st_gid)
         except PermissionError:  # the group's rights must not pass to another group
-            target.chmod(source.stat().st_mode & ~0o070)
+            target.chmod(wanted.st_mode & ~0o070)
 
 
 def copy_access_within(folder: AnyPath, file: AnyPath, target: AnyPath) -> None:

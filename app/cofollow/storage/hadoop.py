@@ -81,14 +81,14 @@ class HadoopPath:
         self._call("delete", False)
 
     def copy_access_to(self, target: "HadoopPath") -> None:
-        """An object store has no such rights, and ignores these calls."""
-        status = self._call("getFileStatus")
-        target._call("setPermission", status.getPermission())
-        if status.getGroup() != target._call("getFileStatus").getGroup():
+        """On an object store, all folders have the same, so nothing is asked of it."""
+        status, own = self._call("getFileStatus"), target._call("getFileStatus")
+        if status.getGroup() != own.getGroup():
             target._call("setOwner", None, status.getGroup())
         if status.hasAcl():
             target._call("modifyAclEntries", self._call("getAclStatus").getEntries())
-            target._call("setPermission", status.getPermission())  # which holds the list's mask
+        if status.hasAcl() or status.getPermission().toShort() != own.getPermission().toShort():
+            target._call("setPermission", status.getPermission())  # with the list's mask
 
     def rename(self, target: "HadoopPath") -> None:
         # Hadoop would move the source into an existing folder, and reports failure by value.
