@@ -4,11 +4,13 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from pyspark.sql import SparkSession
 
 from cofollow.commands.base import Command
 from cofollow.commands.result import Result
+from cofollow.common.contents import is_evaluation, table_entry
 from cofollow.common.errors import CofollowError, SparkFault, raised_in_task
 from cofollow.common.record import FORMAT_VERSION, VERSION, RunRecord
 from cofollow.common.units import without_passwords
@@ -18,6 +20,7 @@ from cofollow.output.change import Earlier, Size, check_change
 from cofollow.output.checksums import checksums
 from cofollow.output.publish import Draft, check_overlap, publishing
 from cofollow.output.records import RECORD, missing_keys, read_record
+from cofollow.output.writer import Written
 from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
 from cofollow.report.page import render_page
@@ -104,7 +107,7 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
         earlier = output and Earlier.at(output, job.command.name, job.writing.format, is_guarded)
         with PhaseLog(spark, lambda phase: announce(f"{_PROGRESS.get(phase, phase)}...")) as log:
             result = job.command.run(runtime, job.input, for_report=True)
-            written = _write(runtime, result, folder, job.writing.format) if folder else RunRecord()
+            written = _write(runtime, result, folder, job.writing.format) if folder else []
         record = _record(job, result, written)
         record.update(
             {
@@ -151,21 +154,20 @@ def task_errors() -> Iterator[None]:
         raise
 
 
-def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> RunRecord:
+def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> list[Written]:
     result.tables = [writer.ready(runtime, table) for table in result.tables]
     first, *others = result.tables
     if result.writing_phase:
         begin_phase(result.writing_phase)
-    written = writer.write_table(runtime, first, folder, kind)
-    for table in others:
-        writer.write_table(runtime, table, folder, "csv" if kind in formats.LINE_FORMATS else kind)
+    written = [writer.write_table(runtime, first, folder, kind)]
+    plain = "csv" if kind in formats.LINE_FORMATS else kind
+    written += [writer.write_table(runtime, table, folder, plain) for table in others]
     for name, content in result.files.items():
         (folder / name).write_bytes(content())
-    counts = RunRecord(rows=result.record.get("rows", written.rows), fillers=written.fillers)
-    return counts | result.after_writing(written)
+    return written
 
 
-def _record(job: Job, result: Result, written: RunRecord) -> RunRecord:
+def _record(job: Job, result: Result, written: list[Written]) -> RunRecord:
     options = job.command.recorded() | job.writing.recorded() | result.record.get("options", {})
     if isinstance(thresholds := options["min_followers"], list) and len(thresholds) < 2:
         options["min_followers"] = next(iter(thresholds), None)
@@ -184,7 +186,15 @@ def _record(job: Job, result: Result, written: RunRecord) -> RunRecord:
     sampled = RunRecord(single_user_rows=0, result_occurrences=0, strongest_pairs=[])
     if result.sample:
         sampled = result.sample.record()
-    return asked | result.record | asked | sampled | RunRecord(first_rows=[]) | written
+    asked["contents"] = [
+        table_entry(asked, table.name, table.row, table.in_order, own.rows if own else None)
+        for table, own in zip_longest(result.tables, written)
+    ]
+    record = asked | result.record | asked | sampled | RunRecord(first_rows=[])
+    if written:
+        record.setdefault("rows", written[0].rows)
+        record.update(RunRecord(fillers=written[0].fillers) | result.after_writing(written[0]))
+    return record
 
 
 def _write_report(job: Job, result: Result, record: RunRecord, folder: AnyPath) -> None:
@@ -201,7 +211,11 @@ def _save_table(spark: SparkSession, job: Job, result: Result, size: Size, draft
     target = catalog.check_table(spark, job.writing, Lineage())  # it may have come meanwhile
     if job.writing.max_change != 1:
         size.check_replaces(target.size, f"the table {target.name}")
-    if job.writing.format == "parquet" and "metrics" not in result.record and not is_connect(spark):
+    if (
+        job.writing.format == "parquet"
+        and not is_evaluation(result.record)
+        and not is_connect(spark)
+    ):
         rows = writer.read_back(spark, draft.folder / result.tables[0].name, "parquet")
     else:
         rows = job.command.main_table(result).frame(spark)

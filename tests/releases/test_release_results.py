@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cofollow
+from cofollow.common.contents import contents
 from support import ROOT, close_to, quick_if, stored
 
 RELEASES = ROOT / "tests" / "releases"
@@ -97,6 +98,8 @@ def test_overwrite_replaces_it_with_the_same_tables(
     if name in SEEDED:
         assert [row["model"] for row in new["metrics"]][:1] == [old["metrics"][0]["model"]]
         return
+    described = {one["name"]: one for one in new["contents"]}
+    assert contents(old) == [described[one["name"]] for one in contents(old)]
     for table in tables(released / name):
         assert_holds(output / table, released / name / table)
     if name in SAVED:

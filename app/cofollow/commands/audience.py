@@ -126,7 +126,7 @@ class Audience(Rp3Options, NamingCommand):
             return RunRecord(first_rows=rows, liked=asked)
 
         fields = {"rank": pa.int32(), "user": USER, "score": pa.float64()}
-        table = decoder.table("audience", fields, [best], columns)
+        table = decoder.table("audience", fields, [best], columns, "user")
         result.tables, result.after_writing = (
             [table, decoder.accounts_table(side.vocabulary)],
             with_causes,

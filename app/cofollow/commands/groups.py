@@ -111,8 +111,8 @@ class Groups(NamingCommand, WithCategories, MinUsers):
         member_fields = {"account": ACCOUNT, "group": pa.int32(), "rank": pa.int32()}
         link_fields = {"account_a": ACCOUNT, "account_b": ACCOUNT, "weight": pa.float64()}
         result.tables = [
-            decoder.table("groups", member_fields, [found], member_columns),
-            decoder.table("links", link_fields, [links], link_columns),
+            decoder.table("groups", member_fields, [found], member_columns, "member"),
+            decoder.table("links", link_fields, [links], link_columns, "link"),
             decoder.accounts_table(accounts),
         ]
         result.files = {"graph.gexf": gexf}

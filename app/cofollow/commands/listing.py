@@ -91,11 +91,11 @@ class Listing(Pairing, WithCategoryCap):
             }
 
         fields = _FIELDS | SIGNIFICANCE_FIELDS if null_model else _FIELDS
-        table = decoder.table(self.name, fields, lists, columns, are_lists=True)
+        table = decoder.table(self.name, fields, lists, columns, "neighbor")
         owners, wanted = left.vocabulary.ids, counted.inputs.lookups.accounts
         if wanted is not None:
             owners = take(owners, np.flatnonzero(left.vocabulary.among(wanted.value)))
-        table = replace(table, list_owners=owners)
+        table = replace(table, list_owners=owners, in_order=bool(product.query.steps))
         result.tables = [table, decoder.accounts_table(right.vocabulary)]
         if (
             allowed := counted.inputs.lookups.candidates

@@ -84,7 +84,7 @@ class Pairs(UnorderedPairing):
         if null_model:
             fields |= SIGNIFICANCE_FIELDS
         cells = counts.cells().map(lambda cells: _each_pair_once(cells, product))
-        pairs = decoder.table("pairs", fields, sample.of_cells(cells), columns)
+        pairs = decoder.table("pairs", fields, sample.of_cells(cells), columns, "pair")
         result.tables = [pairs, decoder.accounts_table(product.right.vocabulary)]
         result.after_writing = lambda _: RunRecord(leading_rows=sample.leading_pairs(figures))
         return result

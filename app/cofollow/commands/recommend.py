@@ -224,5 +224,5 @@ class Recommend(NamingCommand, Suggesting):
                 "reason": Indexed(reasons, reason),
             }
 
-        table = decoder.table("recommendations", _FIELDS, suggestions, columns, are_lists=True)
+        table = decoder.table("recommendations", _FIELDS, suggestions, columns, "suggestion")
         return [table, decoder.accounts_table(sides.accounts.value)]

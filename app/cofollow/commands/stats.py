@@ -47,6 +47,7 @@ class Stats(NamingCommand, TwoActions):
 
         decoder = IdDecoder.of(counted.runtime, inputs.model, inputs.lookups.names, None)
         fields = {"account": ACCOUNT, "followers": pa.int64()}
-        result.tables = [decoder.table("accounts", fields, counted.followers.counts, columns)]
+        counts = counted.followers.counts
+        result.tables = [decoder.table("accounts", fields, counts, columns, "account")]
         result.record["rows"], result.writing_phase = result.record["accounts"], "write"
         return result

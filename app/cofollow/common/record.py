@@ -1,6 +1,6 @@
 """run.json as types. docs/output.md says what the keys mean."""
 
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 VERSION = "0.3.0"
 FORMAT_VERSION = 1
@@ -64,6 +64,19 @@ class Change(TypedDict, total=False):
     went: list[Row]
 
 
+RowKind = Literal["account", "pair", "neighbor", "suggestion", "user", "member", "link", "other"]
+
+
+class TableEntry(TypedDict):
+    """What a table of the result holds. Readers go by this, and not by the command."""
+
+    name: str
+    row: RowKind
+    keys: list[str]  # the columns whose IDs tell one row from another
+    direction: Literal["none", "actions", "time"]  # what makes a with b differ from b with a
+    rows: int | None  # as written
+
+
 class RunRecord(TypedDict, total=False):
     """Each stage of a run adds its own keys. A stored record may lack the newer ones."""
 
@@ -109,6 +122,7 @@ class RunRecord(TypedDict, total=False):
     phases: list[PhaseRow]
     # The result.
     tables: list[str]  # the result itself comes first
+    contents: list[TableEntry]  # of those tables
     files: list[str]
     checksums: Checksums
     rows: int
@@ -143,9 +157,6 @@ class RunRecord(TypedDict, total=False):
     links: int
     liked: list[Row]
     modularity: float
-
-
-LIST_COMMANDS = ("similar", "after")  # each writes a table of its own name, with the same columns
 
 
 def has_two_actions(record: RunRecord) -> bool:

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
+from cofollow.common.contents import contents, is_evaluation, main_table
 from cofollow.common.errors import CofollowError
-from cofollow.common.record import Change, Row, RunRecord, has_two_actions
+from cofollow.common.record import Change, Row, RunRecord, TableEntry
 from cofollow.common.units import plural
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
@@ -24,16 +25,6 @@ MOST_COMPARED_ROWS = 16_000_000  # past this, the same sample of pairs stands fo
 UNASKED_BYTES = 2 * 10**9  # the driver reads larger results only for --max-change
 _SHOWN = 10
 _LEAST_SHRINKING = 10  # that is refused by default
-# For each command: the table, its rows' IDs, and the key of their number in the record.
-_TABLES = {
-    "stats": ("accounts", ["account"], "accounts"),
-    "pairs": ("pairs", ["account_a", "account_b"], "rows"),
-    "similar": ("similar", ["account", "neighbor"], "rows"),
-    "after": ("after", ["account", "neighbor"], "rows"),
-    "recommend": ("recommendations", ["user", "account"], "rows"),
-    "audience": ("audience", ["user"], "rows"),
-    "groups": ("links", ["account_a", "account_b"], "links"),
-}
 
 
 class _NotComparable(Exception):
@@ -63,9 +54,13 @@ class Earlier:
                 raise _NotComparable("its run.json is damaged")
             if record["command"] != command:
                 raise _NotComparable(f"it is of {record['command']}, and this run is {command}")
-            if command not in _TABLES or "mahout" in (kind, record["options"]["format"]):
+            if (
+                is_evaluation(record)
+                or not _compared(record)["keys"]
+                or "mahout" in (kind, record["options"]["format"])
+            ):
                 raise _NotComparable("neither evaluate nor --format mahout is ever compared")
-            sizes = part_files(output / _TABLES[command][0]).values()
+            sizes = part_files(output / _compared(record)["name"]).values()
             if sum(sizes) > UNASKED_BYTES and not is_guarded:
                 return None
             return cls(record, _read(output, record, record))
@@ -133,11 +128,16 @@ def check_change(change: Change, most: float) -> None:
         )
 
 
+def _compared(record: RunRecord) -> TableEntry:
+    """Groups are numbered anew in each run, but their links stay."""
+    return next((one for one in contents(record) if one["row"] == "link"), main_table(record))
+
+
 def _read(folder: AnyPath, record: RunRecord, earlier: RunRecord) -> _Rows:
-    name, columns, rows_key = _TABLES[record["command"]]
-    expected, in_earlier = (dict(one).get(rows_key) for one in (record, earlier))
-    share = MOST_COMPARED_ROWS / max(in_earlier if isinstance(in_earlier, int) else 1, 1)
-    is_mutual = columns[0] == "account_a" and not has_two_actions(earlier)
+    own, other = _compared(record), _compared(earlier)
+    name, columns, expected = own["name"], own["keys"], own["rows"]
+    share = MOST_COMPARED_ROWS / (other["rows"] or 1)
+    is_mutual = own["row"] in ("pair", "link") and other["direction"] == "none"
     kind = record["options"]["format"]
     keys: list[Array] = [NOTHING]
     count, tallies = 0, [_tally(pa.table({"id": pa.array([], ids.TEXT)}), "id")]

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array, to_arrow
+from cofollow.common.record import RowKind
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.interactions import Interactions
@@ -73,9 +74,10 @@ class IdDecoder:
         fields: Fields,
         blocks: Blocks[Block] | list[Block],
         columns_of: Callable[[Block], Columns],
-        are_lists: bool = False,
+        row: RowKind = "other",
     ) -> ResultTable:
         """Lists end with a `reason`, and each batch of them starts at a rank of 1."""
+        are_lists = row in ("neighbor", "suggestion")
         named = [
             column for column, kind in fields.items() if self.names and str(kind) in self.named
         ]
@@ -99,6 +101,7 @@ class IdDecoder:
             blocks.map_each_task(batches)
             if isinstance(blocks, Blocks)
             else _Again(lambda: batches(blocks)),
+            row,
         )
 
     def accounts_table(
@@ -110,7 +113,9 @@ class IdDecoder:
             )
             return {"account": Indexed(accounts.ids, rows), "followers": accounts.followers[rows]}
 
-        return self.table(name, {"account": ACCOUNT, "followers": pa.int64()}, [None], columns)
+        return self.table(
+            name, {"account": ACCOUNT, "followers": pa.int64()}, [None], columns, "account"
+        )
 
 
 class _Decoding:

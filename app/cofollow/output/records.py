@@ -3,6 +3,7 @@
 import json
 from typing import TYPE_CHECKING
 
+from cofollow.common.contents import contents, main_table
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import FORMAT_VERSION, Checksums, RunRecord
 
@@ -60,8 +61,8 @@ def stored_candidates(record: RunRecord) -> tuple[str, str] | None:
     if not record["options"].get("candidates"):
         return None
     # A run that did not store them still shows some.
-    is_stored = "candidates" in record.get("tables", ())
-    return ("candidates", "account") if is_stored else (record["command"], "neighbor")
+    is_stored = any(one["name"] == "candidates" for one in contents(record))
+    return ("candidates", "account") if is_stored else (main_table(record)["name"], "neighbor")
 
 
 def check_files(folder: "AnyPath", record: RunRecord, part: str, found: Checksums) -> None:
@@ -75,8 +76,6 @@ def check_files(folder: "AnyPath", record: RunRecord, part: str, found: Checksum
 
 def check_rows(folder: "AnyPath", record: RunRecord, found: int) -> None:
     """A stored table must have the rows that its run counted."""
-    accounts = "accounts" if record["command"] == "stats" else "qualifying_accounts"
-    keys = {"accounts": accounts, "links": "links"}
-    expected = record.get(keys.get(folder.name, "rows"), found)
-    if found != expected and folder.name != "candidates":
-        raise damaged(folder, f"it has {found:,} rows, and run.json says {expected:,}")
+    for table in contents(record):
+        if table["name"] == folder.name and table["rows"] not in (found, None):
+            raise damaged(folder, f"it has {found:,} rows, and run.json says {table['rows']:,}")

@@ -12,8 +12,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from cofollow.common.contents import contents, main_table
 from cofollow.common.errors import CofollowError
-from cofollow.common.record import LIST_COMMANDS, Row, RunRecord, has_two_actions
+from cofollow.common.record import Row, RunRecord
 from cofollow.counting.data.ids import spelling
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
@@ -38,8 +39,6 @@ from cofollow.output.serving import (
 from cofollow.output.snapshot import snapshot
 from cofollow.storage.locations import local_path
 
-_FORMAT_1_TABLES = {"recommend": "recommendations", "stats": "accounts", "evaluate": "accounts"}
-
 
 class StoredRun:
     """`record` is its run.json. Accounts are matched by their spelling, so 7 and "7" are one.
@@ -62,8 +61,8 @@ class StoredRun:
         check_keys(folder, record)
         self.folder = folder
         self.record: RunRecord = record
-        first = _FORMAT_1_TABLES.get(record["command"], record["command"])
-        self.table_name = record.get("tables", [first])[0]
+        self.result = main_table(record)
+        self.table_name = self.result["name"]
 
     def table(self, name: str | None = None, **wanted: list[str]) -> pa.Table:
         """The result, or another table of the run. Keywords keep the rows with those values."""
@@ -97,7 +96,7 @@ class StoredRun:
         An `after` run takes the accounts as a sequence, oldest first. Nothing in `exclude` is
         suggested. With `fill`, a new visitor and an unknown account get the most followed.
         """
-        if self.table_name not in LIST_COMMANDS:
+        if self.result["row"] != "neighbor":
             command = self.record["command"]
             raise CofollowError(
                 f"Suggesting needs a similar run or an after run, and this one is {command}.",
@@ -112,13 +111,11 @@ class StoredRun:
             return []
         return self._server.suggest(given, top, barred, fill, max_per_because)
 
-    def pair_columns(self) -> tuple[str, str]:
-        columns = {"pairs": ("account_a", "account_b")}
-        columns |= dict.fromkeys(LIST_COMMANDS, ("account", "neighbor"))
-        if self.table_name not in columns:
+    def pair_columns(self) -> list[str]:
+        if self.result["row"] not in ("pair", "neighbor"):
             message = f"This run stores no pairs, as it is {self.record['command']}."
             raise CofollowError(message, "usage")
-        return columns[self.table_name]
+        return self.result["keys"]
 
     def near_matches(self, text: str) -> list[Row]:
         """The accounts whose ID and name hold every word, in any order, case and accent."""
@@ -131,14 +128,14 @@ class StoredRun:
 
     def is_ordered(self) -> bool:
         """Whether a with b is not b with a."""
-        return self.table_name == "after" or has_two_actions(self.record)
+        return self.result["direction"] != "none"
 
     def file(self, name: str) -> bytes:
         return b"".join(self._checked(name))
 
     def check(self) -> None:
         """That every table is whole."""
-        for name in self.record.get("tables", [self.table_name]):
+        for name in (one["name"] for one in contents(self.record)):
             self._dataset(name) if self._is_parquet() else self._checked(name)
 
     def first_rows(self) -> list[Row]:
@@ -200,7 +197,7 @@ class StoredRun:
             Heaps.empty(1, 1).ranked(0, 1)
         source = stored_candidates(self.record)
         allowed = self._read(source[0], [source[1]], {}).column(0) if source else None
-        in_order = self.table_name == "after"
+        in_order = self.result["direction"] == "time"
         return Server(lists.result(), self.table("accounts"), allowed, scorer, in_order)
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from cofollow.common.contents import main_table
 from cofollow.common.record import RunRecord
 from cofollow.output.records import check_rows, damaged
 from cofollow.output.writer import read_back
@@ -29,11 +30,12 @@ def read_ranked(
     runtime: Runtime, run: AnyPath, record: RunRecord, length: int, least_count: int
 ) -> Blocks[pa.RecordBatch]:
     """`account, rank, neighbor, score`. A list is in one task, in order of rank."""
-    rows = _whole(runtime, run / record["command"], record)
+    folder = run / main_table(record)["name"]
+    rows = _whole(runtime, folder, record)
     rows = rows.where(f"rank <= {length} AND count >= {least_count}")  # a filler has 0
     rows = rows.select("account", "rank", "neighbor", "score").repartition(runtime.cores, "account")
     batches = batches_of(rows.sortWithinPartitions("account", "rank"))
-    with _as_damage(run / record["command"]):
+    with _as_damage(folder):
         return runtime.cache(batches, now=True)  # before a nightly run can replace them
 
 

@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.common.arrays import Array, take, to_mask, to_numpy
 from cofollow.common.errors import StorageFault
-from cofollow.common.record import Row
+from cofollow.common.record import Row, RowKind
 from cofollow.output import formats
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.blocks import Blocks
@@ -34,6 +34,8 @@ class ResultTable:
     name: str
     schema: pa.Schema
     batches: Blocks[pa.RecordBatch] | Iterable[pa.RecordBatch]  # the latter are made on the driver
+    row: RowKind = "other"
+    in_order: bool = False  # whether the second account of a row came after the first
     list_owners: pa.Array | None = None  # Mahout's format has a line for each, list or not
 
     def frame(self, spark: SparkSession, notes: dict[str, object] | None = None) -> DataFrame:

@@ -1,6 +1,6 @@
 """Why an account or a pair is not in a stored run."""
 
-from cofollow.common.record import LIST_COMMANDS, Row
+from cofollow.common.record import Row
 from cofollow.common.units import plural, printable, quoted
 from cofollow.models.significance.chance import FILE_NAME, ChanceTest
 from cofollow.options.reading import EventOptions
@@ -34,13 +34,13 @@ def why_no_account(run: StoredRun, text: str) -> str:
 def why_no_pair(run: StoredRun, a: Row, b: Row, cuts: list[str]) -> str:
     """`cuts` are the run's flags that can leave a pair out, but for its floor and its length."""
     options, counted = run.record["options"], Words.of(run.record).counted
-    if run.table_name in LIST_COMMANDS and _lists_are_full(run, a, b):
+    if run.result["row"] == "neighbor" and _lists_are_full(run, a, b):
         cuts = [f"--top {options['top']}", *cuts]
     if options.get("significance"):
         return _against_chance(run, a, b, cuts)
     cuts = count_floor(run.record) + cuts
     cause = f"no {counted} has both"
-    if run.table_name == "after":
+    if run.result["direction"] == "time":
         cause = f"no user had the second within {plural(options['steps'], 'step')} after the first"
     if not cuts:
         return f"The pair is absent because {cause}."

@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from cofollow.common.record import LIST_COMMANDS, Row, RunRecord, has_two_actions
+from cofollow.common.contents import is_evaluation, main_table, names_users
+from cofollow.common.record import Row, RunRecord, has_two_actions
 from cofollow.common.units import plural
 from cofollow.report.details import cost_table
 from cofollow.report.evaluation import evaluation_sections, learning_sections, test_line
@@ -18,13 +19,18 @@ _SHOWN_ROWS = 20
 
 def sections(record: RunRecord) -> list[Section]:
     words = Words.of(record)
-    return _BY_COMMAND.get(record["command"], _pairs)(record, words) + _change(record, words)
+    answer = (
+        evaluation_sections
+        if is_evaluation(record)
+        else _BY_ROW.get(main_table(record)["row"], _pairs)
+    )
+    return answer(record, words) + _change(record, words)
 
 
 def input_line(record: RunRecord) -> str:
     """What the result rests on."""
     words, options = Words.of(record), record["options"]
-    if record["command"] == "evaluate":
+    if is_evaluation(record):
         return test_line(record, words)
     accounts = plural(record["accounts"], words.account)
     if options.get("from_run"):
@@ -42,7 +48,7 @@ def input_line(record: RunRecord) -> str:
 def remarks(record: RunRecord) -> list[str]:
     words = Words.of(record)
     found = [*record.get("notes", ()), *_choices(record)]
-    if (test := record.get("significance")) and record["command"] != "recommend":
+    if (test := record.get("significance")) and main_table(record)["row"] != "suggestion":
         found.append(
             f"{test['significant_pairs']:,} of {plural(test['tests'], 'possible pair')} beat "
             f"chance at a false discovery rate of {record['options']['significance']:g}."
@@ -51,7 +57,7 @@ def remarks(record: RunRecord) -> list[str]:
         asked = plural(record["users_asked"], words.user)
         found.append(f"{nothing:,} of {asked} got no recommendation. See --fill.")
     if change := record.get("change"):
-        before = plural(change["rows_before"], "link" if record["command"] == "groups" else "row")
+        before = plural(change["rows_before"], "link" if "links" in record else "row")
         found.append(
             f"{change['kept']:.1%} of the earlier result's {before} "
             f"are still here. It rested on {plural(change['users_before'], words.counted)}."
@@ -61,9 +67,9 @@ def remarks(record: RunRecord) -> list[str]:
 
 def _choices(record: RunRecord) -> Iterator[str]:
     """Options that do something which their user may not expect."""
-    options, command = record["options"], record["command"]
+    options = record["options"]
     flags = record.get("flags", ())
-    if has_two_actions(record) and command != "after":
+    if has_two_actions(record) and not counts_in_order(record):
         yield "--from-action pairs rows whichever came first. To keep their order, use after."
     if options.get("category_rule") and "--category-rule" not in flags:
         yield "--categories left out the pairs within one category. See --category-rule."
@@ -72,13 +78,12 @@ def _choices(record: RunRecord) -> Iterator[str]:
         bare = plural(record["accounts_without_neighbors"], Words.of(record).account)
         yield f"This score has --min-count 2 by default. That leaves {bare} with no neighbour."
     is_by_time = options.get("test_from") or options.get("test") or "test_from" in record
-    if command == "evaluate" and options.get("time_column") and not is_by_time:
+    if is_evaluation(record) and options.get("time_column") and not is_by_time:
         yield "Training has rows from after the test's, which flatters a model. See --test-from."
-    matches_sides = "top" in options and command not in LIST_COMMANDS
     is_assumed = not (
         record["separate_ids"] or record.get("columns", True) or options.get("same_ids")
     )
-    if is_assumed and (matches_sides or "excluded_follows" in record["removed"]):
+    if is_assumed and (names_users(record) or "excluded_follows" in record["removed"]):
         yield "With no header, user 7 and account 7 are taken as one. See --separate-ids."
 
 
@@ -183,12 +188,10 @@ def _change(record: RunRecord, words: Words) -> list[Section]:
     return found
 
 
-_BY_COMMAND: dict[str, Callable[[RunRecord, Words], list[Section]]] = {
-    "stats": _stats,
-    "similar": _lists,
-    "after": _lists,
-    "recommend": _recommend,
-    "audience": _audience,
-    "evaluate": evaluation_sections,
-    "groups": groups_sections,
+_BY_ROW: dict[str, Callable[[RunRecord, Words], list[Section]]] = {
+    "account": _stats,
+    "neighbor": _lists,
+    "suggestion": _recommend,
+    "user": _audience,
+    "member": groups_sections,
 }

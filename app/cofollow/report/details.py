@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from cofollow.common.contents import names_users
 from cofollow.common.record import PhaseRow, RunRecord
 from cofollow.common.units import format_size, plural, printable
 from cofollow.report.text_table import Table
@@ -31,7 +32,7 @@ def reading_notes(record: RunRecord) -> list[str]:
         )
         lines.append(f"Times run from {oldest} to {newest} UTC, and now is {now}.")
     is_inferred = record["separate_ids"] and not record.get("options", {}).get("separate_ids")
-    matters = record.get("command") in ("recommend", "audience", "evaluate")
+    matters = "command" in record and names_users(record)
     if is_inferred and matters and record.get("columns", {}).keys() >= {"user", "account"}:
         user, account = (printable(record["columns"][role]) for role in ("user", "account"))
         lines.append(f"IDs in {user} and in {account} are taken as separate (see --same-ids).")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import Any
 
+from cofollow.common.contents import main_table
 from cofollow.common.record import RunRecord
 from cofollow.common.units import plural
 from cofollow.report import answers, charts, details, group_map
@@ -44,6 +45,7 @@ def render_page(record: RunRecord, figures: Figures, cuts: list[str]) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("report.html.jinja").render(
         run=record,
+        result=main_table(record),
         words=Words.of(record),
         answers=answers,
         details=details,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cofollow.common.errors import CofollowError
-from cofollow.common.record import LIST_COMMANDS, Row, has_two_actions
+from cofollow.common.record import Row, has_two_actions
 from cofollow.common.units import plural, printable, quoted
 from cofollow.kernels.scores import SCORES, Scorer
 from cofollow.output.stored import StoredRun
@@ -23,9 +23,14 @@ class Answer(NamedTuple):
 
 def one(run: StoredRun, text: str, top: int) -> Answer:
     """The answer to `show OUTPUT TEXT`."""
-    ways = dict.fromkeys(("pairs", *LIST_COMMANDS), neighbors)
-    ways |= {"recommend": user, "audience": user, "groups": group}
-    return ways.get(run.record["command"], account)(run, text, top)
+    ways = {
+        "pair": neighbors,
+        "neighbor": neighbors,
+        "suggestion": user,
+        "user": user,
+        "member": group,
+    }
+    return ways.get(run.result["row"], account)(run, text, top)
 
 
 def account(run: StoredRun, text: str, top: int) -> Answer:
@@ -46,7 +51,7 @@ def user(run: StoredRun, text: str, top: int) -> Answer:
 def neighbors(run: StoredRun, text: str, top: int) -> Answer:
     found = _find(run, text, has_two_actions(run.record))
     key = [str(found["account"])]
-    if run.table_name in LIST_COMMANDS:
+    if run.result["row"] == "neighbor":
         rows = run.table(account=key).sort_by("rank").to_pylist()
         rows = [{k: v for k, v in row.items() if not k.startswith("account")} for row in rows]
     else:

@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Sequence
 
+from cofollow.common.contents import is_evaluation
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_size, plural, printable, without_passwords
 from cofollow.report import answers, details
@@ -68,7 +69,7 @@ def _cost_line(record: RunRecord) -> str:
         shuffle = sum(phase["shuffle_bytes"] or 0 for phase in phases)
         spill = sum(phase["spill_bytes"] or 0 for phase in phases)
         parts += [f"{format_size(shuffle)} shuffled", f"{format_size(spill)} spilled"]
-    whose = "First model" if record["command"] == "evaluate" else "Run"
+    whose = "First model" if is_evaluation(record) else "Run"
     if record["options"].get("from_run"):
         whose = "Lists made"
     return f"{whose} at --min-followers {record['min_followers']} ({work}): {', '.join(parts)}."

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from cofollow.common.contents import main_table
 from cofollow.common.record import RunRecord
 
 _BASKETS = "basket order invoice cart transaction session playlist"
@@ -41,7 +42,7 @@ class Words(NamedTuple):
 
 
 def counts_in_order(record: RunRecord) -> bool:
-    return record["command"] == "after" or bool(record["options"].get("sequence"))
+    return main_table(record)["direction"] == "time" or bool(record["options"].get("sequence"))
 
 
 def _noun(column: str, nouns: str) -> str | None:

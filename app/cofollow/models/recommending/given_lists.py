@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cofollow.common.arrays import NOTHING
+from cofollow.common.contents import main_table
 from cofollow.common.errors import CofollowError
 from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.regrouping import group_by_user
@@ -35,12 +36,13 @@ def read_given_lists(runtime: Runtime, origin: Origin, options: HistoryOptions) 
     if not (folder and record):
         return read_rows(runtime, origin, options)
     check_keys(folder, record)
-    if record["command"] != "recommend" or record["options"]["format"] != "parquet":
+    if main_table(record)["row"] != "suggestion" or record["options"]["format"] != "parquet":
         raise CofollowError(f"--lists {origin} must be a recommend run in Parquet.", "usage")
+    name = main_table(record)["name"]
     options = replace(options, user_column="user", account_column="account")
-    lists = read_rows(runtime, f"{str(origin).rstrip('/')}/recommendations", options)
-    check_rows(folder / "recommendations", record, lists.record["rows_read"])
-    verify(runtime.spark, folder, record, "recommendations")
+    lists = read_rows(runtime, f"{str(origin).rstrip('/')}/{name}", options)
+    check_rows(folder / name, record, lists.record["rows_read"])
+    verify(runtime.spark, folder, record, name)
     return lists
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array, take, to_numpy
+from cofollow.common.contents import main_table
 from cofollow.common.errors import CofollowError
-from cofollow.common.record import LIST_COMMANDS, RunRecord, has_two_actions
+from cofollow.common.record import RunRecord, has_two_actions
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.interactions import IdType
@@ -51,7 +52,7 @@ class StoredModel:
             raise CofollowError(f"--from {location} is not a cofollow result.", "missing_input")
         check_keys(folder, record)
         is_parquet = record["options"]["format"] == "parquet"
-        if record["command"] not in LIST_COMMANDS or not is_parquet or has_two_actions(record):
+        if main_table(record)["row"] != "neighbor" or not is_parquet or has_two_actions(record):
             message = "--from needs a similar run or an after run, in Parquet and of one action."
             raise CofollowError(message, "usage")
         return cls(folder, record)
