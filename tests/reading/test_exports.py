@@ -17,15 +17,9 @@ from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.text.streams import as_user_error
 from cofollow.storage.paths import data_files
 from oracle import F_EDGES, Oracle
-from support import quick_if, read_alone, rows, stored, write_edges
+from support import quick_if, read_alone, rows, stored, write_edges, write_rows
 
 pytestmark = pytest.mark.usefixtures("here")
-
-
-def write(path, lines):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(lines.replace(" / ", "\n") + "\n")
-    return path
 
 
 @pytest.fixture
@@ -33,7 +27,7 @@ def pairs(command, tmp_path):
     """Each pair with its count, and the run's warnings."""
 
     def run(source, *words):
-        source = write(tmp_path / "f.csv", source) if isinstance(source, str) else source
+        source = write_rows(tmp_path / "f.csv", source) if isinstance(source, str) else source
         record = command("pairs", source, tmp_path / "out", "--overwrite", *words)
         return [row[:3] for row in stored(tmp_path / "out" / "pairs")], " ".join(record["warnings"])
 
@@ -55,7 +49,7 @@ def pairs(command, tmp_path):
     ],
 )
 def test_headers_and_comments(tmp_path, lines, options, follows):
-    found, _ = read_alone(write(tmp_path / "f.csv", lines), **options)
+    found, _ = read_alone(write_rows(tmp_path / "f.csv", lines), **options)
     assert found == {tuple(one.split()) for one in follows.split(", ")}
 
 
@@ -69,12 +63,12 @@ def test_headers_and_comments(tmp_path, lines, options, follows):
 )
 def test_a_row_that_runs_past_the_header_is_still_refused(tmp_path, lines):
     with pytest.raises(CofollowError, match="different number of fields"):
-        read_alone(write(tmp_path / "f.csv", lines))
+        read_alone(write_rows(tmp_path / "f.csv", lines))
 
 
 def test_a_user_without_follows_among_edges_is_a_bad_row(tmp_path):
     with pytest.raises(CofollowError, match="2 with no account"):
-        read_alone(write(tmp_path / "f.csv", "1 / 2 / 3,4"))
+        read_alone(write_rows(tmp_path / "f.csv", "1 / 2 / 3,4"))
 
 
 def test_baskets_numbered_within_each_user(pairs):
@@ -100,8 +94,8 @@ def test_an_empty_result_names_its_real_cause(pairs):
 
 @pytest.mark.parametrize("place", ["", "viewfs://remote"])
 def test_a_file_cut_by_split_is_never_read_with_its_columns_swapped(spark, tmp_path, place):
-    write(tmp_path / "xaa", "product_id,user_id / 10,1 / 20,1")
-    write(tmp_path / "xab", "10,2 / 20,2")
+    write_rows(tmp_path / "xaa", "product_id,user_id / 10,1 / 20,1")
+    write_rows(tmp_path / "xab", "10,2 / 20,2")
     with pytest.raises(CofollowError, match="pass user_column=2 account_column=1"):
         cofollow.read_follows(spark, f"{place}{tmp_path}")
     found = cofollow.read_follows(spark, f"{place}{tmp_path}", user_column=2, account_column=1)
@@ -112,16 +106,18 @@ def test_files_that_their_writer_never_committed_are_left_out(tmp_path):
     names = "a.csv _impala_insert_staging/b.csv _tmp.x/c.csv _day=1/d.csv _started_1 _committed_1"
     names += " _started_2 _started_3 part-0-tid-1-x.csv part-0-tid-2-x.csv part-0-tid-3-x.csv"
     for name in names.split():
-        write(tmp_path / name, "1,2")
-    write(tmp_path / "_committed_3", json.dumps({"added": [], "removed": ["part-0-tid-1-x.csv"]}))
+        write_rows(tmp_path / name, "1,2")
+    write_rows(
+        tmp_path / "_committed_3", json.dumps({"added": [], "removed": ["part-0-tid-1-x.csv"]})
+    )
     found = [file.path.removeprefix(f"{tmp_path}/") for file in data_files(tmp_path, "in")]
     assert found == ["_day=1/d.csv", "a.csv", "part-0-tid-3-x.csv"]
 
 
 @pytest.mark.parametrize("has_hint", [True, False])
 def test_the_files_of_an_iceberg_table_are_refused(spark, tmp_path, has_hint):
-    write(tmp_path / "t" / "data" / "day=1" / "0.csv", "1,2")
-    write(
+    write_rows(tmp_path / "t" / "data" / "day=1" / "0.csv", "1,2")
+    write_rows(
         tmp_path / "t" / "metadata" / ("version-hint.text" if has_hint else "1.metadata.json"), "1"
     )
     for part in ("t/data", "t/data/day=1/0.csv", "t/data/*/*", *["t"] * (not has_hint)):

@@ -12,9 +12,7 @@ from cofollow.common.units import listed
 from cofollow.counting.data import ids
 from cofollow.reading.lookup_text import delimited_columns, filled_lines, is_id_heading
 from cofollow.reading.rows import columns
-from cofollow.reading.text.first_lines import SIGNS, cells_of, trimmed
-
-_LONGEST_TITLE = 10
+from cofollow.reading.text.first_lines import LONGEST_TITLE, SIGNS, cells_of, trimmed
 
 
 def id_column(names: Sequence[str], role: str, name: str) -> int:
@@ -43,7 +41,7 @@ def text_ids(sample: str, chunks: Iterable[bytes], name: str, role: str) -> Iter
     """Below any comments, title and header. An ID on a line of its own keeps its quotes."""
     lines = filled_lines(sample)
     is_below_titles = True
-    for number, line in lines[:_LONGEST_TITLE]:
+    for number, line in lines[:LONGEST_TITLE]:
         sign = max(SIGNS, key=line.count)
         names = trimmed(cells_of(line, sign))
         if _is_header(names) and names[1:]:

@@ -10,7 +10,7 @@ from cofollow.counting.data import ids
 
 EXPONENT = r"^\d(\.\d+)?[eE]\+\d+$|^\d\.\d+E\d+$"  # as Excel, R and Java print large floats
 _POINT_ZERO = r"^(0|[1-9]\d{0,17})\.0$"
-# Accounts write -1 as (1) or 1- too.
+# Accountants write -1 as (1) or 1- too.
 _NOT_ABOVE_ZERO = r"^\s*([-−–(]\s*[\d.,].*|[\d.,]+\s*-|[0.,]*0[0.,]*([eE].*)?)\s*$"
 GROUPED = r"^\s*-?[1-9]\d{0,2}\.\d{3}\s*$"  # 1.200 may be 1200
 _LONGEST_FLOAT = 24

@@ -5,6 +5,7 @@ import re
 from itertools import takewhile
 
 SIGNS = "\t,;|"
+LONGEST_TITLE = 10  # in lines
 _SAMPLE_ROWS = 2000
 COMMENT = re.compile(r'"?[#%]([\s,;|]|$)|%%|##+\s|sep=.$')
 _EMPTY = re.compile(r'[\s,;|"]*')

@@ -11,6 +11,7 @@ from cofollow.reading.rows import columns
 from cofollow.reading.text.dialect import SEPARATOR_NAMES, STAND_IN, Dialect
 from cofollow.reading.text.first_lines import (
     INTEGER,
+    LONGEST_TITLE,
     QUOTED,
     SIGNS,
     cells_of,
@@ -18,8 +19,6 @@ from cofollow.reading.text.first_lines import (
     trimmed,
 )
 from cofollow.reading.text.layouts import refuse_one_hot, with_layout
-
-_LONGEST_TITLE = 10
 
 
 def sniff(
@@ -74,7 +73,7 @@ def _known_header(
     name: str,
     partition: Sequence[str],
 ) -> tuple[int, str] | None:
-    for index, (number, line) in enumerate(lines[:_LONGEST_TITLE]):
+    for index, (number, line) in enumerate(lines[:LONGEST_TITLE]):
         for delimiter in sign or SIGNS + " ":
             names = trimmed(cells_of(line, delimiter))
             with_folders = columns.with_partition(names, partition, options)
@@ -148,7 +147,7 @@ def _unknown_header(
     if options.header or by_name or options.layout == "matrix":
         if options.layout in ("lists", "baskets"):  # where one field is no sign of a title
             return 0
-        widths = [len(trimmed(row)) for row in rows[:_LONGEST_TITLE]]
+        widths = [len(trimmed(row)) for row in rows[:LONGEST_TITLE]]
         return next((index for index, width in enumerate(widths) if width > 1), 0)
     if options.header is None and len(rows) > 1:
         below = [[cell for cell in row[:2] if cell] for row in rows[1:]]
