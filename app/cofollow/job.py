@@ -87,12 +87,14 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
     def announce(line: str) -> None:
         say(without_passwords(line))
 
-    runtime = start_runtime(spark, job.command.disk_budget(), announce, job.command.work_dir)
+    runtime = start_runtime(
+        spark, job.command.threshold.disk_budget(), announce, job.command.reading.work_dir
+    )
     settings = runtime.settings()
     for warning in dead_key_warnings(settings):
         announce(f"Warning: {warning}")
     output = resolve(spark, job.output) if job.output else None
-    inputs = Lineage.of(spark, job.inputs(), job.command.where)
+    inputs = Lineage.of(spark, job.inputs(), job.command.reading.where)
     if output:
         check_overlap(output, inputs.paths(spark))
     if job.writing.save_table:

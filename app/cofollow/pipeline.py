@@ -1,20 +1,24 @@
 """The followed-filter job in five steps. Start reading here."""
 
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
+from cofollow.counting.cuts import with_cuts
 from cofollow.counting.data.interactions import HistorySizes
 from cofollow.counting.data.product import Product
-from cofollow.counting.plans.min_users import with_enough_users
 from cofollow.counting.plans.planner import PlannedProduct
-from cofollow.counting.threshold.choice import Threshold, choose_threshold
-from cofollow.counting.threshold.costs import Workload
+from cofollow.counting.significance.cut import Significance
+from cofollow.counting.threshold.choice import Threshold, choose_threshold, thresholds_to_survey
+from cofollow.counting.threshold.costs import CostModel, Workload
 from cofollow.counting.threshold.followers import FollowerCounts, count_followers
 from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
-from cofollow.reading.inputs import Inputs
+from cofollow.counting.threshold.survey import survey_work
+from cofollow.reading.inputs import Inputs, check_counts
+from cofollow.spark.blocks import Blocks
 from cofollow.spark.runtime import Runtime
 
-Outcome = TypeVar("Outcome", covariant=True)
+Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,14 @@ class Counted:
     """What the first four steps hand to the fifth."""
 
     inputs: Inputs
+    workload: Workload
+    runtime: Runtime
     followers: FollowerCounts
     threshold: Threshold
     qualifying: Qualifying
-    counts: list[PlannedProduct]  # one for each of the command's queries
-    runtime: Runtime
+    products: Sequence[Product] = ()  # one for each of the command's queries
+    pairs: Sequence[Blocks[Any]] = ()  # of each: `Neighbors` if it has a `top`, or else `Cells`
+    significance: Significance | None = None
 
     def history_sizes(self) -> HistorySizes:
         if self.inputs.histories is not self.inputs.model:
@@ -36,35 +43,44 @@ class Counted:
         return HistorySizes(followers.users, followers.most_follows, follows / followers.users)
 
 
-class Steps(Protocol[Outcome]):
-    """What a command decides."""
-
-    def workload(self, inputs: Inputs, followers: FollowerCounts, runtime: Runtime) -> Workload: ...
-
-    def finish(self, counted: Counted) -> Outcome: ...
-
-
-def run(command: Steps[Outcome], inputs: Inputs, runtime: Runtime) -> Outcome:
-    follows = inputs.model
+def run(
+    inputs: Inputs,
+    workload: Workload,
+    runtime: Runtime,
+    approve: Callable[[Counted], None],
+    finish: Callable[[Counted], Outcome],
+) -> Outcome:
+    """`approve` is called once the cost is known, and may refuse the run."""
+    follows, queries = inputs.model, workload.queries
 
     # 1. Count each account's followers.
     followers = count_followers(follows, runtime)
+    if not inputs.log.is_split:  # or else the whole input was checked
+        check_counts(followers, inputs.options)
 
-    # 2. Pick the threshold, from their histogram and the work that each candidate would leave.
-    workload = command.workload(inputs, followers, runtime)
-    threshold = choose_threshold(followers, workload, runtime)
+    # 2. Pick the threshold. Their histogram rules out some, and one pass measures the others' work.
+    costs = CostModel(followers, workload, runtime)
+    lowest, thresholds = thresholds_to_survey(costs)
+    surveyed = broadcast_qualifying(followers, thresholds[0], runtime)
+    survey = survey_work(followers, surveyed, queries, thresholds, workload.extra, runtime)
+    threshold = choose_threshold(costs, survey, lowest)
 
-    # 3. Broadcast the accounts that reach it.
+    # 3. Broadcast the accounts that reach it, unless they are those of the survey.
     qualifying = broadcast_qualifying(followers, threshold.value, runtime)
+    counted = Counted(inputs, workload, runtime, followers, threshold, qualifying)
+    approve(counted)
+    if workload.is_dry_run:
+        return finish(counted)
 
     # 4. Filter each user's follows, count pairs and combine with reduceByKey, on the cheapest plan.
-    counts = [
-        PlannedProduct(
-            Product.of(query, qualifying, followers.users), plan, follows.shards, runtime
-        )
-        for query, plan in zip(workload.queries, threshold.chosen.plans, strict=True)
+    planned = [
+        PlannedProduct(Product.of(one, qualifying, followers.users), plan, follows.shards, runtime)
+        for one, plan in zip(queries, threshold.chosen.plans, strict=True)
     ]
-    counts = with_enough_users(counts)
+    planned, significance = with_cuts(planned, followers, inputs.lookups.categories)
+    pairs = [one.top() if one.product.query.top else one.cells() for one in planned]
 
-    # 5. Turn the counts into the command's result.
-    return command.finish(Counted(inputs, followers, threshold, qualifying, counts, runtime))
+    # 5. Turn the pairs into the result. Spark runs this in the last tasks of step 4, as the result
+    # is written, so that no pair is ever stored on the way.
+    products = [one.product for one in planned]
+    return finish(replace(counted, products=products, pairs=pairs, significance=significance))

@@ -1,8 +1,6 @@
 """The engine is a product of two matrices, and knows nothing of commands."""
 
 import inspect
-from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -14,42 +12,39 @@ from cofollow.commands.base import Command
 from cofollow.commands.result import decoder_for, start_result
 from cofollow.counting.data.product import Query
 from cofollow.job import Job, run_job
-from cofollow.options.kinds import Int
 from cofollow.output.decoding import ACCOUNT, Indexed
 from oracle import F_EDGES
 from support import rows, stored, write_edges
 
 
-@dataclass(frozen=True, kw_only=True)
 class Closest(Command):
     name = "closest"
     purpose = "give each account the one that shares most followers with it"
-
-    least: Annotated[int, Int("the fewest common followers")] = 1
+    takes = ("min_count",)
 
     def queries(self, inputs):
-        return [Query(min_count=self.least, top=1)]
+        return [Query(min_count=self.count_floor(), top=1)]
 
     def finish(self, counted):
-        result, accounts = start_result(counted, None), counted.counts[0].product.left
+        result, accounts = start_result(counted, None), counted.products[0].left
 
         def columns(lists):
             ids = accounts.vocabulary.ids
             return {"account": Indexed(ids, lists.account), "closest": Indexed(ids, lists.neighbor)}
 
-        fields, lists = {"account": ACCOUNT, "closest": ACCOUNT}, counted.counts[0].top()
+        fields, lists = {"account": ACCOUNT, "closest": ACCOUNT}, counted.pairs[0]
         result.tables = [decoder_for(counted).table("closest", fields, lists, columns)]
         return result
 
 
 def test_a_command_from_outside_the_package_runs_as_a_whole_job(spark, tmp_path):
     source, output = str(write_edges(tmp_path / "f.csv", F_EDGES)), tmp_path / "out"
-    for given in ({}, {"least": "2", "overwrite": True}):
+    for given in ({}, {"min_count": "2", "overwrite": True}):
         record = run_job(spark, Job.of(Closest, source, str(output), given), print)
     assert stored(output / "closest") == [("a", "b"), ("b", "a"), ("c", "a")]
-    assert (record["flags"], record["warnings"]) == (["--least", "2"], [])
-    with pytest.raises(cofollow.CofollowError, match="--least must be a whole number"):
-        Closest(least=0)
+    assert (record["flags"], record["warnings"]) == (["--min-count", "2"], [])
+    with pytest.raises(cofollow.CofollowError, match="closest has no option top"):
+        Job.of(Closest, source, str(output), {"top": 1})
 
 
 @pytest.mark.parametrize(("plan", "memory"), [("tiles", 40_000), ("blocks", 5_000)])

@@ -228,7 +228,7 @@ class Case:
             is_for_cap = name == "categories" and "sequence" in self.command.kinds()
             name = "max_per_category" if is_for_cap else _NEEDS.get(name)
         try:
-            self.command(**self.keywords())
+            self.command.among(self.keywords())
         except CofollowError:
             self.options = before
         if self.options.get("from_action") == "c" and "did" in self.options.get("where", ""):

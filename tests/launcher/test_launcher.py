@@ -131,8 +131,9 @@ def test_flags_win_over_a_commands_table_and_that_over_the_top(tmp_path):
     config = tmp_path / "job.toml"
     config.write_text("top = 3\nmin_count = 2\nseed = 1\n[similar]\ntop = 4\noverwrite = true\n")
     job = parse_job(["similar", "in", "out", "--config", str(config), "--min-count", "5"])
-    assert (job.command.top, job.command.min_count, job.writing.overwrite) == (4, 5, True)
-    assert parse_job(["recommend", "in", "out", "--config", str(config)]).command.top == 3
+    assert (job.command.listing.top, job.command.scoring.min_count) == (4, 5)
+    assert job.writing.overwrite
+    assert parse_job(["recommend", "in", "out", "--config", str(config)]).command.listing.top == 3
     config.write_text("[pairs]\ntop = 4\n")
     with pytest.raises(cofollow.CofollowError, match=r"unknown key pairs\.top"):
         parse_job(["similar", "in", "out", "--config", str(config)])

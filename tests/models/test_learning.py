@@ -36,7 +36,7 @@ def test_features_equal_brute_force(command, here, monkeypatch, tmp_path):
         "cofollow.kernels.trees.Trees.scores", lambda _, x: seen.append(x) or x[:, 0]
     )
     trees = fitting.Trees.empty(1), {"used": True, "users": 0}
-    monkeypatch.setattr("cofollow.commands.learning.fit", lambda *_: trees)
+    monkeypatch.setattr("cofollow.models.learning.validation.fit_trees", lambda *_: trees)
     edges = random_edges(1, follows=70)
     (tmp_path / "user.txt").write_text("3")
     words = ("--learn", "--separate-ids", "--only-users", tmp_path / "user.txt")
@@ -118,4 +118,4 @@ def test_a_missing_extra_is_one_line_before_spark_starts(launch, monkeypatch, tm
     assert (status, error.count("\n"), "pip install 'cofollow[learn]'" in error) == (2, 1, True)
     assert (tmp_path / "asked").read_text() == "learn true\n"
     with pytest.raises(cofollow.CofollowError, match="leave out --learn"):
-        cofollow.commands.COMMANDS["recommend"](learn=True, from_run="run")
+        cofollow.commands.COMMANDS["recommend"].among({"learn": True, "from_run": "run"})

@@ -6,9 +6,9 @@ import pytest
 from bicm import BipartiteGraph
 from scipy import stats
 
+from cofollow.counting.significance.cut import benjamini_hochberg
+from cofollow.counting.significance.null_model import NullModel, fit_chances
 from cofollow.kernels.tails import upper_tails
-from cofollow.models.significance.cut import benjamini_hochberg
-from cofollow.models.significance.null_model import NullModel, fit_chances
 from cofollow.spark.runtime import Runtime
 from oracle import Oracle
 from support import close_to, random_edges, stored, write_edges

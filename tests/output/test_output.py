@@ -155,7 +155,7 @@ def test_long_ids_make_short_batches(spark, follows, worker_memory):
     worker_memory(1 << 20)
     loaded = follows([(user, f"{account:x>4096}") for user in range(2) for account in range(30)])
     sizes = (
-        Pairs()
+        Pairs.among({})
         .run(Runtime(spark), loaded)
         .tables[0]
         .batches.map(lambda batch: (len(batch), batch.nbytes))

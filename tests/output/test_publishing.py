@@ -211,7 +211,7 @@ def test_a_top_level_key_holds_for_every_command_that_takes_it(tmp_path):
         parse_job([name, "in", "out", "--config", str(tmp_path / "job.toml")])
         for name in ("similar", "recommend")
     ]
-    assert [job.command.fill for job in jobs] == [True, True]
+    assert [job.command.listing.fill for job in jobs] == [True, True]
 
 
 def test_a_damaged_record_gives_no_change_and_fails_the_guard(command, here, tmp_path):

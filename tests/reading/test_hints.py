@@ -10,7 +10,6 @@ import pytest
 
 from cofollow import CofollowError
 from cofollow.launcher.arguments import parse_job
-from cofollow.options.reading import HistoryOptions
 from support import read_alone, stored
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -26,7 +25,7 @@ def write(tmp_path, text, name="f.csv", encoding="utf-8"):
 
 
 def pair_counts(path, flags):
-    options = parse_job(["pairs", "in", "out", *flags]).command.part(HistoryOptions)
+    options = parse_job(["pairs", "in", "out", *flags]).command.reading
     by_user = defaultdict(set)
     for user, account in read_alone(path, **vars(options))[0]:
         by_user[user].add(account)

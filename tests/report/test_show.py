@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from cofollow import CofollowError
+from cofollow.counting.significance.chance import ChanceTest
 from cofollow.launcher.launching import answer
-from cofollow.models.significance.chance import ChanceTest
 from oracle import F_EDGES
 from support import EXAMPLE, stored, submit, write_edges
 

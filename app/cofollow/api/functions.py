@@ -5,13 +5,13 @@ import logging
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias, TypeVar, Union, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias, TypeVar, Union
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.api.keywords import describe, keyword_errors, warn
+from cofollow.api.keywords import Keywords, describe, keyword_errors, warn
 from cofollow.api.notebook import Statistics
 from cofollow.commands import COMMANDS
 from cofollow.commands.after import After
@@ -59,19 +59,19 @@ class _Reader(Protocol[P]):
 
 
 def _function(
-    kind: Callable[P, Command], answer: Callable[[Command, Result, SparkSession], R]
+    options: type[Command],
+    answer: Callable[[Command, Result, SparkSession], R],
+    _: Callable[P, Keywords],
 ) -> _Function[P, R]:
-    options = cast(type[Command], kind)
-
     def function(follows: Follows, *args: P.args, **given: P.kwargs) -> R:
         _refuse_positional(args)
         with keyword_errors():
             options.of(given, options.name)  # a wrong option is told before a wrong table
             frame = _as_frame(follows, options.name)
             command = options.of(_with_frames(frame.sparkSession, given), options.name)
+            budget, work_dir = command.threshold.disk_budget(), command.reading.work_dir
             result = command.run(
-                start_runtime(frame.sparkSession, command.disk_budget(), work_dir=command.work_dir),
-                frame,
+                start_runtime(frame.sparkSession, budget, work_dir=work_dir), frame
             )
             warn(_warnings(frame, result))
             return answer(command, result, frame.sparkSession)
@@ -117,14 +117,14 @@ def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:
 
 
 read_follows = _reader(ReadingOptions)
-stats = _function(Stats, _statistics)
-pairs = _function(Pairs, _frame)
-similar = _function(Similar, _frame)
-after = _function(After, _frame)
-recommend = _function(Recommend, _frame)
-audience = _function(Audience, _frame)
-evaluate = _function(Evaluate, _frame)
-groups = _function(Groups, _frame)
+stats = _function(Stats, _statistics, Keywords)
+pairs = _function(Pairs, _frame, Keywords)
+similar = _function(Similar, _frame, Keywords)
+after = _function(After, _frame, Keywords)
+recommend = _function(Recommend, _frame, Keywords)
+audience = _function(Audience, _frame, Keywords)
+evaluate = _function(Evaluate, _frame, Keywords)
+groups = _function(Groups, _frame, Keywords)
 
 
 def run(
@@ -157,7 +157,7 @@ def run(
 
 def _read(runtime: Runtime, location: str, options: ReadingOptions) -> DataFrame:
     begin_phase("read")
-    follows = read_rows(runtime, location, options.part(HistoryOptions))
+    follows = read_rows(runtime, location, HistoryOptions.among(options.values()))
     warn([*reading_lines(follows.record), *follows.warnings])
     # Each input numbers its baskets from elsewhere, so that a union keeps them apart.
     digest = hashlib.sha256(f"{location} {follows.record} {follows.checksum}".encode()).digest()

@@ -5,14 +5,19 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from cofollow.commands import COMMANDS
+from cofollow.commands.evaluate import SplitOptions
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import without_passwords
 from cofollow.job import task_errors
 from cofollow.options.base import Options
+from cofollow.options.counting import ListOptions, ScoreOptions, ThresholdOptions
 from cofollow.options.kinds import Choice, ListOf, Switch
 from cofollow.options.output import OutputOptions
+from cofollow.options.reading import HistoryOptions
+from cofollow.reading.lookups import LookupOptions
 
 _GROUPS: list[type[Options]] = [*COMMANDS.values(), OutputOptions]
 _BY_FLAG = {one.flag(name): (name, kind) for one in _GROUPS for name, kind in one.kinds().items()}
@@ -22,12 +27,20 @@ _FLAG = re.compile(
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Keywords(
+    HistoryOptions, ThresholdOptions, ScoreOptions, ListOptions, LookupOptions, SplitOptions
+):
+    """Every option, as type checkers and editors see the keywords."""
+
+
 def describe(function: Callable[..., object], options: type[Options], *leading: str) -> None:
     """Show `help` and notebooks the options as the function's own parameters."""
     first = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in leading]
+    declared = inspect.signature(Keywords).parameters
     own = [
-        one.replace(annotation=one.annotation.__origin__)
-        for one in inspect.signature(options).parameters.values()
+        one.replace(annotation=one.annotation.__origin__, default=options.default(one.name))
+        for one in map(declared.__getitem__, options.kinds())
     ]
     function.__signature__ = inspect.Signature([*first, *own])  # type: ignore[attr-defined]
     lines = [f"{name}: {as_keywords(options.help(name))}" for name in options.kinds()]

@@ -1,39 +1,32 @@
 """`audience`: the users most drawn to some accounts that they do not follow yet."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from cofollow.commands.base import NamingCommand, scored_query
+from cofollow.commands.base import FLOORS, NAMES, POWERS, Command
 from cofollow.commands.result import Result, decoder_for, start_result
 from cofollow.common.arrays import NOTHING, Array, take, to_arrow, to_numpy
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import quoted
 from cofollow.counting.data import ids
-from cofollow.counting.data.product import Query
+from cofollow.counting.data.product import Product, Query
 from cofollow.counting.data.shard import Part, Shard
 from cofollow.counting.plans.plan import Plan
-from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.summing import NeighborLists, Workspace, best_sums
 from cofollow.options.base import several
-from cofollow.options.counting import ListLength, Rp3Options, Scores
-from cofollow.options.kinds import ListOf, Text
 from cofollow.output.decoding import USER, Columns, Indexed
 from cofollow.output.writer import Written
 from cofollow.pipeline import Counted
-from cofollow.reading.inputs import Inputs, Lookups
+from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import ReportSample
 from cofollow.spark.runtime import Runtime
-
-Like = Annotated[
-    str | int | Sequence[str | int],
-    ListOf("an account to start from; repeat it for several", Text(""), True, metavar="ACCOUNT"),
-]
 
 
 class _Ranked(NamedTuple):
@@ -42,48 +35,39 @@ class _Ranked(NamedTuple):
     causes: Array  # the followed account that added most
 
 
-@dataclass(frozen=True, kw_only=True)
-class Audience(Rp3Options, NamingCommand):
+class Audience(Command):
     """The `top` users most drawn to the accounts in `like`: `rank, user, score`."""
 
     name = "audience"
     purpose = "rank the users who would follow some accounts"
     example = "follows.csv out/audience --like sourdough --top 100"
-    common = ("like", "user_column", "account_column", "top", "names", "format", "overwrite")
+    common = ("like", "top", "names", "format", "overwrite")
     names_users = True
     shows_pairs = False
-
-    score: Scores = ("rp3",)
-    top: ListLength = 1000
-    like: Like = ()
+    takes = (*NAMES, *FLOORS, *POWERS, "top", "like")
+    defaults = {"score": ("rp3",), "min_count": 1, "top": 1000}
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
-        if not self.like:
+        if not self.lookups.like:
             yield "audience needs at least one --like ACCOUNT."
 
-    def read_lookups(self, runtime: Runtime) -> Lookups:
-        liked = self.broadcast_accounts(runtime, several(self.like))
-        return replace(super().read_lookups(runtime), accounts=liked)
-
     def queries(self, inputs: Inputs) -> list[Query]:
-        query = scored_query(self, inputs.target, inputs.target)
-        return [replace(query, wanted_rows=inputs.lookups.accounts, seen_from="column")]
+        return [replace(self.query(inputs), seen_from="column")]
 
-    def later_disk(self, plans: Sequence[Plan], runtime: Runtime) -> int:
+    def later_disk(self, plans: Sequence[Plan], followers: FollowerCounts, runtime: Runtime) -> int:
         return runtime.broadcast_bytes(12 * plans[0].size.columns + 500)
 
     def finish(self, counted: Counted) -> Result:
-        counts, inputs, top = counted.counts[0], counted.inputs, self.top
-        side, liked, histories = counts.product.right, inputs.lookups.accounts, inputs.histories
+        product, inputs, top = counted.products[0], counted.inputs, self.listing.top
+        side, liked, histories = product.right, inputs.lookups.accounts, inputs.histories
         assert liked is not None
-        self._refuse_unknown(counted)
         decoder = decoder_for(counted, with_users=True)
         sample = ReportSample.of(counted, decoder.names)
         result = start_result(counted, sample)
         longest = counted.history_sizes().longest
-        unit = counts.product.scorer.sum_unit(longest * len(liked.value))
-        affinity = counted.runtime.broadcast(_affinity(counts, sample, unit))
+        unit = product.scorer.sum_unit(longest * len(liked.value))
+        affinity = counted.runtime.broadcast(_affinity(counted, sample, unit))
         kind = ids.TEXT if histories.user_type.is_text else ids.INTEGER
         same_ids = histories.users_are_accounts()
 
@@ -133,10 +117,12 @@ class Audience(Rp3Options, NamingCommand):
         )
         return result
 
-    def _refuse_unknown(self, counted: Counted) -> None:
-        product = counted.counts[0].product
+    def approve(self, counted: Counted) -> None:
+        product = Product.of(
+            counted.workload.queries[0], counted.qualifying, counted.followers.users
+        )
         side, least = product.left, max(counted.threshold.value, product.query.min_count)
-        for account in map(str, several(self.like)):
+        for account in map(str, several(self.lookups.like)):
             if side.indexes(ids.unsorted(pa.array([account], ids.TEXT)))[0] < 0:
                 cause = "is not an ID that anyone follows"
                 if least > 1:
@@ -144,11 +130,12 @@ class Audience(Rp3Options, NamingCommand):
                         f"has fewer than {least:,} followers. Check the ID, or lower the threshold"
                     )
                 raise CofollowError(f"--like {quoted(account)} {cause}.")
+        super().approve(counted)
 
 
-def _affinity(counts: PlannedProduct, sample: ReportSample, unit: float) -> tuple[Array, Array]:
+def _affinity(counted: Counted, sample: ReportSample, unit: float) -> tuple[Array, Array]:
     """The accounts that lead to a liked one, and their summed scores in fixed point."""
-    product = counts.product
+    product = counted.products[0]
 
     def scored(cells: Cells) -> Cells:
         return cells._replace(weight=np.rint(product.scores(cells) / unit).astype(np.int64))
@@ -159,7 +146,7 @@ def _affinity(counts: PlannedProduct, sample: ReportSample, unit: float) -> tupl
         np.add.at(sums, at, np.concatenate([part[1] for part in parts]))
         return accounts, sums
 
-    parts = sample.of_cells(counts.cells().map(scored)).map(lambda one: (one.column, one.weight))
+    parts = sample.of_cells(counted.pairs[0].map(scored)).map(lambda one: (one.column, one.weight))
     accounts, sums = parts.reduce(added, (NOTHING, NOTHING))
     return accounts.astype(np.int32), sums
 

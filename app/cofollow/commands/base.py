@@ -1,68 +1,62 @@
-"""What a command is: its options, the products that it wants, and how it finishes."""
+"""What a command is: the options that it holds, the products that it wants, and its result."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 from cofollow import pipeline
-from cofollow.commands.result import Result, start_result
-from cofollow.common.errors import CofollowError
-from cofollow.counting.data.ids import IdSet
+from cofollow.commands.result import Result, announce_cost, check_lookups, check_order, start_result
+from cofollow.counting.cuts import cuts_disk, with_helpers
+from cofollow.counting.data.events import part_of
 from cofollow.counting.data.product import Query
-from cofollow.counting.plans.min_users import broadcast_disk, user_queries
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.choice import LISTS_BUDGET
 from cofollow.counting.threshold.costs import Workload
-from cofollow.counting.threshold.followers import FollowerCounts, count_followers
-from cofollow.doubts import Evidence, check_doubts
-from cofollow.kernels.scores import ORDERED_SCORES
+from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.kernels.scores import ORDERED_SCORES, SCORES
 from cofollow.options.base import several
-from cofollow.options.counting import LONGEST_LIST, ScoreOptions, ThresholdOptions
-from cofollow.options.kinds import Column, Int, ListOf, Location
-from cofollow.options.reading import EventOptions, HistoryOptions
+from cofollow.options.counting import ListOptions, ScoreOptions, ThresholdOptions
+from cofollow.options.holding import HoldsOptions
+from cofollow.options.kinds import ListOf
+from cofollow.options.reading import HistoryOptions
 from cofollow.output.writer import ResultTable
 from cofollow.pipeline import Counted
-from cofollow.reading.inputs import (
-    Inputs,
-    Log,
-    Lookups,
-    Origin,
-    no_users,
-    open_sides,
-    read_baskets,
-    read_rows,
-)
-from cofollow.reading.lookups import IdList, LabelTable, read_exclusion, read_ids, read_labels
-from cofollow.reading.sources.window import ALL_ROWS, Window, WindowTooNarrow
+from cofollow.reading.inputs import Inputs, Log, Origin, check_action, no_users, read_log
+from cofollow.reading.lookups import LookupOptions, Lookups
+from cofollow.reading.sources.window import Window, WindowTooNarrow
 from cofollow.report.sample import HeadCounts
-from cofollow.spark.blocks import Shared
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 
-Candidates = Annotated[
-    IdList | None,
-    Location("list only the accounts in this file, such as what is in stock", cuts=True),
-]
-
-
-def scored_query(options: ScoreOptions, left: str, right: str) -> Query:
-    """With the first score, and the floors."""
-    scores, floors = options.scores() or ("count",), (options.count_floor(), options.score_floor())
-    query = Query(left, right, scores[0], *options.powers(), *floors)
-    return replace(query, sums_weights="rp3" in scores, min_users=options.min_users)
+# Options that go together, for a command's `takes`.
+NAMES = ("exclude_users", "names", "name_column")
+CATEGORIES = ("categories", "category_column")
+FLOORS = ("min_users", "score", "min_count", "min_score")
+POWERS = ("alpha", "beta")
+ORDER = ("order_column", "steps", "within")
+PAIRING = (
+    *NAMES,
+    *CATEGORIES,
+    *FLOORS,
+    "from_action",
+    "only_accounts",
+    "candidates",
+    "category_rule",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Command(ThresholdOptions, EventOptions, ABC):
-    """A subclass's fields are its flags and its keywords. Tasks must never be sent one."""
+class Command(HoldsOptions, ABC):
+    """Tasks must never be sent one, as its lookups may be DataFrames."""
 
     name: ClassVar[str]
     purpose: ClassVar[str]
     example: ClassVar[str] = "INPUT OUTPUT"  # what follows its name
-    common: ClassVar[tuple[str, ...]] = ()  # the options that --help gives first
-    refused: ClassVar[tuple[str, ...]] = ()  # inherited options, which --help leaves out
+    common: ClassVar[tuple[str, ...]] = ()  # the options that --help gives after the two columns
+    refused: ClassVar[tuple[str, ...]] = ()  # event options, which --help leaves out
     default_budget: ClassVar[int] = LISTS_BUDGET  # pair occurrences
     formats: ClassVar[tuple[str, ...]] = ("parquet", "csv")
     comma_lists: ClassVar[tuple[str, ...]] = ()  # the options that may have several values
@@ -71,216 +65,162 @@ class Command(ThresholdOptions, EventOptions, ABC):
     is_dry_run: ClassVar[bool] = False
     shows_pairs: ClassVar[bool] = True  # whether its report has a heat map and neighbour lists
 
-    exclude_users: Annotated[
-        IdList | None,
-        Location("leave out the users in this file, which has one ID a line", cuts=True),
-    ] = None
+    reading: HistoryOptions
+    threshold: ThresholdOptions
+    scoring: ScoreOptions
+    listing: ListOptions
+    lookups: LookupOptions
+
+    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
+        log, lookups = self.read(runtime, origin)
+        inputs = replace(Inputs.of(log, self.reading, lookups, runtime), for_report=for_report)
+        workload = self.workload(inputs, runtime)
+        return pipeline.run(inputs, workload, runtime, self.approve, self.finish)
+
+    def read(self, runtime: Runtime, origin: Origin) -> tuple[Log, Lookups]:
+        begin_phase("read")
+        options, needing = self.reading, self.needing_same_ids()
+        lookups = Lookups.read(runtime, self.lookups, options.encoding)  # quick to refuse
+        asked = self.name if self.names_users else None, needing, lookups.excluded
+        if not (self.names_users or options.max_follows or options.drop_self_follows):
+            actions = several(options.target_action) + several(options.from_action)
+            with suppress(WindowTooNarrow):  # no history is needed
+                return read_log(runtime, origin, options, *asked, Window(True, actions)), lookups
+        return read_log(runtime, origin, options, *asked), lookups
+
+    def workload(self, inputs: Inputs, runtime: Runtime) -> Workload:
+        asked = [one.needing_users(inputs.has_owners) for one in self.queries(inputs)]
+
+        def later_disk(plans: Sequence[Plan], followers: FollowerCounts) -> int:
+            names, own = inputs.lookups.names, plans[: len(asked)]
+            size = cuts_disk(plans, runtime) + self.later_disk(own, followers, runtime)
+            if names:
+                count = 2 * sum(max(plan.size.left_accounts, plan.size.columns) for plan in plans)
+                if self.names_users and inputs.histories.users_are_accounts():
+                    count = len(names.ids)
+                size += runtime.broadcast_bytes(names.most_bytes(count))
+            return size
+
+        also = HeadCounts(inputs.target) if inputs.for_report and self.shows_pairs else None
+        queries, budget = with_helpers(asked), self.default_budget
+        return Workload(queries, self.threshold, budget, later_disk, self.is_dry_run, also)
 
     @abstractmethod
     def queries(self, inputs: Inputs) -> list[Query]:
         """The products to count."""
 
-    def finish(self, counted: Counted) -> Result:
-        """Step 5. On its own, it gives what is known before any pair is counted."""
-        return start_result(counted, None, announce=False)
-
-    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
-        begin_phase("read")
-        lookups = self.read_lookups(runtime)  # first, as they are quick to refuse
-        inputs = Inputs.of(self.read(runtime, origin, lookups), self.reading(), lookups, runtime)
-        self.check_counts(count_followers(inputs.model, runtime))
-        return pipeline.run(self, replace(inputs, for_report=for_report), runtime)
-
-    def check_counts(self, followers: FollowerCounts) -> None:
-        """The doubts that follower counts can raise. The pipeline reuses the counts."""
-        evidence = Evidence(
-            users=followers.user_standing,
-            accounts=followers.account_standing,
-            most_follows=followers.most_follows,
-            some_accounts=followers.examples,
-            is_filtered=self.has_filter() or followers.follows.is_filtered,
-            may_hold_lists=self.layout != "edges" and not self.list_separator,
+    def query(self, inputs: Inputs) -> Query:
+        """The product that the options describe, with the first score."""
+        reading, scoring, scores = self.reading, self.scoring, self.scores() or ("count",)
+        if reading.from_action is not None:
+            check_action(reading.from_action, "--from-action", inputs.model)
+        return Query(
+            part_of(reading.from_action or reading.target_action),
+            inputs.target,
+            scores[0],
+            scoring.alpha,
+            scoring.beta,
+            self.count_floor(),
+            -math.inf if scoring.min_score is None else scoring.min_score,
+            wanted_rows=inputs.lookups.accounts,
+            allowed_columns=inputs.lookups.candidates,
+            exclude_followed=self.listing.exclude_followed,
+            category_rule=self.category_rule(),
+            significance=scoring.significance,
+            sums_weights="rp3" in scores,
+            steps=reading.steps * reading.sequence,
+            min_users=reading.min_users,
         )
-        check_doubts(evidence, [*several(self.accept), *followers.follows.accepted])
 
-    def read(self, runtime: Runtime, origin: Origin, lookups: Lookups) -> Log:
-        if runtime.is_remote and self.plan == "classic":
-            raise CofollowError(
-                "--plan classic needs RDDs, which Spark Connect lacks. Leave it out.", "usage"
-            )
-        if not (
-            self.names_users or self.max_follows or self.drop_self_follows
-        ):  # then no history is needed
-            with suppress(WindowTooNarrow):
-                return self._read(runtime, origin, Window(True, self.named_actions()), lookups)
-        return self._read(runtime, origin, ALL_ROWS, lookups)
-
-    def check_extras(self) -> None:
-        """Refuse to start without a package that the plain install lacks."""
-
-    def reading(self) -> HistoryOptions:
-        """The options that say how rows are read and weighed."""
-        return self.part(HistoryOptions)
-
-    def named_actions(self) -> tuple[str, ...]:
-        return several(self.target_action)
-
-    def _read(self, runtime: Runtime, origin: Origin, window: Window, lookups: Lookups) -> Log:
-        options, by_basket = self.reading(), None
-        if self.basket_column is None:
-            needs_same = next(iter(self.needing_same_ids()), None)
-            rows = read_rows(
-                runtime,
-                origin,
-                options,
-                spell_users=self.names_users,
-                needs_same_ids=needs_same,
-                window=window,
-                excluded=lookups.excluded,
-            )
-        else:
-            by_user, by_basket = read_baskets(
-                runtime, origin, options, self.names_users, window, lookups.excluded
-            )
-            if by_user is None:
-                return Log(by_basket)
-            rows = by_user
-        if self.names_users and rows.baskets:
-            raise no_users(self.name)
-        if self.names_users and rows.user_doubt:
-            raise CofollowError(rows.user_doubt)
-        if self.names_users and rows.sides_are_open and rows.has_user_among_accounts():
-            raise open_sides()
-        return Log(rows, by_basket)
-
-    def read_lookups(self, runtime: Runtime) -> Lookups:
-        if self.exclude_users is None:
-            return Lookups()
-        exclusion = read_exclusion(runtime.spark, self.exclude_users, self.encoding)
-        return Lookups(excluded=runtime.broadcast(exclusion))
-
-    def broadcast_accounts(self, runtime: Runtime, given: IdList | None) -> Shared[IdSet] | None:
-        if given is None:
-            return None
-        return runtime.broadcast(read_ids(runtime.spark, given, self.encoding, "account"))
-
-    def workload(self, inputs: Inputs, followers: FollowerCounts, runtime: Runtime) -> Workload:
-        def later_disk(plans: Sequence[Plan]) -> int:
-            names, size = inputs.lookups.names, broadcast_disk(plans, runtime)
-            plans = [plan for plan in plans if not plan.size.query.by_owner]
-            size += self.later_disk(plans, runtime)
-            if names:
-                count = 2 * sum(max(plan.size.left_accounts, plan.size.columns) for plan in plans)
-                names_users = self.names_users and inputs.histories.users_are_accounts()
-                size += runtime.broadcast_bytes(
-                    names.most_bytes(len(names.ids) if names_users else count)
-                )
-            return size
-
-        options = self.part(ThresholdOptions)
-        queries = [one.needing_users(inputs.has_owners) for one in self.queries(inputs)]
-        queries += user_queries(queries)
-        also = HeadCounts(queries[0].right) if inputs.for_report and self.shows_pairs else None
-        return Workload(queries, options, self.default_budget, later_disk, self.is_dry_run, also)
-
-    def later_disk(self, plans: Sequence[Plan], runtime: Runtime) -> int:
+    def later_disk(self, plans: Sequence[Plan], followers: FollowerCounts, runtime: Runtime) -> int:
         """A bound on the scratch bytes that `finish` writes."""
         return 0
 
-    def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
-        for name, kind in self.kinds().items():
-            takes_one = isinstance(kind, ListOf) and not (kind.repeated or name in self.comma_lists)
-            if takes_one and len(several(getattr(self, name))) > 1:
-                yield f"{self.name} takes one {self.flag(name)}. evaluate compares several."
-        yield from self.not_in_classic("action_column")
-        has_no_users = self.layout == "baskets" or (
-            self.layout == "matrix" and not self.user_column
-        )
-        needing_users = [self.name] if self.names_users else self.needing_same_ids()
-        if has_no_users and needing_users:
-            yield str(no_users(needing_users[0]))
+    def approve(self, counted: Counted) -> None:
+        """The last refusals, before any pair is counted."""
+        accounts = counted.qualifying[counted.inputs.target].value.ids
+        check_lookups(counted.inputs.lookups, accounts, counted.followers)
+        if self.reading.sequence:
+            check_order(counted)
+        if not self.is_dry_run:
+            announce_cost(counted)
 
-    def not_in_classic(self, *names: str) -> Iterator[str]:
-        if self.plan == "classic":
-            yield from (
-                f"--plan classic is a baseline, and has no {one}." for one in self.given(*names)
-            )
-
-    def with_order(self, flag: str, scores: Sequence[str]) -> Iterator[str]:
-        """The conflicts of a run that counts ordered pairs."""
-        if self.plan in ("tiles", "classic"):
-            yield f"--plan {self.plan} keeps no order, which {flag} needs. Leave it out."
-        if not set(scores) <= set(ORDERED_SCORES):
-            yield f"{flag} ranks by --score {' or '.join(ORDERED_SCORES)}."
+    def finish(self, counted: Counted) -> Result:
+        """Step 5. On its own, it gives what was known before any pair was counted."""
+        return start_result(counted, None)
 
     def main_table(self, result: Result) -> ResultTable:
         """What the library returns, and --save-table saves."""
         return result.tables[0]
+
+    def scores(self) -> tuple[str, ...]:
+        return several(self.scoring.score) or several(self.default("score"))
+
+    def count_floor(self) -> int:
+        return self.scoring.min_count or 1
+
+    def category_rule(self) -> str | None:
+        """Under a cap, the categories are there for the cap."""
+        if self.lookups.categories is None or "category_rule" not in self.takes:
+            return None
+        return self.listing.category_rule or (None if self.listing.max_per_category else "across")
+
+    def recorded(self) -> dict[str, object]:
+        """With the defaults that depend on other options."""
+        rule = self.category_rule() or self.listing.category_rule
+        own = {"score": list(self.scores()), "min_count": self.count_floor(), "category_rule": rule}
+        return {name: own.get(name, value) for name, value in super().recorded().items()}
+
+    def needing_same_ids(self) -> list[str]:
+        return self.reading.needing_same_ids() + self.given("exclude_followed")
+
+    def conflicts(self) -> Iterator[str]:
+        """Between the sets of options, each of which has checked itself."""
+        reading, listing, plan = self.reading, self.listing, self.threshold.plan
+        for name, value in self.values().items():
+            kind = self.kinds()[name]
+            takes_one = isinstance(kind, ListOf) and not (kind.repeated or name in self.comma_lists)
+            if takes_one and len(value) > 1:
+                yield f"{self.name} takes one {self.flag(name)}. evaluate compares several."
+        if self.given(*POWERS) and "rp3" not in self.scores():
+            yield "--alpha and --beta belong to --score rp3."
+        yield from self._order_conflicts()
+        if plan == "classic":
+            cutting = ["categories"] * ("category_rule" in self.takes)
+            for flag in self.given("action_column", "candidates", "significance", *cutting):
+                yield f"--plan classic is a baseline, and has no {flag}."
+        if self.scoring.significance and reading.from_action not in (None, reading.target_action):
+            yield "--significance tests the pairs of one action, so leave out --from-action."
+        if self.lookups.categories is None and listing.category_rule == "within":
+            yield "--category-rule needs --categories."
+        if self.lookups.categories is None and listing.max_per_category:
+            yield "--max-per-category needs --categories."
+        yield from reading.against_same_ids(self.needing_same_ids())
+        if listing.exclude_followed and reading.session_gap and not reading.sequence:
+            yield "--exclude-followed cannot go with --session-gap, as a session is no account."
+        if reading.layout == "baskets" or (reading.layout == "matrix" and not reading.user_column):
+            needing_users = [self.name] if self.names_users else self.needing_same_ids()
+            yield from (str(no_users(one)) for one in needing_users)
+
+    def _order_conflicts(self) -> Iterator[str]:
+        plan, scores = self.threshold.plan, set(self.scores())
+        if not self.reading.sequence:
+            cure = "--sequence" if "sequence" in self.takes else "an order, as in after"
+            ordered = self.given("steps", "within") + [f"--score {n}" for n in scores - {*SCORES}]
+            yield from (f"{flag} needs {cure}." for flag in ordered)
+            return
+        [flag] = self.given("sequence") or [self.name]
+        yield from self.reading.against_order([flag])
+        if plan in ("tiles", "classic"):
+            yield f"--plan {plan} keeps no order, which {flag} needs. Leave it out."
+        if not scores <= set(ORDERED_SCORES):
+            yield f"{flag} ranks by --score {' or '.join(ORDERED_SCORES)}."
 
     @classmethod
     def offered(cls, name: str, choices: tuple[str, ...]) -> tuple[str, ...]:
         """Those of an option's choices that this command takes."""
         if name == "layout" and cls.names_users:
             return tuple(one for one in choices if one != "baskets")
+        if name == "plan" and cls.defaults.get("sequence"):
+            return ("auto", "blocks")
         return cls.formats if name == "format" else choices
-
-
-@dataclass(frozen=True, kw_only=True)
-class WithCategories(Command):
-    categories: Annotated[
-        LabelTable | None, Location("a file with each account's ID and its category", cuts=True)
-    ] = None
-    category_column: Annotated[
-        str | int | None, Column("the column of --categories that has the category")
-    ] = None
-
-    def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
-        if self.category_column is not None and self.categories is None:
-            yield "--category-column needs --categories."
-
-    def read_lookups(self, runtime: Runtime) -> Lookups:
-        lookups = super().read_lookups(runtime)
-        if self.categories is None:
-            return lookups
-        found = read_labels(
-            runtime.spark, self.categories, self.encoding, "category", self.category_column
-        )
-        return replace(lookups, categories=found)
-
-
-@dataclass(frozen=True, kw_only=True)
-class WithCategoryCap(WithCategories):
-    max_per_category: Annotated[
-        int | None,
-        Int("allow at most N accounts of one category in a list", 1, LONGEST_LIST, cuts=True),
-    ] = None
-
-    def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
-        if self.max_per_category and self.categories is None:
-            yield "--max-per-category needs --categories."
-
-
-@dataclass(frozen=True, kw_only=True)
-class NamingCommand(Command):
-    names: Annotated[
-        LabelTable | None,
-        Location("a file with each account's ID and its name, to show in the result"),
-    ] = None
-    name_column: Annotated[str | int | None, Column("the column of --names that has the name")] = (
-        None
-    )
-
-    def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
-        if self.name_column is not None and self.names is None:
-            yield "--name-column needs --names."
-
-    def read_lookups(self, runtime: Runtime) -> Lookups:
-        lookups = super().read_lookups(runtime)
-        if self.names is None:
-            return lookups
-        names = read_labels(runtime.spark, self.names, self.encoding, "name", self.name_column)
-        return replace(lookups, names=names)

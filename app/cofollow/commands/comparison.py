@@ -2,7 +2,8 @@
 
 import math
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -13,22 +14,20 @@ from cofollow.commands.suggesting import Suggesting
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row
 from cofollow.counting.data.interactions import Interactions
-from cofollow.counting.data.vocabulary import Vocabulary
-from cofollow.counting.threshold.costs import Workload
-from cofollow.counting.threshold.followers import FollowerCounts, count_followers
+from cofollow.counting.threshold.followers import count_followers
 from cofollow.counting.threshold.qualifying import most_followed
+from cofollow.models.learning.validation import with_ranker
 from cofollow.models.recommending import metrics
-from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.fitting import AccountLists, fit
 from cofollow.models.recommending.given_lists import as_suggestions
-from cofollow.models.recommending.histories import ModelIndex
-from cofollow.models.recommending.metrics import Hits, TestUsers
-from cofollow.models.recommending.models import Baseline, Model
+from cofollow.models.recommending.metrics import Hits
+from cofollow.models.recommending.model import Model
 from cofollow.options.base import several
+from cofollow.options.counting import ThresholdOptions
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 from cofollow.report.evaluation import NO_KNOWN_USERS
 from cofollow.report.sample import ReportSample
-from cofollow.spark.blocks import Shared
 from cofollow.spark.runtime import Runtime
 
 GIVEN = "given lists"
@@ -42,38 +41,7 @@ class _Entry(NamedTuple):
 
 def _merit(entry: _Entry) -> tuple[float, bool]:
     """Between equals, no ranker is better than one."""
-    return entry.row["recall"], not (entry.model and entry.model.learn)
-
-
-@dataclass(frozen=True)
-class _Judged:
-    """The steps of `recommend`, but the last one judges the lists in place of writing them."""
-
-    model: Recommend
-    users: TestUsers
-    drop_had: bool
-
-    def workload(self, inputs: Inputs, followers: FollowerCounts, runtime: Runtime) -> Workload:
-        """The report of an evaluation shows no pairs."""
-        return replace(self.model.workload(inputs, followers, runtime), extra=None)
-
-    def finish(self, counted: Counted) -> tuple[Counted, Result, Hits, Hits]:
-        """The hits of the model, and those of its plain lists."""
-        inputs, users, options = counted.inputs, self.users, self.model
-        sample = ReportSample.of(counted, None)
-        result = start_result(counted, sample)
-        shards = metrics.test_histories(inputs.histories, inputs.target, self.drop_had)
-
-        accounts = counted.qualifying[inputs.target]
-        rules = options.capped(options.rules(inputs), inputs, accounts, counted.runtime)
-
-        def judge(model: Model) -> Hits:
-            found = model.suggestions(shards, users.count, rules)
-            return metrics.judge(found, model.index.accounts, users)
-
-        plain = options.summed_lists(counted, users.history_sizes, sample)
-        model, plain_hits = options.model(counted, plain, result), judge(plain)
-        return counted, result, plain_hits if model is plain else judge(model), plain_hits
+    return entry.row["recall"], not (entry.model and entry.model.listing.learn)
 
 
 class Comparison:
@@ -84,7 +52,8 @@ class Comparison:
         self._users = metrics.count_test_users(everything.histories, everything.target, drop_had)
         histogram = count_followers(everything.model, runtime).histograms[everything.target]
         self._accounts = histogram.accounts_from(1)
-        lists = (options.scores(), options.min_followers, options.recent, options.half_life)
+        reading, thresholds = options.reading, options.threshold.min_followers
+        lists = (options.scores(), thresholds, reading.recent, reading.half_life)
         self._models = math.prod(len(several(one)) or 1 for one in lists)
         self._share = 0  # of the disk, for each model
         self._entries: list[_Entry] = []
@@ -92,48 +61,38 @@ class Comparison:
 
     def try_models(self, inputs: Inputs, recent: str | None, half_life: str | None) -> None:
         options, labels = self._options, {"recent": recent, "half_life": half_life}
-        settings = product(options.scores(), several(options.min_followers) or [None])
+        settings = product(options.scores(), several(options.threshold.min_followers) or [None])
         for number, (score, threshold) in enumerate(settings):
-            unused = {} if score == "rp3" else {"alpha": None, "beta": None}
-            unused |= {} if options.learn else {"seed": None}
-            model = options.part(
-                Recommend, score=score, min_followers=threshold, **labels, **unused
-            )
-            judged = _Judged(self._within_its_share(model), self._users, self._drop_had)
-            counted, result, hits, plain_hits = pipeline.run(judged, inputs, self._runtime)
-            self._runtime.charge(result.record["predicted_disk_bytes"] - self._runtime.spent())
-            if model.max_disk:  # alone, it would have the whole budget and another threshold
-                model = model.at_threshold(counted.threshold.value)
-            accounts, threshold = counted.qualifying[inputs.target], counted.threshold.value
-            result.tables = [decoder_for(counted).accounts_table(accounts.value)]
-            self._results.append(result)
-            if model.learn:
-                self._add(
-                    {"model": f"{score} + ranker", "min_followers": threshold}, labels, hits, model
-                )
-                result.record["ranker_margin"] = self._margin(self._entries[-1].hits, plain_hits)
-                model = replace(model, learn=False, seed=0)
-            self._add({"model": score, "min_followers": threshold}, labels, plain_hits, model)
-            rules, baseline = model.rules(inputs), {"min_followers": threshold}
-            if rules.again and not number:
-                hits = self._baseline(inputs, accounts, replace(rules, seen=False))
+            own = labels | {"score": score, "min_followers": threshold}
+            own |= {} if score == "rp3" else {"alpha": None, "beta": None}
+            own |= {} if options.listing.learn else {"seed": None}
+            command = Recommend.among(options.values() | own)
+            # The report of an evaluation shows no pairs.
+            workload = replace(command.workload(inputs, self._runtime), extra=None)
+            workload = replace(workload, options=self._within_its_share(command.threshold))
+            finish = partial(self._judge_model, command, labels)
+            plain = pipeline.run(inputs, workload, self._runtime, command.approve, finish)
+            baseline = {"min_followers": self._results[-1].record["min_followers"]}
+            is_first_half_life = half_life in (None, *several(options.reading.half_life)[:1])
+            if plain.rules.again and not number:
+                hits = self._hits(plain.baseline(seen=False), inputs)
                 self._add({"model": "buy again"} | baseline, labels, hits, None)
-            if rules.seen and not number and half_life in (None, *several(options.half_life)[:1]):
-                hits = self._baseline(inputs, accounts, replace(rules, again=False, seen_boost=0))
+            if plain.rules.seen and not number and is_first_half_life:
+                hits = self._hits(plain.baseline(again=False, seen_boost=0), inputs)
                 self._add({"model": "seen"} | baseline, {"recent": recent}, hits, None)
 
     def try_most_followed(self, name: str, inputs: Inputs, recent: str | None) -> None:
-        followers = count_followers(inputs.model, self._runtime)
-        enough = self._options.top + self._users.history_sizes.longest + 1
-        if self._options.max_per_category:
-            enough = self._accounts
+        runtime, listing, sizes = self._runtime, self._options.listing, self._users.history_sizes
+        followers = count_followers(inputs.model, runtime)
+        enough = self._accounts if listing.max_per_category else listing.top + sizes.longest + 1
         head = most_followed(followers, inputs.target, enough, inputs.lookups.candidates)
-        rules = replace(self._options.rules(inputs), again=False, seen=False, fill=True)
-        hits = self._baseline(inputs, self._runtime.broadcast(head), rules)
+        found = AccountLists({inputs.target: runtime.broadcast(head)})
+        model = fit(found, inputs, listing, sizes, runtime)
+        hits = self._hits(model.baseline(again=False, seen=False, fill=True), inputs)
         self._add({"model": name, "min_followers": 1}, {"recent": recent}, hits, None)
 
     def try_given(self, lists: Interactions, inputs: Inputs) -> None:
-        histories, top = inputs.histories, self._options.top
+        histories, top = inputs.histories, self._options.listing.top
         shards = metrics.test_histories(histories, inputs.target, self._drop_had)
         found, accounts = as_suggestions(self._runtime, lists, shards, histories.peak_bytes, top)
         hits = metrics.judge(found, accounts, self._users)
@@ -166,7 +125,7 @@ class Comparison:
             result.warnings.append(NO_KNOWN_USERS)
         result.record["predicted_disk_bytes"] = self._runtime.spent()
         result.record["unreachable_test_follows"] = (
-            0 if self._options.repeats else self._users.unreachable
+            0 if self._options.listing.repeats else self._users.unreachable
         )
         result.record["metrics"], result.record["rows"] = rows, len(rows)
         return result
@@ -178,21 +137,44 @@ class Comparison:
         return {"margin": margin, "low": margin - error, "high": margin + error}
 
     def _figures(self, hits: Hits) -> Row:
-        return metrics.figures(hits, self._users, self._options.top, self._accounts)
+        return metrics.figures(hits, self._users, self._options.listing.top, self._accounts)
 
-    def _within_its_share(self, model: Recommend) -> Recommend:
+    def _judge_model(self, command: Recommend, labels: Row, counted: Counted) -> Model:
+        """Step 5 of `recommend`, but it judges the lists in place of writing them."""
+        inputs, listing, threshold = counted.inputs, command.listing, counted.threshold.value
+        sample, found = ReportSample.of(counted, None), AccountLists.of(counted)
+        result = start_result(counted, sample)
+        found = found._replace(lists=[sample.of_lists(found.lists[0]), *found.lists[1:]])
+        model = plain = fit(found, inputs, listing, self._users.history_sizes, self._runtime)
+        name = {"model": command.scores()[0], "min_followers": threshold}
+        if command.threshold.max_disk:  # alone, it would have the whole budget
+            fixed = replace(command.threshold, max_disk=None, min_followers=threshold)
+            command = replace(command, threshold=fixed)
+        if listing.learn:
+            model, result.record["learning"] = with_ranker(plain, counted, listing)
+        plain_hits = self._hits(plain, inputs)
+        if listing.learn:
+            hits = self._hits(model, inputs) if model.ranker else plain_hits
+            self._add(name | {"model": f"{name['model']} + ranker"}, labels, hits, command)
+            result.record["ranker_margin"] = self._margin(hits, plain_hits)
+            command = replace(command, listing=replace(listing, learn=False, seed=0))
+        self._add(name, labels, plain_hits, command)
+        self._runtime.charge(result.record["predicted_disk_bytes"] - self._runtime.spent())
+        result.tables = [decoder_for(counted).accounts_table(plain.index.accounts.value)]
+        self._results.append(result)
+        return plain
+
+    def _within_its_share(self, options: ThresholdOptions) -> ThresholdOptions:
         """The files of earlier models stay on the disk, so all share --max-disk."""
-        budget, spent = model.disk_budget(), self._runtime.spent()
+        budget, spent = options.disk_budget(), self._runtime.spent()
         if budget is None or budget <= spent:
-            return model
+            return options
         self._share = self._share or (budget - spent) // self._models
-        return replace(model, max_disk=min(spent + self._share, budget))
+        return replace(options, max_disk=min(spent + self._share, budget))
 
-    def _baseline(self, inputs: Inputs, accounts: Shared[Vocabulary], rules: Rules) -> Hits:
+    def _hits(self, model: Model, inputs: Inputs) -> Hits:
         shards = metrics.test_histories(inputs.histories, inputs.target, self._drop_had)
-        rules = self._options.capped(rules, inputs, accounts, self._runtime)
-        model = Baseline(ModelIndex({}, inputs.target, accounts, inputs.histories.parts))
-        return metrics.judge(model.suggestions(shards, 0, rules), accounts, self._users)
+        return metrics.judge(model.suggest(shards), model.index.accounts, self._users)
 
     def _add(self, name: Row, labels: Row, hits: Hits, model: Recommend | None) -> None:
         kind = {"recent": None, "half_life": None, **labels, "baseline": model is None}

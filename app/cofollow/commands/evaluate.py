@@ -20,11 +20,12 @@ from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.threshold.followers import count_followers
 from cofollow.models.recommending import holdout
 from cofollow.models.recommending.given_lists import read_given_lists
-from cofollow.options.base import several
+from cofollow.options.base import Options, several
 from cofollow.options.kinds import Location, Real, RealOrWord, Text
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.output.writer import ResultTable
-from cofollow.reading.inputs import Inputs, Log, Lookups, Origin, read_rows
+from cofollow.reading.inputs import Inputs, Log, Origin, check_counts, read_rows
+from cofollow.reading.lookups import Lookups
 from cofollow.reading.sources.opening import open_source
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
@@ -32,6 +33,7 @@ from cofollow.spark.runtime import Runtime
 LAST = "last"
 USUAL_LATELY = "30d"
 USUAL_HOLDOUT, NEWEST_SHARE = 0.2, 0.1
+_FOR_LISTS = ("encoding", "id_type", "missing", "accept")
 _COLUMNS = pa.schema(
     {"model": pa.string(), "min_followers": pa.int64()}
     | dict.fromkeys(("recall", "ndcg", "coverage"), pa.float64())
@@ -43,25 +45,7 @@ _COLUMNS = pa.schema(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluate(Suggesting):
-    """Recall, NDCG and coverage for each model, and for the baselines."""
-
-    name = "evaluate"
-    purpose = "measure recommendations on held-out follows"
-    example = "orders.csv --time-column time --test-from 2024-06-01 --recent 30d,90d"
-    common = (
-        "user_column",
-        "account_column",
-        "time_column",
-        "test_from",
-        "holdout",
-        "score",
-        "recent",
-        "top",
-    )
-    needs_output = False
-    comma_lists = ("min_followers", "score", "recent", "half_life")
-
+class SplitOptions(Options):
     test: Annotated[
         Origin | PathLike[str] | None,
         Location("test on the rows of this file, and train on all of INPUT"),
@@ -89,23 +73,35 @@ class Evaluate(Suggesting):
         Location("also judge the lists in this file (user, rank, account) or recommend run"),
     ] = None
 
-    def needing_order(self) -> list[str]:
-        return super().needing_order() + ["--holdout last"] * (self.holdout == LAST)
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(Suggesting):
+    """Recall, NDCG and coverage for each model, and for the baselines."""
+
+    name = "evaluate"
+    purpose = "measure recommendations on held-out follows"
+    example = "orders.csv --time-column time --test-from 2024-06-01 --recent 30d,90d"
+    common = ("time_column", "test_from", "holdout", "score", "recent", "top")
+    needs_output = False
+    comma_lists = ("min_followers", "score", "recent", "half_life")
+    takes = ("exclude_users", *Suggesting.takes, *SplitOptions.kinds())
+
+    split: SplitOptions
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
-        yield from self.needing_column("time", "test_from")
-        yield from self.unreadable_times("test_from")
-        seed = [] if self.learn else self.given("seed")
+        yield from self.reading.against_order(["--holdout last"] * (self.split.holdout == LAST))
+        yield from self.reading.against_time("--test-from", self.split.test_from)
+        seed = [] if self.listing.learn else self.given("seed")
         splits = self.given("test", "test_from") + (self.given("holdout") + seed)[:1]
         if len(splits) > 1:
             yield f"{splits[0]} replaces the seeded split, so leave out {splits[1]}."
-        if self.holdout == LAST and seed:
+        if self.split.holdout == LAST and seed:
             yield "--holdout last draws nothing by chance, so leave out --seed."
-        if self.histories is not None and self.test is None:
+        if self.split.histories is not None and self.split.test is None:
             yield "--histories needs --test."
         is_by_time = self.given("test", "test_from") or self._tests_on_newest()
-        if self.basket_column is not None and not is_by_time:
+        if self.reading.basket_column is not None and not is_by_time:
             yield "A seeded split would leave test follows in the baskets. Pass --test-from."
 
     def recorded(self) -> dict[str, object]:
@@ -114,15 +110,13 @@ class Evaluate(Suggesting):
 
     def _tests_on_newest(self) -> bool:
         """A random split would train on the future. Without --learn, a --seed asks for one."""
-        chosen = self.given("test", "test_from", "holdout", *["seed"] * (not self.learn))
-        return self.time_column is not None and not chosen
+        chosen = self.given("test", "test_from", "holdout", *["seed"] * (not self.listing.learn))
+        return self.reading.time_column is not None and not chosen
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
-        begin_phase("read")
-        lookups = self.read_lookups(runtime)
-        log, now = self.read(runtime, origin, lookups), self.moment("test_from")
-        given = None if self.lists is None else self._read_lists(runtime)
-        self.check_counts(count_followers(log.by_basket or log.by_user, runtime))
+        (log, lookups), now = self.read(runtime, origin), self.reading.moment(self.split.test_from)
+        given = None if self.split.lists is None else self._read_lists(runtime)
+        check_counts(count_followers(log.by_basket or log.by_user, runtime), self.reading)
         totals = _totals(log, runtime) if for_report else RunRecord()
         if self._tests_on_newest():
             now = holdout.newest_rows_start(log.by_user, NEWEST_SHARE)
@@ -136,19 +130,19 @@ class Evaluate(Suggesting):
         def inputs_for(
             recent: str | None, half_life: str | None, is_asked_for: bool = True
         ) -> Inputs:
-            options = self.part(HistoryOptions, recent=recent, half_life=half_life)
+            options = replace(self.reading, recent=several(recent), half_life=several(half_life))
             moment = now
-            if moment is None and not is_asked_for and self.until is None:
+            if moment is None and not is_asked_for and self.reading.until is None:
                 moment = log.times().strays(parse_span(USUAL_LATELY) / 2)[1]  # no need to stop
             inputs = Inputs.of(log, options, lookups, runtime, moment)
             return replace(inputs, for_report=for_report)
 
         everything = inputs_for(None, None)
-        is_by_order = now is not None or self.holdout == LAST
-        comparison = Comparison(self, everything, runtime, is_by_order and not self.repeats)
-        recents, half_lives = several(self.recent), several(self.half_life)
+        is_by_order = now is not None or self.split.holdout == LAST
+        comparison = Comparison(self, everything, runtime, is_by_order and not self.listing.repeats)
+        recents, half_lives = several(self.reading.recent), several(self.reading.half_life)
         comparison.try_most_followed("most followed", everything, None)
-        for recent in recents or [USUAL_LATELY] * (self.time_column is not None):
+        for recent in recents or [USUAL_LATELY] * (self.reading.time_column is not None):
             lately = inputs_for(recent, None, is_asked_for=bool(recents))
             comparison.try_most_followed("most followed lately", lately, recent)
         for recent, half_life in product(recents or [None], half_lives or [None]):
@@ -161,46 +155,49 @@ class Evaluate(Suggesting):
         return result
 
     def _split(self, runtime: Runtime, log: Log, lookups: Lookups, moment: int | None) -> Log:
-        action = self.target_action
-        if self.test is not None:
+        action = self.reading.target_action
+        if self.split.test is not None:
             test = self._read_test(runtime, lookups)
             histories = self._read_histories(runtime, lookups)
             begin_phase("split")
             joined = holdout.join_with_test(log.by_user, test, histories, action, runtime)
+            log = log._replace(is_split=True)
             return log._replace(served=joined) if histories else log._replace(by_user=joined)
         begin_phase("split")
         if moment is not None:
             return holdout.split(log, holdout.from_time(moment), action, runtime, moment)
-        if self.holdout == LAST:
+        if self.split.holdout == LAST:
             return holdout.split(log, holdout.last_step(action), action, runtime)
-        drawn = holdout.by_seed(action, float(self.holdout or USUAL_HOLDOUT), self.seed)
+        drawn = holdout.by_seed(
+            action, float(self.split.holdout or USUAL_HOLDOUT), self.listing.seed
+        )
         return holdout.split(log, drawn, action, runtime)
 
     def _read_histories(self, runtime: Runtime, lookups: Lookups) -> Interactions | None:
-        if self.histories is None:
+        if self.split.histories is None:
             return None
-        options = self.part(
-            HistoryOptions, max_follows=None, basket_column=None, baskets_per_user=None
+        options = replace(self.reading, max_follows=None, basket_column=None, baskets_per_user=None)
+        return read_rows(
+            runtime, cast(Origin, self.split.histories), options, excluded=lookups.excluded
         )
-        return read_rows(runtime, cast(Origin, self.histories), options, excluded=lookups.excluded)
 
     def _read_lists(self, runtime: Runtime) -> Interactions:
-        options = HistoryOptions(
-            encoding=self.encoding, id_type=self.id_type, missing=self.missing, accept=self.accept
-        )
-        return read_given_lists(runtime, cast(Origin, self.lists), options)
+        options = HistoryOptions.among({name: self.values()[name] for name in _FOR_LISTS})
+        return read_given_lists(runtime, cast(Origin, self.split.lists), options)
 
     def _read_test(self, runtime: Runtime, lookups: Lookups) -> Interactions:
         """Only the user, the account and, if the test rows have one, the action matter."""
-        origin = cast(Origin, self.test)  # `Location` has made a path a string
-        plain = self.part(ReadingOptions, max_follows=None).part(HistoryOptions)
-        if (
-            self.weight_column is not None
-        ):  # which mentions the quantity, though it is not read here
-            plain = replace(plain, accept=(*several(self.accept), "returns"))
-        if self.action_column is not None:
+        origin = cast(Origin, self.split.test)  # `Location` has made a path a string
+        plain = HistoryOptions.among(
+            ReadingOptions.among(self.values()).values() | {"max_follows": None}
+        )
+        if self.reading.weight_column is not None:  # which mentions the quantity
+            plain = replace(plain, accept=(*several(self.reading.accept), "returns"))
+        if self.reading.action_column is not None:
             with_action = replace(
-                plain, action_column=self.action_column, target_action=self.target_action
+                plain,
+                action_column=self.reading.action_column,
+                target_action=self.reading.target_action,
             )
             with suppress(MissingColumn):
                 open_source(runtime, origin, with_action)

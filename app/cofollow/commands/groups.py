@@ -1,13 +1,12 @@
 """`groups`: the communities that the accounts form."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
 
-from cofollow.commands.base import NamingCommand, WithCategories
+from cofollow.commands.base import CATEGORIES, NAMES, Command
 from cofollow.commands.result import Result, decoder_for, start_result
 from cofollow.common.arrays import to_arrow
 from cofollow.common.errors import CofollowError
@@ -16,8 +15,6 @@ from cofollow.models.grouping.bridges import find_bridges
 from cofollow.models.grouping.communities import Communities, Links, find_communities
 from cofollow.models.grouping.gexf import to_gexf
 from cofollow.models.grouping.layout import Layout, lay_out
-from cofollow.options.counting import MinCount, MinUsers, Neighborhood, Seed
-from cofollow.options.kinds import Real
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
@@ -29,44 +26,31 @@ from cofollow.spark.measure import begin_phase
 MOST_LINKS = 10_000_000  # which the driver holds: 500,000 accounts with 20 neighbours each
 
 
-@dataclass(frozen=True, kw_only=True)
-class Groups(NamingCommand, WithCategories, MinUsers):
+class Groups(Command):
     """Each account's community: `account, group, rank`. Rank 1 is a group's most central member."""
 
     name = "groups"
     purpose = "find the communities of accounts, and draw their map"
     example = "follows.csv out/groups --names names.tsv"
-    common = (
-        "user_column",
-        "account_column",
-        "resolution",
-        "min_followers",
-        "names",
-        "categories",
-        "overwrite",
-    )
+    common = ("resolution", "min_followers", "names", "categories", "overwrite")
     shows_pairs = False
-
-    neighbors: Neighborhood = 20
-    min_count: MinCount = 1
-    resolution: Annotated[float, Real("raise it for more and smaller groups", 0.001, 1000)] = 1.0
-    seed: Seed = 0
+    takes = (*NAMES, *CATEGORIES, "min_users", "neighbors", "min_count", "resolution", "seed")
+    defaults = {"neighbors": 20, "min_count": 1}
 
     def queries(self, inputs: Inputs) -> list[Query]:
         """Damped cosine: the sum of 1 / degree over common users, divided by sqrt(ab)."""
-        part = inputs.target
-        query = Query(part, part, "rp3", 0.5, 0.5, self.min_count or 1, user_exponent=1)
-        return [replace(query, top=self.neighbors, min_users=self.min_users)]
+        query = replace(self.query(inputs), score="rp3", alpha=0.5, beta=0.5, user_exponent=1)
+        return [replace(query, top=self.listing.neighbors)]
 
     def finish(self, counted: Counted) -> Result:
-        self._refuse_too_many(counted)
-        counts, decoder = counted.counts[0], decoder_for(counted)
-        accounts = counts.product.right.vocabulary
+        accounts, decoder = counted.products[0].right.vocabulary, decoder_for(counted)
         sample = ReportSample.of(counted, decoder.names)
         result = start_result(counted, sample)
-        links = Links.joined(sample.of_lists(counts.top()).map(Links.of).collect(), len(accounts))
+        links = Links.joined(
+            sample.of_lists(counted.pairs[0]).map(Links.of).collect(), len(accounts)
+        )
         begin_phase("groups")
-        found = find_communities(links, len(accounts), self.resolution, self.seed)
+        found = find_communities(links, len(accounts), self.listing.resolution, self.listing.seed)
         bridges = find_bridges(links, found, LISTED_BRIDGES)
         if not found.count:
             result.warnings.append(
@@ -96,7 +80,7 @@ class Groups(NamingCommand, WithCategories, MinUsers):
 
         @cache
         def layout() -> Layout:
-            return lay_out(links, found, self.seed)
+            return lay_out(links, found, self.listing.seed)
 
         def gexf() -> bytes:
             names = decoder.names.value.of(accounts.ids) if decoder.names else None
@@ -120,12 +104,14 @@ class Groups(NamingCommand, WithCategories, MinUsers):
             result.figures = with_map
         return result
 
-    def _refuse_too_many(self, counted: Counted) -> None:
-        most, accounts = MOST_LINKS // self.neighbors, counted.threshold.chosen.row["accounts"]
+    def approve(self, counted: Counted) -> None:
+        neighbors = self.listing.neighbors
+        most, accounts = MOST_LINKS // neighbors, counted.threshold.chosen.row["accounts"]
         if accounts > most:
             fitting = counted.followers.histograms[counted.inputs.target].followers_at(most + 1) + 1
             raise CofollowError(
-                f"{accounts:,} accounts qualify, and with {self.neighbors:,} neighbours each the "
+                f"{accounts:,} accounts qualify, and with {neighbors:,} neighbours each the "
                 f"limit for groups is {most:,}. Pass --min-followers {fitting}.",
                 "over_budget",
             )
+        super().approve(counted)

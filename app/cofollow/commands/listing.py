@@ -1,30 +1,26 @@
 """What `similar` and `after` share: a ranked list of neighbours for each account."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from cofollow.commands.base import WithCategoryCap
-from cofollow.commands.pairing import SIGNIFICANCE_FIELDS, Pairing
-from cofollow.commands.result import Result, decoder_for, start_result
+from cofollow.commands.base import PAIRING, Command
+from cofollow.commands.result import SIGNIFICANCE_FIELDS, Result, decoder_for, start_result
 from cofollow.common.arrays import take, to_arrow
 from cofollow.common.record import RunRecord
 from cofollow.counting.data import ids
 from cofollow.counting.data.product import Neighbors, Query
 from cofollow.counting.plans.plan import Plan
-from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.models.recommending.blending import REASONS
 from cofollow.models.recommending.padding import Padding
-from cofollow.options.counting import ListLength
-from cofollow.options.kinds import Switch
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import ReportSample
-from cofollow.spark.blocks import Blocks
 from cofollow.spark.runtime import Runtime
 
 _FIELDS = {
@@ -36,43 +32,32 @@ _FIELDS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Listing(Pairing, WithCategoryCap):
-    top: ListLength = 10
-    exclude_followed: Annotated[
-        bool, Switch("leave out whom the account follows already: people you may know", cuts=True)
-    ] = False
+class Listing(Command):
+    takes: ClassVar[tuple[str, ...]] = (
+        *PAIRING,
+        "max_per_category",
+        "top",
+        "exclude_followed",
+        "fill",
+    )
 
-    fill: Annotated[bool, Switch("fill short lists with the most followed accounts")] = False
+    def queries(self, inputs: Inputs) -> list[Query]:
+        top, most = self.listing.top, self.listing.max_per_category
+        return [replace(self.query(inputs), top=top, max_per_category=most)]
 
-    def rule(self) -> str | None:
-        """Under a cap, the categories are there for the cap."""
-        return self.category_rule if self.max_per_category else super().rule()
-
-    def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
-        if self.fill and self.exclude_followed:
-            yield "--fill could add what an account follows, against --exclude-followed. Drop one."
-
-    def later_disk(self, plans: Sequence[Plan], runtime: Runtime) -> int:
-        """Categories may be broadcast once more, and so may the accounts without a list."""
-        size = plans[0].size
-        once = runtime.broadcast_bytes(8 * (size.left_accounts + size.columns) + 500)
-        return super().later_disk(plans, runtime) + once * (self.fill + bool(self.max_per_category))
-
-    def needing_same_ids(self) -> list[str]:
-        return super().needing_same_ids() + self.given("exclude_followed")
-
-    def query(self, inputs: Inputs) -> Query:
-        return replace(super().query(inputs), top=self.top, exclude_followed=self.exclude_followed)
+    def later_disk(self, plans: Sequence[Plan], followers: FollowerCounts, runtime: Runtime) -> int:
+        """The accounts without a list may be sent out to be filled."""
+        return runtime.broadcast_bytes(16 * plans[0].size.left_accounts + 500) * self.listing.fill
 
     def finish(self, counted: Counted) -> Result:
-        product, decoder = counted.counts[0].product, decoder_for(counted)
+        product, decoder = counted.products[0], decoder_for(counted)
         left, right = product.left, product.right
         sample = ReportSample.of(counted, decoder.names)
         result = start_result(counted, sample)
-        counts, null_model = self.filtered(counted, result)
-        lists, reasons = self._lists(counted, counts, sample), ids.from_texts(REASONS)
+        null_model = counted.significance and counted.significance.model
+        lists, reasons = sample.of_lists(counted.pairs[0]), ids.from_texts(REASONS)
+        if self.listing.fill:
+            lists = Padding(product).padded(lists, counted.runtime)
 
         def columns(block: Neighbors) -> Columns:
             is_filler, own = block.counts == 0, {}
@@ -97,9 +82,7 @@ class Listing(Pairing, WithCategoryCap):
             owners = take(owners, np.flatnonzero(left.vocabulary.among(wanted.value)))
         table = replace(table, list_owners=owners, in_order=bool(product.query.steps))
         result.tables = [table, decoder.accounts_table(right.vocabulary)]
-        if (
-            allowed := counted.inputs.lookups.candidates
-        ):  # whoever serves these lists fills from them
+        if allowed := counted.inputs.lookups.candidates:  # whoever serves the lists fills from them
             result.tables.append(
                 decoder.accounts_table(right.vocabulary, "candidates", allowed.value)
             )
@@ -108,16 +91,3 @@ class Listing(Pairing, WithCategoryCap):
             accounts_without_neighbors=len(owners) - (written.lists - written.lists_of_fillers),
         )
         return result
-
-    def _lists(
-        self, counted: Counted, counts: PlannedProduct, sample: ReportSample
-    ) -> Blocks[Neighbors]:
-        product, labels, categories = counts.product, counted.inputs.lookups.categories, None
-        if labels and (self.max_per_category or self.fill):
-            both = pa.concat_arrays([product.right.vocabulary.ids, product.left.vocabulary.ids])
-            categories = counted.runtime.broadcast(labels.numbers(both))
-        product = replace(product, categories=categories, max_per_category=self.max_per_category)
-        lists = sample.of_lists(replace(counts, product=product).top())
-        if not self.fill:
-            return lists
-        return Padding(product, categories, self.rule()).padded(lists, counted.runtime)

@@ -1,12 +1,12 @@
 """`pairs`: every pair of accounts with a follower in common."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from cofollow.commands.pairing import SIGNIFICANCE_FIELDS, UnorderedPairing
-from cofollow.commands.result import Result, decoder_for, start_result
+from cofollow.commands.base import PAIRING, POWERS, Command
+from cofollow.commands.result import SIGNIFICANCE_FIELDS, Result, decoder_for, start_result
 from cofollow.common.arrays import Array
 from cofollow.common.record import RunRecord
 from cofollow.counting.data.product import Product, Query
@@ -19,37 +19,28 @@ from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import ReportSample
 
 
-@dataclass(frozen=True, kw_only=True)
-class Pairs(UnorderedPairing):
+class Pairs(Command):
     """`account_a, account_b, count, followers_a, followers_b`, and a column for each `score`."""
 
     name = "pairs"
     purpose = "count the users who follow each pair of accounts"
     example = "follows.csv out/pairs --min-count 5 --score lift --names names.tsv"
-    common = (
-        "user_column",
-        "account_column",
-        "min_followers",
-        "min_count",
-        "score",
-        "significance",
-        "names",
-        "format",
-        "overwrite",
-    )
+    common = ("min_followers", "min_count", "score", "significance", "names", "format", "overwrite")
     default_budget = PAIRS_BUDGET
     comma_lists = ("score",)
+    takes = (*PAIRING, *POWERS, "significance")
+    defaults = {"min_count": 1}
 
-    def query(self, inputs: Inputs) -> Query:
-        return replace(super().query(inputs), seen_from="either")
+    def queries(self, inputs: Inputs) -> list[Query]:
+        return [replace(self.query(inputs), seen_from="either")]
 
     def finish(self, counted: Counted) -> Result:
-        product, decoder = counted.counts[0].product, decoder_for(counted)
+        product, decoder = counted.products[0], decoder_for(counted)
         sample = ReportSample.of(counted, decoder.names)
         result = start_result(counted, sample)
-        counts, null_model = self.filtered(counted, result)
-        users = counted.followers.users
-        scorers = {name: Scorer.named(name, users, self.alpha, self.beta) for name in self.scores()}
+        null_model = counted.significance and counted.significance.model
+        users, powers = counted.followers.users, (self.scoring.alpha, self.scoring.beta)
+        scorers = {name: Scorer.named(name, users, *powers) for name in self.scores()}
 
         def scores(name: str, cells: Cells) -> dict[str, Array]:
             a, b = product.followers(cells)
@@ -83,7 +74,7 @@ class Pairs(UnorderedPairing):
             fields.setdefault(column, pa.float64())
         if null_model:
             fields |= SIGNIFICANCE_FIELDS
-        cells = counts.cells().map(lambda cells: _each_pair_once(cells, product))
+        cells = counted.pairs[0].map(lambda cells: _each_pair_once(cells, product))
         pairs = decoder.table("pairs", fields, sample.of_cells(cells), columns, "pair")
         result.tables = [pairs, decoder.accounts_table(product.right.vocabulary)]
         result.after_writing = lambda _: RunRecord(leading_rows=sample.leading_pairs(figures))

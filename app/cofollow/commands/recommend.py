@@ -1,14 +1,13 @@
 """`recommend`: each user's best accounts, from the neighbour lists of that user's history."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from os import PathLike
-from typing import Annotated
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
-from cofollow.commands.base import NamingCommand
+from cofollow.commands.base import NAMES
 from cofollow.commands.result import Result, check_lookups, decoder_for, examples, start_result
 from cofollow.commands.suggesting import Suggesting
 from cofollow.common.arrays import NOTHING
@@ -18,21 +17,18 @@ from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.shard import Shard
 from cofollow.kernels.filling import POPULAR
-from cofollow.kernels.scores import Scorer
+from cofollow.models.learning.validation import with_ranker
 from cofollow.models.recommending.blending import AGAIN, REASONS
+from cofollow.models.recommending.fitting import AccountLists, fit
 from cofollow.models.recommending.histories import ModelIndex
-from cofollow.models.recommending.models import SummedLists
 from cofollow.models.recommending.stored_lists import StoredModel
 from cofollow.models.recommending.suggestions import Suggestions
-from cofollow.options.kinds import Location
 from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed
 from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
-from cofollow.reading.inputs import Inputs, Lookups, Origin
-from cofollow.reading.lookups import IdList, read_ids
+from cofollow.reading.inputs import Inputs, Origin
 from cofollow.report.sample import ReportSample
 from cofollow.spark.blocks import Blocks
-from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 
 _FIELDS = {
@@ -43,126 +39,66 @@ _FIELDS = {
     "because": ACCOUNT,
 }
 _SCORING = ("score", "min_count", "min_score", "alpha", "beta")
-_FOR_COUNTING = (
-    *_SCORING,
-    "plan",
-    "recent",
-    "basket_column",
-    "session_gap",
-    "steps",
-    "within",
-    "learn",
-    "min_users",
+_FOR_COUNTING = "plan recent basket_column session_gap steps within learn min_users".split()
+_OF_ITS_RESULT = (
+    "rows significance change leading_rows accounts_without_neighbors checksums".split()
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recommend(NamingCommand, Suggesting):
+class Recommend(Suggesting):
     """Each user's best `top` accounts: `user, rank, account, score, because, reason`."""
 
     name = "recommend"
     purpose = "suggest accounts to each user"
     example = "orders.csv out/lists --time-column time --recent 90d --fill"
-    common = (
-        "user_column",
-        "account_column",
-        "top",
-        "time_column",
-        "recent",
-        "fill",
-        "names",
-        "format",
-        "overwrite",
-    )
+    common = ("top", "time_column", "recent", "fill", "names", "format", "overwrite")
     formats = ("parquet", "csv", "jsonl")
-
-    only_users: Annotated[IdList | None, Location("give lists only to the users in this file")] = (
-        None
-    )
-    from_run: Annotated[
-        str | PathLike[str] | None,
-        Location(
-            "count nothing, and use the lists of this stored similar or after run",
-            metavar="RUN",
-            flag="--from",
-        ),
-    ] = None
+    takes = (*NAMES, *Suggesting.takes, "only_users", "from_run")
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
-        unused = self.given(*_FOR_COUNTING) + self.thresholds_given()
-        if self.from_run is not None and unused:
+        unused = self.given(*_SCORING, *_FOR_COUNTING) + self.threshold.thresholds_given()
+        if self.lookups.from_run is not None and unused:
             yield f"--from takes lists that are counted already, so leave out {unused[0]}."
-
-    def read_lookups(self, runtime: Runtime) -> Lookups:
-        lookups = super().read_lookups(runtime)
-        if self.only_users is None:
-            return lookups
-        users = read_ids(runtime.spark, self.only_users, self.encoding, "user")
-        if lookups.excluded is not None:
-            users = users.take(np.flatnonzero(lookups.excluded.value.listed.find(users) < 0))
-        return replace(lookups, users=runtime.broadcast(users))
-
-    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
-        return (
-            super().run(runtime, origin, for_report)
-            if self.from_run is None
-            else self._serve(runtime, origin)
-        )
 
     def finish(self, counted: Counted) -> Result:
         inputs, decoder = counted.inputs, decoder_for(counted, with_users=True)
-        sample = ReportSample.of(counted, decoder.names)
+        sample, found = ReportSample.of(counted, decoder.names), AccountLists.of(counted)
         result = start_result(counted, sample)
-        sizes = counted.history_sizes()
-        shards = self._asked_for(counted.runtime, inputs, sizes.users, result)
-        model = self.model(counted, self.summed_lists(counted, sizes, sample), result)
-        rules = self.capped(self.rules(inputs), inputs, model.index.accounts, counted.runtime)
-        suggestions = model.suggestions(shards, sizes.users, rules)
-        result.tables = self._tables(suggestions, model.index, decoder)
+        found = found._replace(lists=[sample.of_lists(found.lists[0]), *found.lists[1:]])
+        model = fit(found, inputs, self.listing, counted.history_sizes(), counted.runtime)
+        if self.listing.learn:
+            model, result.record["learning"] = with_ranker(model, counted, self.listing)
+        shards = self._asked_for(counted.runtime, inputs, model.sizes.users, result)
+        result.tables = self._tables(model.suggest(shards), model.index, decoder)
         return result
 
-    def _serve(self, runtime: Runtime, origin: Origin) -> Result:
-        """Nothing is counted, so the record's counts are those of the stored run."""
-        begin_phase("read")
-        lookups = self.read_lookups(runtime)
-        run = StoredModel.at(runtime, str(self.from_run))  # first, as it is quick to refuse
-        inputs = Inputs.of(self.read(runtime, origin, lookups), self.reading(), lookups, runtime)
-        stored = run.read(runtime, inputs, self.neighbors)
+    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
+        """With --from, nothing is counted, so the record's counts are those of the stored run."""
+        if self.lookups.from_run is None:
+            return super().run(runtime, origin, for_report)
+        run = StoredModel.at(runtime, str(self.lookups.from_run))  # first, as it is quick to refuse
+        log, lookups = self.read(runtime, origin)
+        inputs = Inputs.of(log, self.reading, lookups, runtime)
+        stored = run.read(runtime, inputs, self.listing.neighbors)
         inputs = replace(inputs, lookups=replace(lookups, candidates=stored.candidates))
-        histories, accounts = (
-            replace(inputs.histories, account_type=stored.account_type),
-            stored.accounts,
-        )
-        record = run.record | inputs.model.record
+        histories = replace(inputs.histories, account_type=stored.account_type)
+        accounts, sizes = stored.lists.accounts[inputs.target].value.ids, histories.sizes()
+        kept = {key: value for key, value in run.record.items() if key not in _OF_ITS_RESULT}
+        record = cast(RunRecord, kept) | inputs.model.record
         counted_with = run.record["options"].items()
         record["options"] = {name: value for name, value in counted_with if name in _SCORING}
         record["notes"] = [*inputs.model.record["notes"], *stored.notes]
-        record["separate_ids"] = not histories.users_are_accounts()
-        for key in (
-            "rows",
-            "significance",
-            "change",
-            "leading_rows",
-            "accounts_without_neighbors",
-            "checksums",
-        ):
-            record.pop(key, None)  # type: ignore[misc]
-        result = Result(
-            [], record, [*inputs.model.warnings, *check_lookups(lookups, accounts.value.ids)]
+        record["separate_ids"], record["input_users"] = (
+            not histories.users_are_accounts(),
+            sizes.users,
         )
-        sizes = histories.sizes()
-        record["input_users"] = sizes.users
+        result = Result([], record, [*inputs.model.warnings, *check_lookups(lookups, accounts)])
+        model = fit(stored.lists, inputs, self.listing, sizes, runtime)
+        named = None if histories.users_are_accounts() else [accounts]
+        decoder = IdDecoder.of(runtime, histories, lookups.names, named)
         shards = self._asked_for(runtime, inputs, sizes.users, result)
-        sides = ModelIndex({inputs.target: accounts}, inputs.target, accounts, histories.parts)
-        scorer = Scorer.of_run(record["options"], record["users"])
-        model = SummedLists.of(runtime, sides, [stored.lists], run.record["rows"], [scorer], sizes)
-        rules = self.capped(self.rules(inputs), inputs, accounts, runtime)
-        suggestions = model.suggestions(shards, sizes.users, rules)
-        named = None if histories.users_are_accounts() else [accounts.value.ids]
-        result.tables = self._tables(
-            suggestions, sides, IdDecoder.of(runtime, histories, lookups.names, named)
-        )
+        result.tables = self._tables(model.suggest(shards), model.index, decoder)
         return result
 
     def _asked_for(
@@ -183,7 +119,7 @@ class Recommend(NamingCommand, Suggesting):
         unknown = only.value.take(np.flatnonzero(~known))
         record.update({"users_asked": int(known.sum()), "unknown_users": len(unknown)})
         shards = shards.map(lambda shard: shard.keep_users(only.value.find(shard.users) >= 0))
-        if self.fill:  # but text has no place in a column of integers
+        if self.listing.fill:  # but text has no place in a column of integers
             fits = (unknown.every_high_hash() == 0) | inputs.histories.user_type.is_text
             newcomers = unknown.take(np.flatnonzero(fits))
             unknown = unknown.take(np.flatnonzero(~fits))

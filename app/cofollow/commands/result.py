@@ -3,25 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
+from cofollow.common.arrays import take
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_size, plural, quoted
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.steps import Steps
+from cofollow.counting.significance.chance import FILE_NAME
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.counting.threshold.warning_signs import dominant_user, warning_signs
-from cofollow.models.significance.chance import ChanceTest
+from cofollow.options.reading import EventOptions
 from cofollow.output.decoding import IdDecoder
 from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
-from cofollow.reading.inputs import Lookups
+from cofollow.reading.lookups import Lookups
 from cofollow.report.heat_map import heat_map_of
 from cofollow.report.lookup import neighbor_lookup
 from cofollow.report.page import Figures
 from cofollow.report.sample import ReportSample
+
+SIGNIFICANCE_FIELDS = {"expected": pa.float64(), "p_value": pa.float64()}
 
 
 @dataclass
@@ -34,11 +39,10 @@ class Result:
     after_writing: Callable[[Written], RunRecord] = lambda _: RunRecord()
     files: dict[str, Callable[[], bytes]] = field(default_factory=dict)
     personal_warnings: list[str] = field(default_factory=list)  # they name users
-    chance: ChanceTest | None = None  # under --significance
     writing_phase: str | None = None  # where writing is not part of the last phase of counting
 
 
-def start_result(counted: Counted, sample: ReportSample | None, announce: bool = True) -> Result:
+def start_result(counted: Counted, sample: ReportSample | None) -> Result:
     """A result without tables yet, which has all that is known before any pair is counted."""
     threshold, follows = counted.threshold, counted.inputs.model
     cost, plan = threshold.chosen.row, threshold.chosen.plans[0]
@@ -64,27 +68,38 @@ def start_result(counted: Counted, sample: ReportSample | None, announce: bool =
         predicted_fetch_bytes=cost["predicted_fetch_bytes"],
         cost_table=[one.row for one in threshold.costs],
     )
-    if announce:
-        work = plural(cost["pair_occurrences"], "pair occurrence")
-        if threshold.chosen.summed:
-            work += f" and up to {threshold.chosen.summed:,} list entries to sum,"
-        counted.runtime.announce(
-            f"--min-followers {threshold.value}: {work} on the {plan.name} plan, "
-            f"in at most {format_size(cost['predicted_disk_bytes'])} of scratch."
-        )
+
+    significance = counted.significance
+    chance = significance.test if significance else None
 
     def figures() -> Figures:
         head_counts = threshold.survey.extra  # a matrix only if the report shows pairs
         if sample is None or head_counts.ndim < 2:
             return Figures(histogram.curve())
-        heat = heat_map_of(sample, head_counts, result.chance)
-        return Figures(histogram.curve(), heat, neighbor_lookup(sample, result.chance))
+        heat = heat_map_of(sample, head_counts, chance)
+        return Figures(histogram.curve(), heat, neighbor_lookup(sample, chance))
 
     result = Result([], record, _warnings(counted), figures, sample)
+    if significance:
+        record["significance"], result.files[FILE_NAME] = (
+            significance.record,
+            significance.test.to_bytes,
+        )
     if dominant := dominant_user(counted.followers, threshold):
         result.warnings.append(dominant.warning)
         result.personal_warnings.append(f"That user is {quoted(dominant.user)}.")
     return result
+
+
+def announce_cost(counted: Counted) -> None:
+    chosen = counted.threshold.chosen
+    work = plural(chosen.row["pair_occurrences"], "pair occurrence")
+    if chosen.summed:
+        work += f" and up to {chosen.summed:,} list entries to sum,"
+    counted.runtime.announce(
+        f"--min-followers {chosen.threshold}: {work} on the {chosen.row['plan']} plan, "
+        f"in at most {format_size(chosen.row['predicted_disk_bytes'])} of scratch."
+    )
 
 
 def decoder_for(counted: Counted, with_users: bool = False) -> IdDecoder:
@@ -131,9 +146,18 @@ def check_lookups(
 def _warnings(counted: Counted) -> list[str]:
     inputs, follows = counted.inputs, counted.inputs.model
     warnings = list(dict.fromkeys([*follows.warnings, *inputs.histories.warnings]))
-    warnings += warning_signs(counted.followers, counted.threshold, inputs.narrowing)
+    narrowing = EventOptions.cuts_in(inputs.options.recorded())
+    warnings += warning_signs(counted.followers, counted.threshold, narrowing)
     accounts = counted.qualifying[inputs.target].value.ids
-    return warnings + check_lookups(inputs.lookups, accounts, counted.followers)
+    warnings += check_lookups(inputs.lookups, accounts, counted.followers)
+    if wanted := inputs.lookups.accounts:
+        is_absent = counted.products[0].left.vocabulary.find(wanted.value) < 0
+        if absent := take(wanted.value.ids(), np.flatnonzero(is_absent)).to_pylist():
+            warnings.append(
+                f"--only-accounts has {plural(len(absent), 'account')} unknown or below the "
+                f"threshold: {examples(absent)}."
+            )
+    return warnings
 
 
 def check_order(counted: Counted) -> None:

@@ -1,12 +1,9 @@
 """`stats`: the follower counts, and what `pairs` would cost at each threshold."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
-from cofollow.commands.base import NamingCommand
-from cofollow.commands.pairing import TwoActions
+from cofollow.commands.base import NAMES, Command
 from cofollow.commands.result import Result, start_result
 from cofollow.counting.data.product import Query
 from cofollow.counting.threshold.choice import PAIRS_BUDGET
@@ -16,27 +13,23 @@ from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 
 
-@dataclass(frozen=True, kw_only=True)
-class Stats(NamingCommand, TwoActions):
+class Stats(Command):
     """Follower statistics, the cost of `pairs` at each threshold, and the threshold chosen."""
 
     name = "stats"
     purpose = "print follower statistics, and what each threshold would cost"
     example = "follows.csv --max-disk 2GB"
-    common = ("user_column", "account_column", "max_disk")
+    common = ("max_disk",)
     default_budget = PAIRS_BUDGET
     needs_output = False
     is_dry_run = True
+    takes = (*NAMES, "from_action")
 
     def queries(self, inputs: Inputs) -> list[Query]:
-        return [Query(self.left_part(inputs), inputs.target)]
+        return [self.query(inputs)]
 
     def finish(self, counted: Counted) -> Result:
-        result, inputs, target = (
-            start_result(counted, None, announce=False),
-            counted.inputs,
-            counted.inputs.target,
-        )
+        result, inputs, target = start_result(counted, None), counted.inputs, counted.inputs.target
 
         def columns(counts: AccountCounts) -> Columns:
             followed = np.flatnonzero(counts.followers[target])

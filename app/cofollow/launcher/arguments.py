@@ -79,8 +79,9 @@ def _job_parser(command: type[Command]) -> Parser:
     parser.add_argument("output", metavar="OUTPUT", help="a new folder for the result", **optional)
     groups = {one: parser.add_argument_group(one) for one in (_COMMON, *HEADINGS)}
     owners = {name: one for one in (command, OutputOptions) for name in one.kinds()}
-    for name in dict.fromkeys([*command.common, *owners]):
-        heading = _COMMON if name in command.common else owners[name].heading_of(name)
+    common = ("user_column", "account_column", *command.common)
+    for name in dict.fromkeys([*common, *owners]):
+        heading = _COMMON if name in common else owners[name].owner(name).heading
         if owners[name].kinds()[name].is_flag:
             _add_flag(groups[heading], command, owners[name], name)
     last = parser.add_argument_group("the command line")

@@ -19,6 +19,7 @@ from cofollow.launcher.session import own_session, submitted_session
 from cofollow.launcher.showing import answer_show
 from cofollow.launcher.site import spark_home
 from cofollow.launcher.submission import Submission, is_verbose, read_submission, split_arguments
+from cofollow.models.learning.fitting import library
 from cofollow.output.catalog import refuse_passing_catalog
 from cofollow.output.publish import check_overlap, check_replaceable, tidy
 from cofollow.reading.sources.files import inspect_local
@@ -42,7 +43,8 @@ def answer(arguments: list[str], is_submitted: bool) -> str:
         submission = read_submission(spark_options)
         if not submission.driver_is_here:
             return _submit(job, submission, as_json)
-        _provide_extras(job)
+        if job.command.listing.learn:
+            _provide_lightgbm()
         if submission.plain_paths_are_local:
             _check_local_paths(job)
         session = own_session(submission, f"cofollow {job.command.name}", bool(job.output))
@@ -56,15 +58,15 @@ def answer(arguments: list[str], is_submitted: bool) -> str:
     return summary(record, verbose, job.output)
 
 
-def _provide_extras(job: Job) -> None:
-    """submit.sh names its installer, which is called the first time that an extra is needed."""
+def _provide_lightgbm() -> None:
+    """submit.sh names its installer, which is called the first time that it is needed."""
     try:
-        job.command.check_extras()
+        library()
     except CofollowError:
         if installer := os.environ.get("COFOLLOW_INSTALLER"):
             subprocess.run([installer, "learn", "true"], stdin=subprocess.DEVNULL)
             importlib.invalidate_caches()
-        job.command.check_extras()
+        library()
 
 
 def _check_local_paths(job: Job) -> None:
@@ -79,8 +81,8 @@ def _check_local_paths(job: Job) -> None:
     # A missing column shows in the first file. With --where, that file may be one to skip.
     first = files.get(str(job.input), [])[:1]
     is_ours = first and not first[0].path.endswith(_DECODED_BY_SPARK)
-    if is_ours and job.command.columns() and not job.command.where:
-        inspect_local(first, job.command.reading())
+    if is_ours and job.command.reading.columns() and not job.command.reading.where:
+        inspect_local(first, job.command.reading)
 
 
 def _submit(job: Job, submission: Submission, as_json: bool) -> str:

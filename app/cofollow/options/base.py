@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeVar, get_type_hints
+from typing import Any, ClassVar, Self, get_type_hints
 
 from cofollow.common.errors import CofollowError
 from cofollow.options.kinds import Kind, Location
 
-T = TypeVar("T")
-# The groups of --help, in their order.
+# The sections of --help, in their order.
 RESULT = "what the result holds"
 SCORING = "scores and floors"
 THRESHOLD = "which accounts are counted (give at most one threshold), and how"
@@ -23,14 +22,16 @@ _KINDS: dict[type, dict[str, Kind]] = {}
 class Options:
     """Checked as they are made, without Spark. None stands for an option's default."""
 
+    heading: ClassVar[str] = RESULT
+
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value, kind = getattr(self, field.name), self.kinds()[field.name]
+        for name, kind in _declared_by(type(self)).items():
+            value = getattr(self, name)
             try:
-                value = field.default if value is None else kind.checked(value)
+                value = self.default(name) if value is None else kind.checked(value)
             except ValueError as error:
-                raise CofollowError(f"{self.flag(field.name)} {error}", "usage") from None
-            object.__setattr__(self, field.name, value)
+                raise CofollowError(f"{self.flag(name)} {error}", "usage") from None
+            object.__setattr__(self, name, value)
         conflict = next(self.conflicts(), None)
         if conflict:
             raise CofollowError(conflict, "usage")
@@ -41,11 +42,25 @@ class Options:
         if unknown:
             known = ", ".join(cls.kinds())
             raise CofollowError(f"{owner} has no option {unknown[0]}. It takes {known}.", "usage")
-        return cls(**given)
+        return cls.among(given)
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        """From those of the values that it takes."""
+        return cls(**{name: values[name] for name in cls.kinds() if name in values})
 
     @classmethod
     def kinds(cls) -> dict[str, Kind]:
-        return _kinds(cls)
+        return _declared_by(cls)
+
+    @classmethod
+    def owner(cls, name: str) -> type["Options"]:
+        """The class that declares an option."""
+        return next(one for one in cls.__mro__ if name in vars(one))
+
+    @classmethod
+    def default(cls, name: str) -> object:
+        return getattr(cls.owner(name), name)
 
     @classmethod
     def flag(cls, name: str) -> str:
@@ -54,43 +69,32 @@ class Options:
 
     @classmethod
     def help(cls, name: str) -> str:
-        default, text = getattr(cls, name), cls.kinds()[name].help
+        default, text = cls.default(name), cls.kinds()[name].help
         if default is None or default is False or default == ():
             return text
         return f"{text} (default {','.join(map(str, several(default)))})"
 
     @classmethod
-    def heading_of(cls, name: str) -> str:
-        """That of the class which first declared the option."""
-        owner = [one for one in cls.__mro__ if name in vars(one)][-1]
-        return str(vars(owner).get("heading", RESULT))
-
-    @classmethod
     def cuts_in(cls, recorded: Mapping[str, object]) -> list[str]:
         """The flags that may have left something out of a stored run."""
         cutting = (name for name, kind in cls.kinds().items() if kind.cuts)
-        values = {name: recorded.get(name) for name in cutting}
-        given = {
-            name: one for name, one in values.items() if one not in (None, [], getattr(cls, name))
-        }
-        return list(map(cls.flag, given))
+        return [cls.flag(n) for n in cutting if recorded.get(n) not in (None, [], cls.default(n))]
+
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.kinds()}
 
     def conflicts(self) -> Iterator[str]:
-        """What is wrong with the options together. Each subclass adds its own."""
+        """What is wrong with the options together."""
         return iter(())
 
     def given(self, *names: str) -> list[str]:
         """The flags of those of these options that differ from their defaults."""
-        return [self.flag(n) for n in names if _differs(getattr(self, n), getattr(type(self), n))]
-
-    def part(self, group: type[T], **changes: object) -> T:
-        """Just the options of one group, which tasks can be sent."""
-        own = {name: getattr(self, name) for name in _kinds(group) if name in self.kinds()}
-        return group(**own | changes)
+        values = self.values()
+        return [self.flag(n) for n in names if n in values and _differs(values[n], self.default(n))]
 
     def recorded(self) -> dict[str, object]:
         """As run.json holds them. Data that the library was handed is only named."""
-        values = {name: getattr(self, name) for name in self.kinds()}
+        values = self.values()
         for name, value in values.items():
             if isinstance(self.kinds()[name], Location) and not isinstance(value, str | None):
                 values[name] = f"a {type(value).__name__}"
@@ -108,8 +112,8 @@ class Options:
 
     def locations(self) -> list[object]:
         """The other inputs that these options give."""
-        named = [name for name, kind in self.kinds().items() if isinstance(kind, Location)]
-        return [getattr(self, name) for name in named if getattr(self, name) is not None]
+        named = (v for name, v in self.values().items() if isinstance(self.kinds()[name], Location))
+        return [value for value in named if value is not None]
 
 
 def several(value: object) -> tuple[Any, ...]:
@@ -123,8 +127,9 @@ def _differs(value: object, default: object) -> bool:
     return value is not None if default is None else value != default
 
 
-def _kinds(group: Any) -> dict[str, Kind]:
-    if group not in _KINDS:
-        hints = get_type_hints(group, include_extras=True)
-        _KINDS[group] = {field.name: hints[field.name].__metadata__[0] for field in fields(group)}
-    return _KINDS[group]
+def _declared_by(options: Any) -> dict[str, Kind]:
+    if options not in _KINDS:
+        hints = get_type_hints(options, include_extras=True)
+        marks = {one.name: getattr(hints[one.name], "__metadata__", ()) for one in fields(options)}
+        _KINDS[options] = {name: own[0] for name, own in marks.items() if own}
+    return _KINDS[options]

@@ -1,42 +1,16 @@
-"""How the threshold is chosen, and how pairs are scored and cut."""
+"""How the threshold is chosen, how pairs are scored, and what a list holds."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from cofollow.kernels.scores import NEXT, ORDERED_SCORES, SCORES
-from cofollow.options.base import SCORING, THRESHOLD, Options, several
-from cofollow.options.kinds import Choice, Int, ListOf, Real, Size
+from cofollow.kernels.scores import NEXT, SCORES
+from cofollow.options.base import SCORING, THRESHOLD, Options
+from cofollow.options.kinds import Choice, Int, ListOf, Real, Size, Switch
 
 LARGEST_COUNT = 2**31 - 1
 LONGEST_LIST = 1_000_000
-Scores = Annotated[
-    str | Sequence[str],
-    ListOf(f"how to score a pair: {', '.join(SCORES)}", Choice("", SCORES), metavar="NAME"),
-]
-OrderedScores = Annotated[
-    str | Sequence[str],
-    ListOf(
-        "how to score a pair: next, which favours what comes soon after, or count",
-        Choice("", ORDERED_SCORES),
-        metavar="NAME",
-    ),
-]
-AnyScores = Annotated[
-    str | Sequence[str],
-    ListOf(
-        f"how to score a pair: {', '.join(SCORES)}; with --sequence, {' or '.join(ORDERED_SCORES)}",
-        Choice("", (*SCORES, NEXT)),
-        metavar="NAME",
-    ),
-]
-ListLength = Annotated[int, Int("how many entries a list has", 1, LONGEST_LIST)]
-Neighborhood = Annotated[int, Int("how many neighbours of each account to use", 1, LONGEST_LIST)]
-MinCount = Annotated[
-    int | None, Int("keep the pairs that at least N users or baskets share", 1, LARGEST_COUNT)
-]
-Seed = Annotated[int, Int("fixes the random choices", 0, 2**63 - 1)]
+USUAL_NEIGHBORS = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +53,6 @@ class ThresholdOptions(Options):
         )
 
     def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
         if len(self.thresholds_given()) > 1:
             yield f"{' and '.join(self.thresholds_given())} each set the threshold. Pass only one."
 
@@ -103,46 +76,71 @@ class MinUsers(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreOptions(MinUsers):
+class ScoreOptions(Options):
     heading = SCORING
 
-    score: Scores = ()
-    min_count: MinCount = 1
+    score: Annotated[
+        str | Sequence[str],
+        ListOf(
+            f"how to score a pair: {', '.join(SCORES)}", Choice("", (*SCORES, NEXT)), metavar="NAME"
+        ),
+    ] = ()
+    min_count: Annotated[
+        int | None, Int("keep the pairs that at least N users or baskets share", 1, LARGEST_COUNT)
+    ] = None
     min_score: Annotated[
         float | None, Real("keep the pairs whose (first) score is at least X", cuts=True)
     ] = None
-
-    def scores(self) -> tuple[str, ...]:
-        return several(self.score) or several(type(self).score)
-
-    def count_floor(self) -> int:
-        return self.min_count or 1
-
-    def score_floor(self) -> float:
-        return -math.inf if self.min_score is None else self.min_score
-
-    def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
-        if self.min_score is not None and not self.scores():
-            yield "--min-score needs a --score to apply to."
-
-    def powers(self) -> tuple[float, float]:
-        return 0, 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rp3Options(ScoreOptions):
-    heading = SCORING
-
     alpha: Annotated[
         float, Real("for rp3: higher gives less weight to users who follow a lot", 0, 2)
     ] = 0.7
     beta: Annotated[float, Real("for rp3: higher holds back popular accounts more", 0, 2)] = 0.25
-
-    def powers(self) -> tuple[float, float]:
-        return self.alpha, self.beta
+    significance: Annotated[
+        float | None,
+        Real(
+            "keep the pairs that beat chance, at a false discovery rate such as 0.01",
+            1e-12,
+            1,
+            metavar="Q",
+            cuts=True,
+        ),
+    ] = None
 
     def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
-        if self.given("alpha", "beta") and "rp3" not in self.scores():
-            yield "--alpha and --beta belong to --score rp3."
+        if self.min_score is not None and not self.score:
+            yield "--min-score needs a --score to apply to."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListOptions(Options):
+    top: Annotated[int, Int("how many entries a list has", 1, LONGEST_LIST)] = 10
+    neighbors: Annotated[
+        int, Int("how many neighbours of each account to use", 1, LONGEST_LIST)
+    ] = USUAL_NEIGHBORS
+    fill: Annotated[bool, Switch("fill short lists with the most followed accounts")] = False
+    repeats: Annotated[bool, Switch("also suggest what a user already has")] = False
+    exclude_followed: Annotated[
+        bool, Switch("leave out whom the account follows already: people you may know", cuts=True)
+    ] = False
+    category_rule: Annotated[
+        str | None,
+        Choice(
+            "with --categories: keep the pairs across categories (the default), or within one",
+            ("across", "within"),
+        ),
+    ] = None
+    max_per_category: Annotated[
+        int | None,
+        Int("allow at most N accounts of one category in a list", 1, LONGEST_LIST, cuts=True),
+    ] = None
+    max_per_because: Annotated[
+        int | None,
+        Int("allow at most N suggestions in a list that stem from one account", 1, LONGEST_LIST),
+    ] = None
+    learn: Annotated[bool, Switch("reorder each list with a small learned ranker")] = False
+    resolution: Annotated[float, Real("raise it for more and smaller groups", 0.001, 1000)] = 1.0
+    seed: Annotated[int, Int("fixes the random choices", 0, 2**63 - 1)] = 0
+
+    def conflicts(self) -> Iterator[str]:
+        if self.fill and self.exclude_followed:
+            yield "--fill could add what an account follows, against --exclude-followed. Drop one."

@@ -164,11 +164,16 @@ class ReadingOptions(Options):
     def needing_same_ids(self) -> list[str]:
         return self.given("same_ids", "undirected", "drop_self_follows")
 
+    def against_same_ids(self, needing: list[str]) -> Iterator[str]:
+        for flag in needing:
+            if self.separate_ids:
+                yield f"{flag} matches users with accounts. Drop --separate-ids."
+            if "basket" in self.columns():
+                yield f"{flag} cannot go with --basket-column."
+
     def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
         columns = self.columns()
-        if self.separate_ids and self.needing_same_ids():
-            yield f"{self.needing_same_ids()[0]} matches users with accounts. Drop --separate-ids."
+        yield from self.against_same_ids(self.needing_same_ids())
         if len(set(columns.values())) < len(columns):
             yield "Two options name the same column."
         if self.header is False and any(isinstance(one, str) for one in columns.values()):
@@ -235,8 +240,7 @@ class EventOptions(ReadingOptions):
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
-        yield from self.needing_column("time", "time_format", "since", "until", "recent")
-        yield from self.needing_column("time", "session_gap")
+        yield from self.needing_column("time", "time_format", "recent", "session_gap")
         if self.session_gap and self.basket_column is not None:
             yield "--session-gap and --basket-column each say what belongs together. Pass only one."
         yield from self.needing_column("action", "target_action")
@@ -244,12 +248,11 @@ class EventOptions(ReadingOptions):
             yield "--action-column needs --target-action."
         if self.baskets_per_user is not None and self.basket_column is None:
             yield "--baskets-per-user needs --basket-column."
-        yield from self.unreadable_times("since", "until")
+        yield from self.against_time("--since", self.since)
+        yield from self.against_time("--until", self.until)
         since, until = self.window()
         if since >= until:
             yield "--since must be before --until."
-        if self.basket_column is not None and self.needing_same_ids():
-            yield f"{self.needing_same_ids()[0]} cannot go with --basket-column."
 
     def columns(self) -> dict[str, str | int]:
         own = _named(time=self.time_column, action=self.action_column, basket=self.basket_column)
@@ -259,25 +262,25 @@ class EventOptions(ReadingOptions):
         if role not in self.columns():
             yield from (f"{flag} needs --{role}-column." for flag in self.given(*names))
 
-    def unreadable_times(self, *names: str) -> Iterator[str]:
-        for name in names:
-            if self.given(name) and self.moment(name) is None:
-                yield (
-                    f"{self.flag(name)} {quoted(getattr(self, name))} is not a time. "
-                    "Write it like 2011-11-09T08:30, or as --time-format says."
-                )
+    def against_time(self, flag: str, text: object) -> Iterator[str]:
+        if text is not None and self.time_column is None:
+            yield f"{flag} needs --time-column."
+        if text is not None and self.moment(text) is None:
+            yield (
+                f"{flag} {quoted(str(text))} is not a time. "
+                "Write it like 2011-11-09T08:30, or as --time-format says."
+            )
 
     def has_window(self) -> bool:
         return bool(self.given("since", "until", "recent"))
 
     def window(self) -> tuple[int, int]:
-        since, until = self.moment("since"), self.moment("until")
+        since, until = self.moment(self.since), self.moment(self.until)
         return -(2**63) if since is None else since, 2**63 - 1 if until is None else until
 
-    def moment(self, name: str) -> int | None:
+    def moment(self, text: object) -> int | None:
         """The time that an option gives, in microseconds since 1970."""
-        text = getattr(self, name)
-        return None if text is None else _moment(text, self.time_format)
+        return None if text is None else _moment(str(text), self.time_format)
 
     def span(self, name: str) -> int | None:
         """The span that an option gives, in microseconds. Of several, the first."""
@@ -285,8 +288,8 @@ class EventOptions(ReadingOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OrderOptions(EventOptions):
-    """For commands to which it matters what came first."""
+class HistoryOptions(EventOptions, MinUsers):
+    """All that the reader is told. Only some commands take those that are declared here."""
 
     heading = EVENTS
 
@@ -306,29 +309,14 @@ class OrderOptions(EventOptions):
             cuts=True,
         ),
     ] = None
-
-    def columns(self) -> dict[str, str | int]:
-        return super().columns() | _named(order=self.order_column)
-
-    def needing_order(self) -> list[str]:
-        return []
-
-    def conflicts(self) -> Iterator[str]:
-        yield from super().conflicts()
-        yield from self.needing_column("time", "within")
-        for needing in self.needing_order():
-            if not self.columns().keys() & {"time", "order"}:
-                yield f"{needing} needs an order. Pass --time-column or --order-column."
-            if self.basket_column is not None:
-                yield f"{needing} takes rows of one time as one step, so leave out --basket-column."
-
-
-@dataclass(frozen=True, kw_only=True)
-class HistoryOptions(OrderOptions, MinUsers):
-    """For commands that weigh what each user has done."""
-
-    heading = EVENTS
-
+    from_action: Annotated[
+        str | None,
+        Text(
+            "pair the accounts of this action with those of --target-action",
+            metavar="ACTION",
+            cuts=True,
+        ),
+    ] = None
     weight_column: Annotated[
         str | int | None, Column("the column with each row's weight, such as a quantity")
     ] = None
@@ -351,10 +339,14 @@ class HistoryOptions(OrderOptions, MinUsers):
     ] = ()
 
     def columns(self) -> dict[str, str | int]:
-        return super().columns() | _named(weight=self.weight_column)
+        return super().columns() | _named(order=self.order_column, weight=self.weight_column)
 
-    def needing_order(self) -> list[str]:
-        return self.given("sequence")
+    def against_order(self, needing: list[str]) -> Iterator[str]:
+        for flag in needing:
+            if not self.columns().keys() & {"time", "order"}:
+                yield f"{flag} needs an order. Pass --time-column or --order-column."
+            if self.basket_column is not None:
+                yield f"{flag} takes rows of one time as one step, so leave out --basket-column."
 
     def may_skip_by_time(self) -> bool:
         """A row of an excluded action holds at any age."""
@@ -362,7 +354,7 @@ class HistoryOptions(OrderOptions, MinUsers):
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
-        yield from self.needing_column("time", "half_life")
-        yield from self.needing_column("action", "exclude_action")
+        yield from self.needing_column("time", "half_life", "within")
+        yield from self.needing_column("action", "exclude_action", "from_action")
         if self.target_action in several(self.exclude_action):
             yield "--exclude-action cannot be the --target-action."

@@ -1,5 +1,6 @@
 """Everything that a command reads, ready for the five steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,15 +10,16 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_moment, listed, plural, quoted
 from cofollow.counting.data.events import EventRules, part_of
-from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.interactions import Interactions
-from cofollow.counting.data.labels import Labels
 from cofollow.counting.data.steps import OrderRules
 from cofollow.counting.data.time_span import DAY, TimeSpan
+from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.doubts import Evidence, check_doubts
 from cofollow.options.base import several
-from cofollow.options.reading import EventOptions, HistoryOptions, ReadingOptions
+from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.reading.cleaning import clean
 from cofollow.reading.loading import load
+from cofollow.reading.lookups import Lookups
 from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.row_reader import RowReader
 from cofollow.reading.sources.opening import open_source
@@ -49,26 +51,19 @@ _AFTER_READING = (
 )
 
 
-@dataclass(frozen=True)
-class Lookups:
-    names: Labels | None = None
-    accounts: Shared[IdSet] | None = None  # the wanted rows
-    users: Shared[IdSet] | None = None
-    candidates: Shared[IdSet] | None = None
-    categories: Labels | None = None
-    excluded: Shared[Exclusion] | None = None  # users
-
-
 class Log(NamedTuple):
     """The rows as they were read, with their times, actions and weights."""
 
     by_user: Interactions
     by_basket: Interactions | None = None  # if those are what counts
     served: Interactions | None = None  # if histories have more rows than are counted
+    is_split: bool = False  # whether it has test follows
 
     def times(self) -> TimeSpan:
         """Those that reach furthest. Rows without a user are only in baskets."""
-        return max((one.times for one in self if one), key=lambda span: (span.newest, span.rows))
+        return max(
+            (one.times for one in self[:3] if one), key=lambda span: (span.newest, span.rows)
+        )
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,7 @@ class Inputs:
     histories: Interactions
     target: str  # the part that results are about
     lookups: Lookups
-    narrowing: list[str]  # the flags that choose which rows count
+    options: HistoryOptions
     log: Log  # that both were made of
     now: int = 0
     has_owners: bool = False  # whether the model knows the users of its baskets or sessions
@@ -98,12 +93,11 @@ class Inputs:
         counted, by_user = log.by_basket or log.by_user, log.served or log.by_user
         in_sessions = bool(options.session_gap) and not options.sequence
         keeps_owners = options.min_users > 1 and (in_sessions or options.basket_column is not None)
-        narrowing = EventOptions.cuts_in(options.recorded())
         if not (options.columns().keys() & {"time", "order", "weight", "action"} or keeps_owners):
-            return cls(counted, by_user, part_of(None), lookups, narrowing, log)
+            return cls(counted, by_user, part_of(None), lookups, options, log)
         actions, record, warnings = _actions(counted, options), RunRecord(), counted.warnings
         times = log.times()
-        now = options.moment("until") if now is None else now
+        now = options.moment(options.until) if now is None else now
         if now is None:
             now, doubts = _newest_sound_time(times, options)
             warnings += doubts
@@ -122,22 +116,58 @@ class Inputs:
             counted, shards=shards, parts=parts, record=counted.record | record, warnings=warnings
         )
         histories = replace(by_user, shards=by_user.shards.map(rules.histories), parts=parts)
-        return cls(model, histories, parts[0], lookups, narrowing, log, now, keeps_owners)
+        return cls(model, histories, parts[0], lookups, options, log, now, keeps_owners)
+
+
+def check_counts(followers: FollowerCounts, options: HistoryOptions) -> None:
+    """The doubts that follower counts can raise."""
+    evidence = Evidence(
+        users=followers.user_standing,
+        accounts=followers.account_standing,
+        most_follows=followers.most_follows,
+        some_accounts=followers.examples,
+        is_filtered=options.has_filter() or followers.follows.is_filtered,
+        may_hold_lists=options.layout != "edges" and not options.list_separator,
+    )
+    check_doubts(evidence, [*several(options.accept), *followers.follows.accepted])
+
+
+def read_log(
+    runtime: Runtime,
+    origin: Origin,
+    options: HistoryOptions,
+    names_users: str | None,
+    needing_same_ids: list[str],
+    excluded: Shared[Exclusion] | None,
+    window: Window = ALL_ROWS,
+) -> Log:
+    """`names_users` is the command, if its result does."""
+    asked = bool(names_users), window, excluded
+    if options.basket_column is None:
+        log = Log(read_rows(runtime, origin, options, *asked, needing_same_ids))
+    else:
+        log = _read_baskets(runtime, origin, options, *asked)
+    rows = log.by_user
+    if names_users and rows.baskets:
+        raise no_users(names_users)
+    if names_users and rows.user_doubt:
+        raise CofollowError(rows.user_doubt)
+    if names_users and rows.sides_are_open and rows.has_user_among_accounts():
+        raise open_sides()
+    return log
 
 
 def read_rows(
     runtime: Runtime,
     origin: Origin,
     options: HistoryOptions,
-    *,
     spell_users: bool = True,
-    needs_same_ids: str | None = None,
     window: Window = ALL_ROWS,
     excluded: Shared[Exclusion] | None = None,
+    needing_same_ids: Sequence[str] = (),
 ) -> Interactions:
-    """`needs_same_ids` is a flag that does."""
     reading = [name for name in options.kinds() if name not in _AFTER_READING]
-    needs_same = needs_same_ids or next(iter(options.needing_same_ids()), None)
+    needs_same = next(iter([*needing_same_ids, *options.needing_same_ids()]), None)
     is_as_read = not options.given(*reading) and excluded is None
     if isinstance(origin, DataFrame) and PACKED in vars(origin) and is_as_read:
         follows: Interactions = vars(origin)[PACKED]
@@ -154,15 +184,15 @@ def read_rows(
     return _announced(runtime, clean(runtime, follows, options))
 
 
-def read_baskets(
+def _read_baskets(
     runtime: Runtime,
     origin: Origin,
     options: HistoryOptions,
     with_users: bool,
     window: Window,
     excluded: Shared[Exclusion] | None,
-) -> tuple[Interactions | None, Interactions]:
-    """The rows by user if they are wanted, and by basket. Both come from one version of a table."""
+) -> Log:
+    """The rows by user and by basket come from one version of a table."""
     source, by_user = _open(runtime, origin, options, window), None
     roles = source.selection.roles
     has_users = roles.get("user", roles["basket"]) != roles["basket"]
@@ -187,7 +217,8 @@ def read_baskets(
             {"heavy_users": 0, "heavy_user_follows": 0} | of_users | by_basket.record["removed"]
         )
         by_basket = replace(by_basket, record=by_basket.record | RunRecord(removed=removed))
-    return by_user if with_users else None, _announced(runtime, by_basket)
+    by_basket = _announced(runtime, by_basket)
+    return Log(by_user, by_basket) if by_user and with_users else Log(by_basket)
 
 
 def reading_lines(record: RunRecord) -> list[str]:
@@ -292,7 +323,7 @@ def _newest_sound_time(times: TimeSpan, options: HistoryOptions) -> tuple[int, t
 
 
 def _missing_day(times: TimeSpan, options: HistoryOptions) -> tuple[str, ...]:
-    until = options.moment("until")
+    until = options.moment(options.until)
     if until is None or not times.rows or times.newest >= until - DAY:
         return ()
     day, newest = (format_moment(time)[:19] for time in (until - DAY, times.newest))

@@ -1,9 +1,10 @@
 """The small inputs beside the follows: lists of IDs, and IDs with their names or categories."""
 
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from os import PathLike
-from typing import IO, Any, TypeAlias
+from typing import IO, Annotated, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,20 +16,109 @@ from cofollow.common.units import format_size, quoted
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.labels import Labels
+from cofollow.options.base import Options, several
+from cofollow.options.kinds import Column, ListOf, Location, Text
 from cofollow.reading.id_lists import id_column, in_quotes, text_ids
 from cofollow.reading.lookup_text import Label, label_column, text_labels, unquoted
 from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.sources.opening import list_files, open_table
 from cofollow.reading.text import streams
+from cofollow.spark.blocks import Shared
 from cofollow.spark.frames import to_table
+from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import DataFile, resolve
 
 LARGEST_LOOKUP = 256_000_000
 IdList: TypeAlias = str | PathLike[str] | DataFrame | Iterable[str | int]
 LabelTable: TypeAlias = str | PathLike[str] | DataFrame | Mapping[Any, str]
-
-
 Wanted: TypeAlias = str | Label  # the IDs of a role alone, or accounts with their labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class LookupOptions(Options):
+    exclude_users: Annotated[
+        IdList | None,
+        Location("leave out the users in this file, which has one ID a line", cuts=True),
+    ] = None
+    names: Annotated[
+        LabelTable | None,
+        Location("a file with each account's ID and its name, to show in the result"),
+    ] = None
+    name_column: Annotated[str | int | None, Column("the column of --names that has the name")] = (
+        None
+    )
+    categories: Annotated[
+        LabelTable | None, Location("a file with each account's ID and its category", cuts=True)
+    ] = None
+    category_column: Annotated[
+        str | int | None, Column("the column of --categories that has the category")
+    ] = None
+    only_accounts: Annotated[
+        IdList | None, Location("give results only for the accounts in this file", cuts=True)
+    ] = None
+    only_users: Annotated[IdList | None, Location("give lists only to the users in this file")] = (
+        None
+    )
+    candidates: Annotated[
+        IdList | None,
+        Location("list only the accounts in this file, such as what is in stock", cuts=True),
+    ] = None
+    like: Annotated[
+        str | int | Sequence[str | int],
+        ListOf(
+            "an account to start from; repeat it for several", Text(""), True, metavar="ACCOUNT"
+        ),
+    ] = ()
+    from_run: Annotated[
+        str | PathLike[str] | None,
+        Location(
+            "count nothing, and use the lists of this stored similar or after run",
+            metavar="RUN",
+            flag="--from",
+        ),
+    ] = None
+
+    def conflicts(self) -> Iterator[str]:
+        if self.name_column is not None and self.names is None:
+            yield "--name-column needs --names."
+        if self.category_column is not None and self.categories is None:
+            yield "--category-column needs --categories."
+
+
+@dataclass(frozen=True)
+class Lookups:
+    excluded: Shared[Exclusion] | None
+    names: Labels | None
+    categories: Labels | None
+    accounts: Shared[IdSet] | None  # the wanted rows
+    users: Shared[IdSet] | None
+    candidates: Shared[IdSet] | None
+
+    @classmethod
+    def read(cls, runtime: Runtime, options: LookupOptions, encoding: str) -> "Lookups":
+        spark, excluded = runtime.spark, None
+        if options.exclude_users is not None:
+            excluded = runtime.broadcast(read_exclusion(spark, options.exclude_users, encoding))
+
+        def labels(given: LabelTable | None, label: Label) -> Labels | None:
+            return None if given is None else read_labels(spark, given, encoding, label)
+
+        def listed(given: IdList | None, role: str) -> Shared[IdSet] | None:
+            if given is None:
+                return None
+            found = read_ids(spark, given, encoding, role)
+            if excluded and role == "user":
+                found = found.take(np.flatnonzero(excluded.value.listed.find(found) < 0))
+            return runtime.broadcast(found)
+
+        return cls(
+            excluded,
+            labels(options.names, Label("name", options.name_column)),
+            labels(options.categories, Label("category", options.category_column)),
+            listed(several(options.like) or options.only_accounts, "account"),
+            listed(options.only_users, "user"),
+            listed(options.candidates, "account"),
+        )
 
 
 def read_ids(spark: SparkSession, given: IdList, encoding: str, role: str) -> IdSet:
@@ -53,15 +143,13 @@ def _entries(spark: SparkSession, given: IdList, encoding: str, role: str) -> pa
     return pa.concat_arrays([ids.from_texts([]), *parts])
 
 
-def read_labels(
-    spark: SparkSession, given: LabelTable, encoding: str, noun: str, column: str | int | None
-) -> Labels:
-    """Each ID's name or category. Without `column`, a telling heading decides, or the second."""
+def read_labels(spark: SparkSession, given: LabelTable, encoding: str, label: Label) -> Labels:
+    """Each ID's name or category."""
     if isinstance(given, Mapping):
         keys = pa.array(list(map(ids.spelling, given)), ids.TEXT)
-        labels = pa.array([str(label or "") for label in given.values()], ids.TEXT)
+        labels = pa.array([str(one or "") for one in given.values()], ids.TEXT)
     else:
-        parts = _parts(spark, given, encoding, Label(noun, column))
+        parts = _parts(spark, given, encoding, label)
         if not any(len(part[0]) for part in parts) and not isinstance(given, DataFrame):
             raise CofollowError(f"{given} is empty.", "missing_input")
         keys, labels = map(pa.concat_arrays, zip(*parts, strict=True))
@@ -74,7 +162,7 @@ def read_labels(
         one, other = labels[row].as_py(), labels[row_of[indexes[row]]].as_py()
         if one != other:
             raise CofollowError(
-                f"The ID {quoted(keys[row].as_py())} has more than one {noun}: "
+                f"The ID {quoted(keys[row].as_py())} has more than one {label.noun}: "
                 f"{quoted(one)} and {quoted(other)}. Keep one."
             )
     return Labels(distinct, take(labels, row_of))

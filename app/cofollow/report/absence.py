@@ -2,7 +2,7 @@
 
 from cofollow.common.record import Row
 from cofollow.common.units import plural, printable, quoted
-from cofollow.models.significance.chance import FILE_NAME, ChanceTest
+from cofollow.counting.significance.chance import FILE_NAME, ChanceTest
 from cofollow.options.reading import EventOptions
 from cofollow.output.stored import StoredRun
 from cofollow.report.sections import count_floor, label

@@ -6,8 +6,8 @@ import numpy as np
 
 from cofollow.common.arrays import Array
 from cofollow.common.units import printable
+from cofollow.counting.significance.chance import ChanceTest, Tested
 from cofollow.kernels.scores import Scorer
-from cofollow.models.significance.chance import ChanceTest, Tested
 from cofollow.report.sample import ReportSample
 from cofollow.report.sections import name_or_id
 

@@ -9,7 +9,7 @@ from cofollow.common.arrays import Array
 from cofollow.common.record import Row
 from cofollow.common.units import printable, shortened
 from cofollow.counting.data.product import Side
-from cofollow.models.significance.chance import ChanceTest
+from cofollow.counting.significance.chance import ChanceTest
 from cofollow.report.sample import SEARCHABLE_ACCOUNTS, SEARCHABLE_NEIGHBORS, ReportSample
 
 

@@ -77,7 +77,7 @@ class ReportSample:
     @classmethod
     def of(cls, counted: Counted, names: Shared[Labels] | None) -> "ReportSample":
         noted = counted.runtime.accumulator() if counted.inputs.for_report else None
-        return cls(counted.counts[0].product, names, noted)
+        return cls(counted.products[0], names, noted)
 
     def of_cells(self, blocks: Blocks[Cells]) -> Blocks[Cells]:
         return blocks.map_tasks(self._note_cells) if self.noted else blocks

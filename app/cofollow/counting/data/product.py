@@ -34,10 +34,14 @@ class Query:
     wanted_rows: Shared[IdSet] | None = None
     allowed_columns: Shared[IdSet] | None = None
     exclude_followed: bool = False  # leave out what a row's account follows as a user
+    category_rule: str | None = None  # keep the pairs "across" categories, or those "within" one
+    max_per_category: int | None = None
+    significance: float | None = None  # a false discovery rate
     sums_weights: bool = False  # for rp3 beside another score
     user_exponent: float | None = None  # of a user's weight, where it is not alpha
     steps: int = 0  # with order: how far after a row's account a column's may come
     min_users: int = 1  # where baskets or sessions are counted
+    is_helper: bool = False  # counted only to cut another product
     by_owner: bool = False  # count the users of those, with a basket taken as two steps
     is_summed: bool = False  # whether each follow on the left will then add up its row's list
 
@@ -129,9 +133,8 @@ class Product:
     left: Side
     right: Side
     scorer: Scorer
-    filters: tuple[CellFilter, ...] = ()  # such as categories and significance
-    categories: Shared[Array] | None = None  # of the columns by ID index, for a cap on lists
-    max_per_category: int | None = None
+    filters: tuple[CellFilter, ...] = ()  # see `cuts`
+    categories: Shared[Array] | None = None  # by ID index: of the columns, and then of the rows
 
     @classmethod
     def of(
@@ -148,7 +151,7 @@ class Product:
     @property
     def asks_about_each_cell(self) -> bool:
         """Then no kernel may rank lists by itself, as it skips most cells."""
-        return bool(self.filters or self.max_per_category)
+        return bool(self.filters or self.query.max_per_category)
 
     def rows(self) -> Array:
         if self.query.wanted_rows is None:

@@ -104,7 +104,7 @@ class Plan(ABC):
         def rank_task(blocks: Iterable[Cells]) -> Iterator[Neighbors]:
             accounts, heap_of = NOTHING, np.full(len(product.left.vocabulary), -1)
             best, categories = Heaps.empty(0, length), product.categories
-            cap = Cap.of(product.max_per_category, categories.value if categories else None)
+            cap = Cap.of(product.query.max_per_category, categories.value if categories else None)
             for block in blocks:
                 new = np.unique(block.row[heap_of[block.row] < 0])
                 heap_of[new] = np.arange(len(new)) + len(accounts)

@@ -6,9 +6,8 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.units import format_size
 from cofollow.counting.data.vocabulary import BYTES_PER_ACCOUNT
 from cofollow.counting.threshold.costs import CostModel, ThresholdCost, Workload
-from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.counting.threshold.qualifying import account_totals, worker_bytes
-from cofollow.counting.threshold.survey import Survey, survey_work
+from cofollow.counting.threshold.survey import Survey
 from cofollow.options.base import several
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
@@ -30,22 +29,24 @@ class Threshold:
         return self.chosen.threshold
 
 
-def choose_threshold(followers: FollowerCounts, workload: Workload, runtime: Runtime) -> Threshold:
+def thresholds_to_survey(model: CostModel) -> tuple[int, list[int]]:
+    """The lowest that the histogram does not rule out, and all whose cost will be shown."""
     begin_phase("threshold")
-    model = CostModel(followers, workload, runtime)
     if not model.histogram.highest:
         raise CofollowError("--recent leaves no row of the target action.", "empty_result")
-    fixed = _from_histogram(model)
+    fixed, workload = _from_histogram(model), model.workload
     candidates = model.histogram.candidate_thresholds()
     fitting = [one for one in candidates if model.fits_in_worker(one)]
     if fixed and not model.fits_in_worker(fixed[0]) or not fitting:
         raise _too_many_accounts(model, fixed[0] if fixed else candidates[-1], fitting)
-    # The histogram alone rules out some thresholds, whose accounts then need no broadcast.
     possible = (one for one in fitting if _within_budget(model.at_least(one), workload))
     lowest = fixed[0] if fixed else next(possible, fitting[-1])
     start = 1 if workload.is_dry_run else model.surveyed_from(lowest)
-    thresholds = sorted({lowest, *(one for one in fitting if one >= start)})
-    survey = survey_work(followers, workload.queries, thresholds, workload.extra, runtime)
+    return lowest, sorted({lowest, *(one for one in fitting if one >= start)})
+
+
+def choose_threshold(model: CostModel, survey: Survey, lowest: int) -> Threshold:
+    fixed, workload, thresholds = _from_histogram(model), model.workload, survey.thresholds
     costs = [
         model.at(one, survey, model.surveyed_from(one) if workload.is_dry_run else thresholds[0])
         for one in thresholds
@@ -57,7 +58,7 @@ def choose_threshold(followers: FollowerCounts, workload: Workload, runtime: Run
     if not workload.is_dry_run:
         if chosen.obstacle:
             raise CofollowError(chosen.obstacle, "over_budget")
-        _refuse_unless_disk_is_free(runtime, chosen, costs)
+        _refuse_unless_disk_is_free(model.runtime, chosen, costs)
     is_by_default = not (workload.options.thresholds_given() or workload.is_dry_run)
     return Threshold(chosen, reason, costs, survey, is_by_default)
 

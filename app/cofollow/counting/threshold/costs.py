@@ -15,10 +15,9 @@ from cofollow.counting.plans.planner import choose_plan
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.counting.threshold.qualifying import account_totals, broadcast_bytes, worker_bytes
 from cofollow.counting.threshold.survey import Extra, Occurrences, Survey
-from cofollow.options.counting import ThresholdOptions
+from cofollow.options.counting import USUAL_NEIGHBORS, ThresholdOptions
 from cofollow.spark.runtime import Runtime
 
-USUAL_NEIGHBORS = 500
 _CHEAP_TO_SURVEY = 50_000  # accounts
 _RESULT_ROW_BYTES = 40
 
@@ -30,7 +29,7 @@ class Workload:
     queries: Sequence[Query]  # the first one's right side holds the accounts that results describe
     options: ThresholdOptions
     default_budget: int
-    later_disk: Callable[[Sequence[Plan]], int]  # what finishing writes
+    later_disk: Callable[[Sequence[Plan], FollowerCounts], int]  # what finishing writes
     is_dry_run: bool = False  # nothing will be counted
     extra: Extra | None = None
 
@@ -96,7 +95,7 @@ class CostModel:
             if not query.by_owner:
                 occurrences[product] = int(work.occurrences[step])
                 wanted[product] = int(min(work.occurrences[step], work.steps[step]))
-        later = 0 if workload.is_dry_run else workload.later_disk(plans)
+        later = 0 if workload.is_dry_run else workload.later_disk(plans, self.followers)
         broadcast = broadcast_bytes(self.followers, threshold, runtime)
         before = self.spent
         if account_totals(self.followers, surveyed_from) != account_totals(

@@ -11,7 +11,7 @@ from cofollow.counting.data.product import Query
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.steps import REACH, STEP, in_order
 from cofollow.counting.threshold.followers import FollowerCounts, reused
-from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
+from cofollow.counting.threshold.qualifying import Qualifying
 from cofollow.kernels.windows import windows
 from cofollow.kernels.work import Sums, row_reach, sum_ordered_work, sum_work
 from cofollow.spark.runtime import Runtime
@@ -54,13 +54,13 @@ class Survey:
 
 def survey_work(
     followers: FollowerCounts,
+    qualifying: Qualifying,
     queries: Sequence[Query],
     thresholds: list[int],
     extra: Extra | None,
     runtime: Runtime,
 ) -> Survey:
     """The histogram cannot tell the work, since it does not know who follows much."""
-    qualifying = broadcast_qualifying(followers, thresholds[0], runtime)
 
     def survey_shard(shard: Shard) -> Survey:
         work = [_work(shard, query, qualifying, thresholds) for query in queries]

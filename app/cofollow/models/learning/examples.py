@@ -13,10 +13,10 @@ from cofollow.counting.data.steps import Steps
 from cofollow.counting.data.values import ORDER, TIME
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.kernels.keys import hash64
-from cofollow.models.learning.candidates import Described
-from cofollow.models.learning.ranker import DescribedLists
+from cofollow.models.learning.candidates import Described, FeatureIndex
+from cofollow.models.learning.ranker import for_each_batch
 from cofollow.models.recommending import holdout
-from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.model import Model
 from cofollow.spark.blocks import Blocks, Shared
 
 MOST_USERS = 24_000
@@ -80,10 +80,10 @@ class Examples(NamedTuple):
 
 
 def collect_examples(
-    lists: DescribedLists, tested: Blocks[Shard], sample: Sample, rules: Rules
+    model: Model, features: FeatureIndex, tested: Blocks[Shard], sample: Sample
 ) -> Examples | None:
     """In an order that no partitioning changes."""
-    accounts = lists.features.index.accounts
+    accounts = model.index.accounts
 
     def start(shard: Shard) -> Callable[[Described], Examples]:
         width, test, draws = len(accounts.value), shard.matrix(TEST), sample.draws(shard)
@@ -99,7 +99,7 @@ def collect_examples(
         return examples
 
     shards = tested.map(lambda shard: shard.keep_users(sample.has(shard)))
-    found = lists.for_each_batch(shards, MOST_USERS, rules, start).collect()
+    found = for_each_batch(model, features, shards, start).collect()
     if not found:
         return None
     joined = Examples(*map(np.concatenate, zip(*found, strict=True)))

@@ -45,7 +45,7 @@ def library() -> ModuleType:
     return lightgbm
 
 
-def fit(
+def fit_trees(
     examples: Examples | None, names: list[str], top: int, seed: int
 ) -> tuple[Trees | None, Learning]:
     """No trees, if the plain list is as good."""

@@ -1,6 +1,6 @@
-"""A model that finds candidates in the summed lists, and lets trees order them."""
+"""Find candidates in a model's summed lists, and let trees order them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -8,57 +8,41 @@ import numpy as np
 
 from cofollow.counting.data.shard import Shard
 from cofollow.kernels.heaps import Entries
-from cofollow.kernels.summing import NeighborLists
 from cofollow.kernels.trees import Trees
 from cofollow.models.learning.candidates import Described, Describer, FeatureIndex
-from cofollow.models.recommending.blending import Rules
-from cofollow.models.recommending.histories import ModelIndex
 from cofollow.models.recommending.lists import Meeting
-from cofollow.models.recommending.models import SummedLists
+from cofollow.models.recommending.model import Model
 from cofollow.models.recommending.suggestions import Suggester, Suggestions
 from cofollow.spark.blocks import Blocks
 
 T = TypeVar("T")
 
 
+def for_each_batch(
+    model: Model,
+    features: FeatureIndex,
+    shards: Blocks[Shard],
+    start: Callable[[Shard], Callable[[Described], T]],
+) -> Blocks[T]:
+    """`start` gives the function that gets one shard's candidates."""
+    lists, rules = model.lists, model.rules
+    assert lists
+
+    def start_slice(shard: Shard, own: range) -> Meeting[T]:
+        describer, use = Describer(shard, features, rules, own), start(shard)
+        return lambda group, is_last: map(use, describer.meet(group, is_last))
+
+    held = model.sizes.users * features.held_bytes(rules.top)
+    return lists.brought_to(shards, held, start_slice, min(lists.layout.groups, 2))
+
+
 @dataclass(frozen=True)
-class DescribedLists:
-    plain: SummedLists
+class TreeRanker:
     features: FeatureIndex
-
-    def for_each_batch(
-        self,
-        shards: Blocks[Shard],
-        users: int,
-        rules: Rules,
-        start: Callable[[Shard], Callable[[Described], T]],
-    ) -> Blocks[T]:
-        """`start` gives the function that gets one shard's candidates."""
-        features, lists = self.features, self.plain.lists
-
-        def start_slice(shard: Shard, own: range) -> Meeting[T]:
-            describer, use = Describer(shard, features, rules, own), start(shard)
-
-            def meet(group: NeighborLists, is_last: bool) -> Iterator[T]:
-                return map(use, describer.meet(group, is_last))
-
-            return meet
-
-        held, rounds = users * features.held_bytes(rules.top), min(lists.layout.groups, 2)
-        return lists.brought_to(shards, held, start_slice, rounds)
-
-
-@dataclass(frozen=True)
-class RerankedLists:
-    described: DescribedLists
     trees: Trees
 
-    @property
-    def index(self) -> ModelIndex:
-        return self.described.plain.index
-
-    def suggestions(self, shards: Blocks[Shard], users: int, rules: Rules) -> Blocks[Suggestions]:
-        index, trees = self.index, self.trees
+    def suggest(self, model: Model, shards: Blocks[Shard]) -> Blocks[Suggestions]:
+        index, rules, trees = model.index, model.rules, self.trees
 
         def start(shard: Shard) -> Callable[[Described], Suggestions]:
             suggester = Suggester(shard, index, rules)
@@ -71,4 +55,4 @@ class RerankedLists:
 
             return ranked
 
-        return self.described.for_each_batch(shards, users, rules, start)
+        return for_each_batch(model, self.features, shards, start)

@@ -102,7 +102,7 @@ def split(
     def split_rows(rows: Interactions) -> Interactions:
         return replace(rows, shards=runtime.cache(rows.shards.map(split_shard)))
 
-    return Log(split_rows(log.by_user), log.by_basket and split_rows(log.by_basket))
+    return Log(split_rows(log.by_user), log.by_basket and split_rows(log.by_basket), is_split=True)
 
 
 def join_with_test(

@@ -12,7 +12,7 @@ from cofollow.kernels.caps import NO_CAP, Cap
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.filling import POPULAR, Fillers
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, account_and_cause, offer_all
-from cofollow.spark.blocks import Blocks, Shared
+from cofollow.spark.blocks import Blocks
 from cofollow.spark.runtime import Runtime
 
 
@@ -21,8 +21,6 @@ class Padding:
     """A filler has a count and a score of 0."""
 
     product: Product
-    categories: Shared[Array] | None  # of the columns by ID index, and then of the rows
-    rule: str | None
 
     def padded(self, lists: Blocks[Neighbors], runtime: Runtime) -> Blocks[Neighbors]:
         """Also with a list for each account that had none."""
@@ -46,13 +44,15 @@ class Padding:
         return max(1, min(self.product.query.top or 1, len(self.product.right.vocabulary)))
 
     def _pad_task(self, blocks: Iterable[tuple[Array, Neighbors]]) -> Iterator[Neighbors]:
-        product, accounts = self.product, self.product.right.vocabulary
-        popular, allowed = accounts.most_followed(), product.query.allowed_columns
+        product, query, accounts = self.product, self.product.query, self.product.right.vocabulary
+        popular, allowed = accounts.most_followed(), query.allowed_columns
         if allowed is not None:
             popular = popular[accounts.among(allowed.value)[popular]]
-        numbers = self.categories.value if self.categories else None
-        cap = Cap.of(product.max_per_category or NO_CAP, numbers)
-        if self.rule == "across" and not product.max_per_category:  # so that fillers are pruned
+        numbers = product.categories.value if product.categories else None
+        cap = Cap.of(query.max_per_category or NO_CAP, numbers)
+        if (
+            query.category_rule == "across" and not query.max_per_category
+        ):  # so that fillers are pruned
             cap = Cap.of(self._length(), numbers)
         fillers = Fillers.of(popular, len(accounts), cap, 1)
         for owners, block in blocks:
@@ -70,10 +70,11 @@ class Padding:
     def _fill(self, best: Heaps, owners: Array, fillers: Fillers) -> None:
         itself = owners if self.product.query.is_symmetric else np.full(len(owners), -1)
         nothing = Csr.of(np.zeros(len(owners)), NOTHING)
-        if not (self.rule and self.categories):
+        rule, categories = self.product.query.category_rule, self.product.categories
+        if not (rule and categories):
             return fillers.fill(best, nothing, itself)
-        own = self.categories.value[len(self.product.right.vocabulary) + owners]
-        if self.rule == "across":
+        own = categories.value[len(self.product.right.vocabulary) + owners]
+        if rule == "across":
             return fillers.fill(best, nothing, itself, skipped=own)
         of_fillers = fillers.cap.classes[fillers.popular]
         order = np.argsort(of_fillers, kind="stable")

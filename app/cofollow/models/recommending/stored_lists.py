@@ -16,11 +16,13 @@ from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.interactions import IdType
 from cofollow.counting.data.product import Neighbors
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.kernels.scores import Scorer
+from cofollow.models.recommending.fitting import AccountLists
 from cofollow.output.checksums import verify
 from cofollow.output.records import check_keys, read_record, stored_candidates
 from cofollow.output.stored_frames import read_ranked, read_table
 from cofollow.reading.inputs import Inputs
-from cofollow.spark.blocks import Blocks, Shared
+from cofollow.spark.blocks import Shared
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import AnyPath, resolve
 
@@ -32,9 +34,8 @@ _STALE = (
 
 @dataclass(frozen=True)
 class StoredLists:
-    accounts: Shared[Vocabulary]
+    lists: AccountLists
     account_type: IdType
-    lists: Blocks[Neighbors]
     candidates: Shared[IdSet] | None  # those of both runs
     notes: list[str]
 
@@ -78,8 +79,9 @@ class StoredModel:
         kept = np.flatnonzero(is_kept)
         accounts = runtime.broadcast(Vocabulary.of(take(spelt, kept), followers[kept]))
         lists = rows.map_each_task(partial(_whole_lists, accounts, candidates))
-        notes = [_STALE] * (least > 1)
-        return StoredLists(accounts, IdType(declared, is_text), lists, candidates, notes)
+        scorer = Scorer.of_run(self.record["options"], self.record["users"])
+        found = AccountLists({inputs.target: accounts}, [lists], [scorer], self.record["rows"])
+        return StoredLists(found, IdType(declared, is_text), candidates, [_STALE] * (least > 1))
 
     def _candidates(self, runtime: Runtime, given: Shared[IdSet] | None) -> Shared[IdSet] | None:
         if not (source := stored_candidates(self.record)):

@@ -205,7 +205,10 @@ def _within_window(table: DataFrame, options: HistoryOptions) -> DataFrame:
     kind = dict(table.dtypes).get(name)
     if kind not in ("timestamp", "timestamp_ntz", "date") or not options.may_skip_by_time():
         return table
-    for sign, moment in ((">=", options.moment("since")), ("<", options.moment("until"))):
+    for sign, moment in (
+        (">=", options.moment(options.since)),
+        ("<", options.moment(options.until)),
+    ):
         if moment is not None:
             time = format_moment(moment)
             value = f"TIMESTAMP'{time}'" if kind == "timestamp" else f"TIMESTAMP_NTZ'{time[:-6]}'"

@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from cofollow.common.errors import CofollowError
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.connect import side_values
 
@@ -103,6 +104,10 @@ class FrameBlocks(Blocks[T]):
         task_of: Callable[[int], int] = int,
         may_spill: bool = False,
     ) -> Blocks[tuple[int, U]]:
+        if may_spill:
+            message = "--plan classic needs RDDs, which Spark Connect lacks. Leave it out."
+            raise CofollowError(message, "usage")
+
         def combined(records: Iterable[tuple[int, U]]) -> Iterator[tuple[int, U]]:
             totals: dict[int, U] = {}
             for key, value in records:

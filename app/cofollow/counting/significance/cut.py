@@ -5,17 +5,26 @@ histogram shows in which few bins that p can be, and only their values go to the
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from cofollow.common.arrays import Array
 from cofollow.common.record import Row
 from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.counting.significance.chance import ChanceTest
+from cofollow.counting.significance.null_model import NullModel, fit_null_model
+from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.kernels.cells import Cells
-from cofollow.models.significance.null_model import NullModel
 from cofollow.spark.blocks import Blocks, Shared
 
 _BIN_SHIFT = 42  # of a float's bits, which leaves 1,024 bins for each doubling
+
+
+class Significance(NamedTuple):
+    model: Shared[NullModel]
+    test: ChanceTest
+    record: Row
 
 
 def cells_within(
@@ -30,10 +39,11 @@ def cells_within(
 
 
 def significance_cut(
-    every_pair: PlannedProduct, model: Shared[NullModel], rate: float
-) -> tuple[float, Row]:
-    """The largest p-value that is kept, or 0. Pairs that never occur are tests too."""
-    tests = math.comb(every_pair.product.right.size, 2)
+    every_pair: PlannedProduct, followers: FollowerCounts, rate: float
+) -> Significance:
+    """Pairs that never occur are tests too."""
+    side = every_pair.product.right
+    model, tests = fit_null_model(followers, side, every_pair.runtime), math.comb(side.size, 2)
     step = rate / max(tests, 1)
     ceiling = step * every_pair.plan.size.most_results
 
@@ -44,7 +54,9 @@ def significance_cut(
     kept, largest = benjamini_hochberg(small, step, rate)
     small.drop()
     record = {"tests": tests, "significant_pairs": kept, "largest_p_value": largest}
-    return largest or 0.0, record
+    degrees, fitted = np.unique(side.vocabulary.followers), model.value
+    test = ChanceTest(degrees, fitted.means, fitted.squares, largest or 0.0)
+    return Significance(model, test, record)
 
 
 def benjamini_hochberg(

@@ -3,51 +3,28 @@
 The pairs with enough users are broadcast, and cut the product that was asked for.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.common.errors import CofollowError
 from cofollow.counting.data.product import CellFilter, Query
-from cofollow.counting.plans.plan import Plan
 from cofollow.counting.plans.planner import PlannedProduct
 from cofollow.kernels.cells import Cells
-from cofollow.kernels.packing import pack_sorted, packed_bytes, packed_count, unpack_sorted
-from cofollow.spark.runtime import Runtime
+from cofollow.kernels.packing import pack_sorted, packed_count, unpack_sorted
 
 
-def user_queries(queries: Sequence[Query]) -> list[Query]:
-    return [
-        Query(
-            one.left,
-            one.right,
-            min_count=one.min_users,
-            top=2**31,  # whole rows, as for lists
-            wanted_rows=one.wanted_rows,
-            allowed_columns=one.allowed_columns,
-            steps=1,
-            by_owner=True,
-        )
-        for one in queries
-        if one.min_users > 1
-    ]
-
-
-def broadcast_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
-    sizes = [plan.size for plan in plans if plan.size.query.by_owner]
-    pairs = [min(size.cells, size.steps // size.query.min_count) for size in sizes]
-    return sum(runtime.broadcast_bytes(packed_bytes(count, 2**62) + 200) for count in pairs)
-
-
-def with_enough_users(counts: list[PlannedProduct]) -> list[PlannedProduct]:
-    """The command's own products, without those of `user_queries`."""
-    of_users = (one for one in counts if one.product.query.by_owner)
-    return [
-        one.where(_among(next(of_users))) if one.product.query.min_users > 1 else one
-        for one in counts
-        if not one.product.query.by_owner
-    ]
+def users_query(query: Query) -> Query:
+    return Query(
+        query.left,
+        query.right,
+        min_count=query.min_users,
+        top=2**31,  # whole rows, as for lists
+        wanted_rows=query.wanted_rows,
+        allowed_columns=query.allowed_columns,
+        steps=1,
+        by_owner=True,
+        is_helper=True,
+    )
 
 
 class _Keys:
@@ -65,7 +42,7 @@ class _Keys:
         return _Keys, (self.packed,)
 
 
-def _among(users: PlannedProduct) -> CellFilter:
+def has_enough_users(users: PlannedProduct) -> CellFilter:
     width, runtime = len(users.product.right.vocabulary), users.runtime
 
     def keys(cells: Cells) -> Array:

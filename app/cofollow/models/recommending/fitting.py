@@ -1,0 +1,64 @@
+"""Make a model of neighbour lists, whether they were just counted or were stored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cofollow.counting.data.interactions import HistorySizes
+from cofollow.counting.data.product import Neighbors
+from cofollow.counting.threshold.qualifying import Qualifying
+from cofollow.kernels.scores import Scorer
+from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.histories import ModelIndex
+from cofollow.models.recommending.lists import ListLayout
+from cofollow.models.recommending.model import Model
+from cofollow.options.counting import ListOptions
+from cofollow.pipeline import Counted
+from cofollow.reading.inputs import Inputs
+from cofollow.spark.blocks import Blocks
+from cofollow.spark.runtime import Runtime
+
+
+class AccountLists(NamedTuple):
+    """There are lists for each scorer in turn, and under it for each action."""
+
+    accounts: Qualifying
+    lists: Sequence[Blocks[Neighbors]] = ()
+    scorers: Sequence[Scorer] = ()
+    entries: int = 0  # at most
+
+    @classmethod
+    def of(cls, counted: Counted) -> "AccountLists":
+        scorers = [one.scorer for one in counted.products[:: len(counted.qualifying)]]
+        plans = counted.threshold.chosen.plans[: len(counted.products)]
+        entries = sum(plan.size.most_results for plan in plans)
+        return cls(counted.qualifying, counted.pairs, scorers, entries)
+
+
+def fit(
+    found: AccountLists, inputs: Inputs, options: ListOptions, sizes: HistorySizes, runtime: Runtime
+) -> Model:
+    histories, accounts = inputs.histories, found.accounts[inputs.target]
+    labels = inputs.lookups.categories if options.max_per_category else None
+    rules = Rules(
+        options.top,
+        not histories.users_are_accounts(),
+        inputs.lookups.candidates,
+        repeats=options.repeats,
+        again=options.repeats,
+        seen=len(histories.parts) > 1,
+        fill=options.fill,
+        categories=runtime.broadcast(labels.numbers(accounts.value.ids)) if labels else None,
+        max_per_category=options.max_per_category,
+        max_per_because=options.max_per_because,
+    )
+    model = Model(
+        ModelIndex(found.accounts, inputs.target, accounts, histories.parts), rules, sizes
+    )
+    if not found.lists:
+        return model.baseline()
+    kinds, (*offsets, size) = len(found.scorers), model.index.offsets()
+    offsets = [kind * size + offset for kind in range(kinds) for offset in offsets]
+    unit = max(scorer.sum_unit(sizes.longest) for scorer in found.scorers)
+    layout = ListLayout.of(size * kinds, found.entries, unit, options.learn, runtime.memory)
+    return replace(model, lists=layout.shuffled(runtime, found.lists, offsets))

@@ -1,0 +1,44 @@
+"""A model: the accounts, their neighbour lists, and the rules by which those are summed."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+from cofollow.counting.data.interactions import HistorySizes
+from cofollow.counting.data.shard import Shard
+from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.histories import ModelIndex
+from cofollow.models.recommending.suggestions import Suggester, Suggestions
+from cofollow.spark.blocks import Blocks
+
+if TYPE_CHECKING:  # `load` does without PySpark
+    from cofollow.models.recommending.lists import ShuffledLists
+
+
+class Ranker(Protocol):
+    def suggest(self, model: "Model", shards: Blocks[Shard]) -> Blocks[Suggestions]: ...
+
+
+@dataclass(frozen=True)
+class Model:
+    """`fit` makes one, and `suggest` applies it."""
+
+    index: ModelIndex
+    rules: Rules
+    sizes: HistorySizes  # of the users whom it will serve
+    lists: "ShuffledLists | None" = None
+    ranker: Ranker | None = None
+
+    def suggest(self, shards: Blocks[Shard]) -> Blocks[Suggestions]:
+        index, rules = self.index, self.rules
+        if self.ranker:
+            return self.ranker.suggest(self, shards)
+        if self.lists is None:
+            return shards.flat_map(lambda shard: Suggester(shard, index, rules).meet(None, True))
+        held = self.sizes.users * rules.held_bytes(self.sizes.mean, len(index.accounts.value))
+        return self.lists.brought_to(
+            shards, held, lambda shard, own: Suggester(shard, index, rules, own).meet
+        )
+
+    def baseline(self, **rules: Any) -> "Model":
+        """It has no lists. Without `again`, what a user has seen goes by popularity."""
+        return Model(replace(self.index, sources={}), replace(self.rules, **rules), self.sizes)
