@@ -1,7 +1,10 @@
 """--where keeps the same rows from every source, in every session's time zone."""
 
 import json
+import pickle
 import re
+import subprocess
+import sys
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -11,10 +14,10 @@ import pytest
 
 import cofollow
 from cofollow import CofollowError
-from cofollow.options.condition import Condition
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.sources.frame_source import frame_source
 from cofollow.spark.frames import from_table
+from cofollow.where.condition import Condition
 from support import quick_if, read_alone, rows, stored
 
 LONG = 1234567890123456700
@@ -56,6 +59,9 @@ KEEPS = {
     "`k``g` > -1": "ad",
     "`k``g` NOT IN (1.5, -2.0) OR NOT (size >= 9.5 OR paid IS NOT NULL)": "d",
     "`k``g` IS NULL -- unknown": "b",
+    "code IN (-7, '7') OR size = 9L": "bd",
+    "item NOT LIKE 'a\\%' AND size NOT IN (9, NULL) OR item = 'c' 'x' OR size < 9": "d",
+    "datediff(day, DATE'2024-04-30') = 1 OR date_format(at, 'HH') = '04'": "bc",
     "item NOT IN (SELECT item FROM VALUES ('a'), ('d') AS sold(item))": "bc",
 }
 SOURCES = ("csv", "jsonl", "parquet", "table", "frame")
@@ -107,7 +113,7 @@ def test_each_condition_keeps_the_same_rows(spark, tmp_path, form, zone):
 
 @pytest.mark.slow
 def test_spark_judges_the_plain_conditions_as_the_workers_do(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("cofollow.reading.sources.filtering.plain_test", lambda *_: None)
+    monkeypatch.setattr("cofollow.where.judge.plain_test", lambda *_: None)
     source = source_of(spark, "csv", tmp_path)
     assert {where: items(spark, source, where=where) for where in KEEPS} == KEEPS
 
@@ -126,6 +132,9 @@ def test_a_condition_that_cannot_be_meant_is_refused(spark, tmp_path, form):
     for where, message in {
         "\"code\" <> 'x' AND size > 0": "names no column. Write it in backticks: `code`",
         "1 = 1": "names none of the columns",
+        "size = 7 OR": "not a Spark SQL condition",
+        "size = 7; size = 9": "not a Spark SQL condition",
+        "-- nothing": "not a Spark SQL condition",
         "size = 7 AND colour = 1": "`colour` cannot be resolved",
         "shipped > '01/02/2011'": "could be two",
     }.items():
@@ -144,11 +153,37 @@ def test_a_condition_that_cannot_be_meant_is_refused(spark, tmp_path, form):
         ("a AND b OR c", ["a AND b OR c"]),
         ("(a OR b) AND (c)", ["a OR b", "c"]),
         ("CASE WHEN a AND b THEN c END AND d", ["CASE WHEN a AND b THEN c END", "d"]),
+        ("a AND true AND b BETWEEN NULL AND NULL", ["a", "true", "b BETWEEN NULL AND NULL"]),
         ("NOT (a AND b) /* AND */", ["NOT (a AND b) /* AND */"]),
     ],
 )
 def test_the_parts_that_and_joins(text, parts):
-    assert [part.text.strip() for part in Condition.of(text).conjuncts()] == parts
+    assert [part.strip() for part in Condition(text).conjuncts()] == parts
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        ("a.b IN (1L,'x''y') /* z */ OR c>-2.5e3 -- z", "a.b IN (?,??) OR c>-?"),
+        (
+            "at > TIMESTAMP'2024-05-01' AND b = X'1F' AND c RLIKE r'z'",
+            "at > TIMESTAMP? AND b = ? AND c RLIKE ?",
+        ),
+    ],
+)
+def test_no_value_is_left_in_a_hidden_condition(text, hidden):
+    assert Condition(text).spelt(hides_values=True) == hidden
+
+
+def test_a_task_needs_no_parser():
+    options = pickle.dumps(HistoryOptions(where="Kind <> 'NULL' AND cart.qty > 0"))
+    script = (
+        "import dataclasses, pickle, sys; sys.modules['sqlglot'] = None\n"
+        "options = dataclasses.replace(pickle.load(sys.stdin.buffer), layout='lists')\n"
+        "print(options.condition().columns(['KIND', 'x']), options.missing_in_condition('')[0])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], input=options, capture_output=True)
+    assert done.stdout == b"['KIND'] \\N\n"
 
 
 def write(folder, files):

@@ -11,7 +11,7 @@ import pytest
 
 import cofollow
 from cofollow import CofollowError
-from cofollow.doubts import DOUBTS, USUAL_MISSING
+from cofollow.common.doubts import DOUBTS, USUAL_MISSING
 from cofollow.kernels import fields
 from support import ROOT, public, read_alone, rows, stored, write_rows
 

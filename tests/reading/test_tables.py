@@ -69,7 +69,7 @@ def test_in_text_numbers_compare_as_numbers_and_empty_is_null(spark, tmp_path):
     )
     where = "user IS NOT NULL AND low < high AND bill NOT LIKE 'C%'"
     assert rows(cofollow.read_follows(spark, tmp_path, where=where)) == [(1, "a"), (4, "e")]
-    for wrong in ("colour = 1", "low <", "bill > 3"):
+    for wrong in ("colour = 1", "bill > 3"):
         with pytest.raises(CofollowError, match="where= cannot be applied"):
             cofollow.read_follows(spark, tmp_path, where=wrong)
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import ClassVar
 
 from cofollow.commands.base import CATEGORIES, FLOORS, ORDER, POWERS, Command
+from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.counting.data.product import Query
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.counting.threshold.qualifying import broadcast_bytes
-from cofollow.doubts import Evidence, check_doubts
 from cofollow.kernels.scores import NEXT, ORDERED_SCORES, SCORES
 from cofollow.models.learning.fitting import LONGEST_LEARNED_LIST, library
 from cofollow.models.recommending.lists import lists_disk

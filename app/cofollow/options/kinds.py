@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import date
 
 from cofollow.common.units import parse_size
+from cofollow.where.condition import Condition
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,11 @@ class Text(Kind):
         text = self.tidy(value.isoformat() if isinstance(value, date) else str(value))
         self.parse(text)
         return text
+
+
+class Sql(Kind):
+    def checked(self, value: object) -> Condition:
+        return value if isinstance(value, Condition) else Condition.checked(str(value))
 
 
 @dataclass(frozen=True, kw_only=True)

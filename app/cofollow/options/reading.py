@@ -8,12 +8,12 @@ from datetime import date
 from functools import cache
 from typing import Annotated
 
+from cofollow.common.doubts import DOUBTS, USUAL_MISSING
 from cofollow.common.units import parse_iso_time, parse_span, quoted
-from cofollow.doubts import DOUBTS, USUAL_MISSING
 from cofollow.options.base import EVENTS, READING, Options, several
-from cofollow.options.condition import Condition
 from cofollow.options.counting import MinUsers
-from cofollow.options.kinds import Choice, Column, Int, ListOf, Switch, Text
+from cofollow.options.kinds import Choice, Column, Int, ListOf, Sql, Switch, Text
+from cofollow.where.condition import Condition
 
 _SIGN_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 ID_ROLES = ("user", "account", "basket")
@@ -90,12 +90,7 @@ class ReadingOptions(Options):
     ] = None
     where: Annotated[
         str | None,
-        Text(
-            "keep the rows that meet this Spark SQL condition",
-            parse=Condition.checked,
-            metavar="SQL",
-            cuts=True,
-        ),
+        Sql("keep the rows that meet this Spark SQL condition", metavar="SQL", cuts=True),
     ] = None
     missing: Annotated[
         str | Sequence[str],
@@ -150,11 +145,10 @@ class ReadingOptions(Options):
 
     def missing_in_condition(self, role: str) -> tuple[str, ...]:
         """A word that --where itself names is compared as it stands."""
-        named = {one.content() for one in self.condition().tokens if one.letter == "s"}
-        return tuple(one for one in self.missing_words(role) if one not in named)
+        return tuple(one for one in self.missing_words(role) if one not in self.condition().texts)
 
     def condition(self) -> Condition:
-        return Condition.of(self.where or "")
+        return self.where if isinstance(self.where, Condition) else Condition("")
 
     def has_filter(self) -> bool:
         """Whether an option chooses which rows count."""

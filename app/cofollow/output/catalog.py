@@ -11,7 +11,6 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.common.errors import CofollowError, StorageFault
-from cofollow.options.condition import Token, backticked, sql_text
 from cofollow.options.output import OutputOptions
 from cofollow.output.change import Size
 from cofollow.output.publish import overlaps
@@ -19,6 +18,7 @@ from cofollow.reading.lineage import Lineage
 from cofollow.spark.failures import SPARK_ERRORS, spark_cause
 from cofollow.spark.measure import is_connect
 from cofollow.storage.paths import AnyPath, remove, resolve
+from cofollow.where.condition import backticked, sql_text
 
 _BUILT_IN = ("parquet", "orc", "avro", "csv", "json", "hive")
 _MARK = "cofollow.result"
@@ -71,7 +71,7 @@ class TableTarget:
         self, rows: DataFrame, properties: dict[str, str], check_output: Callable[[], None]
     ) -> None:
         """With no log to commit to, the new rows are first made safe under another name."""
-        spark, (*above, table) = rows.sparkSession, Token("c", self.name, 0).names()
+        spark, (*above, table) = rows.sparkSession, _words(self.name)
         token = uuid.uuid4().hex[:8]
         own, new, old = (
             [*above, f"{table}{end}"] for end in ("", f"_new_{token}", f"_old_{token}")
@@ -149,6 +149,11 @@ def _facts(spark: SparkSession, name: str) -> dict[str, str]:
     return {row[0]: row[1] for row in spark.sql(f"DESCRIBE TABLE EXTENDED {name}").collect()}
 
 
+def _words(name: str) -> list[str]:
+    found = re.findall(r"`((?:[^`]|``)*)`|(\w+)", name)
+    return [bare or in_backticks.replace("``", "`") for in_backticks, bare in found]
+
+
 def _spelt(names: list[str]) -> str:
     return ".".join(backticked(one, True) for one in names)
 
@@ -174,7 +179,7 @@ def _exists(spark: SparkSession, name: str) -> bool:
 
 
 def _is_in_session_catalog(spark: SparkSession, name: str) -> bool:
-    first, *others = Token("c", name, 0).names()
+    first, *others = _words(name)
     if others and first != "spark_catalog" and spark.conf.get(f"spark.sql.catalog.{first}", None):
         return False
     return len(others) > 1 or spark.catalog.currentCatalog() == "spark_catalog"
@@ -182,7 +187,7 @@ def _is_in_session_catalog(spark: SparkSession, name: str) -> bool:
 
 def _folder_of_new(spark: SparkSession, name: str) -> AnyPath | None:
     """Where Spark's own catalog would put a table."""
-    *databases, table = Token("c", name, 0).names()
+    *databases, table = _words(name)
     if "/" in table:
         return resolve(spark, table)
     if not _is_in_session_catalog(spark, name):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 
+from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_moment, listed, plural, quoted
@@ -14,7 +15,6 @@ from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.steps import OrderRules
 from cofollow.counting.data.time_span import DAY, TimeSpan
 from cofollow.counting.threshold.followers import FollowerCounts
-from cofollow.doubts import Evidence, check_doubts
 from cofollow.options.base import several
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.reading.cleaning import clean

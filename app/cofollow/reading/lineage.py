@@ -10,12 +10,12 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.options.condition import Condition
 from cofollow.spark import internals
 from cofollow.spark.failures import SPARK_ERRORS
 from cofollow.spark.measure import is_connect
 from cofollow.storage.locations import TABLE_PREFIX, local_path
 from cofollow.storage.paths import AnyPath, resolve, spark_name
+from cofollow.where.condition import Condition
 
 _NOTE = "cofollow_lineage"
 
@@ -31,7 +31,7 @@ class Lineage:
     ) -> "Lineage":
         """What cannot be opened is left for the reader to explain."""
         found = cls()
-        names = Condition.of(where or "").table_names()
+        names = Condition(where or "").table_names()
         for given in [*inputs, *(f"{TABLE_PREFIX}{name}" for name in names)]:
             if isinstance(given, DataFrame):
                 found._add(given)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING
+from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.common.errors import ChangedInput
 from cofollow.common.record import RunRecord
 from cofollow.common.units import plural
@@ -20,18 +21,17 @@ from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.interactions import IdType, Interactions
 from cofollow.counting.data.regrouping import Rows, ShardSummary, regroup, sample_size, summarize
 from cofollow.counting.data.shard import Shard
-from cofollow.doubts import Evidence, check_doubts
 from cofollow.options.base import several
-from cofollow.options.condition import backticked
 from cofollow.options.reading import ReadingOptions
 from cofollow.reading.rows.columns import QUANTITY
 from cofollow.reading.rows.read_stats import UNCLOSED, ReadStats
 from cofollow.reading.rows.row_reader import RowReader
 from cofollow.reading.sources.source import Hindsight, Source
 from cofollow.reading.sources.window import check_window
-from cofollow.reading.where.comparing import evaluating_condition
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.runtime import Runtime
+from cofollow.where.comparing import evaluating_condition
+from cofollow.where.condition import backticked
 
 _Record = tuple[Rows, ShardSummary] | ReadStats
 

@@ -7,23 +7,23 @@ from typing import Any
 
 from cofollow.common.record import Row, RunRecord
 from cofollow.common.units import without_passwords
-from cofollow.options.condition import Condition
 from cofollow.report.words import Words
+from cofollow.where.condition import Condition
 
 # The keys that repeat what the user typed. The others hold figures, and accounts.
 _TYPED = ("input", "options", "flags", "verdict", "settings", "bad_rows", "warnings")
 
 
-def for_storing(record: RunRecord) -> RunRecord:
+def for_storing(record: RunRecord, hides_every_value: bool = False) -> RunRecord:
     """As run.json and --json have it: with no user's ID, and no password."""
     user = record.get("columns", {}).get("user", "")
 
     def names_user(part: Condition) -> bool:
         if not user:  # a file without a header
-            return any(re.fullmatch(r"_c\d+", name) for name in part.names())
+            return any(re.fullmatch(r"_c\d+", name[0]) for name in part.names)
         return bool(part.columns([user]))
 
-    stored = _with_condition(record, names_user)
+    stored = _with_condition(record, lambda part: hides_every_value or names_user(part))
     stored = _respelt(stored, without_passwords)
     stored["first_rows"] = _anonymous(record["first_rows"], Words.of(record).user)
     stored.pop("personal_warnings", None)
@@ -32,14 +32,17 @@ def for_storing(record: RunRecord) -> RunRecord:
 
 def for_sending(record: RunRecord, locations: Iterable[str]) -> RunRecord:
     """As the report has it: also with no literal of --where, and no path."""
-    names = {one: re.sub(r".*/(?=[^/])", "", one.partition("?")[0] or one) for one in locations}
+    names = {
+        one: re.sub(r".*/(?=[^/])", "", one.partition("?")[0] or one)
+        for one in map(without_passwords, locations)
+    }
 
     def file_names(text: str) -> str:
         for location in sorted(names, key=len, reverse=True):
             text = text.replace(location, names[location])
         return text
 
-    return for_storing(_respelt(_with_condition(record, lambda _: True), file_names))
+    return _respelt(for_storing(record, hides_every_value=True), file_names)
 
 
 def _anonymous(rows: list[Row], noun: str) -> list[Row]:
@@ -54,16 +57,13 @@ def _anonymous(rows: list[Row], noun: str) -> list[Row]:
 def _with_condition(record: RunRecord, is_masked: Callable[[Condition], bool]) -> RunRecord:
     """With a ? for each literal in some parts of --where."""
     where = record["options"].get("where") or ""
-    parts = Condition.of(where).conjuncts() if where else []
+    parts = Condition(where).conjuncts() if where else []
     if not any(map(is_masked, parts)):
         return record
 
     def spelt(part: Condition) -> str:
-        is_hidden = is_masked(part)
-        text = " ".join(
-            "?" if is_hidden and one.letter in "nst" else one.text for one in part.tokens
-        )
-        return f"({text})" if parts[1:] and "|" in part.letters() else text
+        text = part.spelt(is_masked(part))
+        return f"({text})" if parts[1:] and part.tree.key == "or" else text
 
     masked = " AND ".join(map(spelt, parts))
     return _respelt(record, lambda text: text.replace(where, masked))

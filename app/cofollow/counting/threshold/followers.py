@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array, split_by, take, to_arrow
+from cofollow.common.doubts import STAND_INS, Standing
 from cofollow.common.errors import CofollowError
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.threshold.histogram import Histogram
-from cofollow.doubts import STAND_INS, Standing
 from cofollow.kernels.keys import hash64
 from cofollow.kernels.packing import pack_counts, unpack_counts
 from cofollow.spark.blocks import Blocks

@@ -124,7 +124,7 @@ def with_partition(names: Sequence[str], keys: Sequence[str], options: ReadingOp
 
 def is_asked_for(name: str, options: ReadingOptions) -> bool:
     asked = {str(one).lower() for one in options.columns().values()}
-    return name.lower() in asked | options.condition().names()
+    return name.lower() in asked | set(map(".".join, options.condition().names))
 
 
 def select(

@@ -27,8 +27,8 @@ from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.nested import is_list
 from cofollow.reading.rows.read_stats import Example, ReadStats
 from cofollow.spark.blocks import Shared
+from cofollow.where.condition import KEPT
 
-KEPT = "kept"  # a column that says whether each row meets --where, or is null
 _SAMPLED_FLOATS = 1000
 _SAMPLED_BASKET_ROWS = 2000
 

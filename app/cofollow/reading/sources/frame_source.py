@@ -8,20 +8,24 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from cofollow.common.errors import CofollowError
-from cofollow.options.condition import Condition, Use, all_of, backticked, sql_text
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.read_stats import ReadStats
-from cofollow.reading.rows.row_reader import KEPT, RawRows
+from cofollow.reading.rows.row_reader import RawRows
 from cofollow.reading.rows.spellings import is_text
 from cofollow.reading.rows.table_columns import refuse_text_options, table_columns
-from cofollow.reading.sources.filtering import filtered, verdict
+from cofollow.reading.sources.filtering import filtered
 from cofollow.reading.sources.source import Source
-from cofollow.reading.where.comparing import ISO_DATE, Comparer, analysed, in_utc
 from cofollow.spark.frames import batches_of
 from cofollow.spark.internals import to_arrow_type
+from cofollow.where.comparing import ISO_DATE, Comparer, analysed, in_utc
+from cofollow.where.condition import KEPT, Condition, Use, all_of, backticked, sql_text
+from cofollow.where.judge import verdict
 
 _PROBED_ROWS = 1000
+# A null anywhere among these kinds of node leaves a comparison null.
+_STRICT = "and or not paren eq neq lt lte gt gte in between like ilike regexplike neg".split()
+_STRICT += "column identifier literal boolean cast datatype".split()
 
 
 class _ForWorkers(Exception):
@@ -46,7 +50,7 @@ def frame_source(
     def as_time(use: Use) -> None:
         """Text such as 2024-05-01 sorts as its dates do, and a table can skip files by it."""
         column = F.expr(stored[use.column])
-        if all(one.letter == "s" and re.fullmatch(ISO_DATE, one.content()) for one in use.values):
+        if all(one.kind == "text" and re.fullmatch(ISO_DATE, one.content) for one in use.values):
             first = frame.select(column).where(column.isNotNull()).head(_PROBED_ROWS)
             if all(re.fullmatch(ISO_DATE, str(row[0])) for row in first):
                 return
@@ -58,7 +62,7 @@ def frame_source(
     here, for_workers = [], []
     for part in options.condition().conjuncts() if options.where else ():
         try:
-            here.append(Condition.of(comparer.sql(part)))
+            here.append(comparer.sql(part))
         except _ForWorkers:
             for_workers.append(part)
     if for_workers and count_filtered:
@@ -72,7 +76,11 @@ def frame_source(
         for use in options.condition().uses(list(types)):
             column, *inner = table.paths[FILTER + use.column]
             own = in_utc(stored[use.column], types[use.column], options.condition())
-            if use.operator in "f?" and not inner and own != sql_of[FILTER + use.column]:
+            if (
+                use.role in ("argument", "other")
+                and not inner
+                and own != sql_of[FILTER + use.column]
+            ):
                 tested[column] = F.expr(own)
         tested |= {f"{one} as read": F.expr(sql_of[FILTER + one]) for one in types}
         both = frame.withColumns(chosen | tested)
@@ -100,16 +108,16 @@ def frame_source(
         counts_filtered=count_filtered,
     )
     rest = all_of(for_workers)
-    return filtered(spark, source, Condition.of(rest), options) if rest else source
+    return filtered(spark, source, Condition(rest), options) if rest else source
 
 
-def _for_skipping(part: Condition) -> Condition | None:
+def _for_skipping(sql: str) -> str | None:
     """A source can skip files only by a bare column. A part that no null can meet implies this."""
-    if set(part.letters()) & set("fzq0?") or "<=>" in part.text or "CASE" in part.text.upper():
+    part = Condition(sql)
+    if any(node.key not in _STRICT for node in part.tree.walk()):
         return None
-    names = (one for one in part.tokens if one.letter == "c")
-    texts = {one: re.sub(" as stored`$", " as read`", one.text) for one in names}
-    return Condition.of(part.replaced(texts))
+    uses = part.uses([name[0] for name in part.names if name[0].endswith(" as stored")])
+    return part.replaced({u.span: backticked(re.sub("stored$", "read", u.column)) for u in uses})
 
 
 def _blanked(sql: str, kind: pa.DataType, missing: Sequence[str]) -> str:

@@ -13,7 +13,6 @@ from pyspark.sql.types import LongType, StringType, StructField, StructType
 
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import format_moment, listed
-from cofollow.options.condition import all_of, backticked
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.table_columns import TableColumns
 from cofollow.reading.sources.files import PARQUET, inspect_local
@@ -39,6 +38,7 @@ from cofollow.storage.paths import (
     resolve,
     table_kind,
 )
+from cofollow.where.condition import all_of, backticked
 
 _DECODED_BY_SPARK = ("orc", "avro")
 _SPARK = ".".join(pyspark.__version__.split(".")[:2])

@@ -11,16 +11,15 @@ from cofollow.common.arrays import to_mask
 from cofollow.common.day_order import DayOrder
 from cofollow.common.errors import CofollowError
 from cofollow.counting.data import ids
-from cofollow.options.condition import Condition
 from cofollow.options.reading import ReadingOptions
 from cofollow.reading.rows.read_stats import ReadStats
-from cofollow.reading.rows.row_reader import KEPT
 from cofollow.reading.rows.spellings import blanked
-from cofollow.reading.sources.filtering import Judge
-from cofollow.reading.where.comparing import analysed, evaluating_condition
-from cofollow.reading.where.plain_conditions import NotPlain
 from cofollow.spark.frames import from_table
 from cofollow.storage.paths import DataFile
+from cofollow.where.comparing import analysed, evaluating_condition
+from cofollow.where.condition import KEPT, Condition
+from cofollow.where.judge import Judge
+from cofollow.where.plain import NotPlain
 
 _FILE = "file number"
 
@@ -88,7 +87,7 @@ def _meets(
     spark: SparkSession, name: str, condition: Condition, values: dict[str, pa.Array]
 ) -> np.ndarray | None:
     """For each file. None if the condition needs more than these columns."""
-    judge, stats = Judge(condition, dict.fromkeys(values), {}, {}), ReadStats(follows=1)
+    judge, stats = Judge(condition, dict.fromkeys(values), {}), ReadStats(follows=1)
     judge.settle_types(judge.fitting_types(values))
     judge.with_times(values, False, stats.day_order)
     stats.check(name, skip_bad_rows=False)
@@ -103,7 +102,7 @@ def _meets(
         judged = analysed(name, lambda: judge.judged(folders, _FILE).where(KEPT))
     except CofollowError:
         return None
-    with evaluating_condition(name, condition.text, "usage"):
+    with evaluating_condition(name, condition, "usage"):
         return np.isin(np.arange(len(table)), [row[_FILE] for row in judged.collect()])
 
 

@@ -18,15 +18,14 @@ from pyspark.sql import DataFrame
 
 from cofollow.common.errors import CofollowError, ErrorKind
 from cofollow.common.units import format_moment, parse_iso_time, quoted
-from cofollow.options.condition import Condition, Token, Use, backticked
-from cofollow.reading.rows.nested import is_list
 from cofollow.spark.failures import SPARK_ERRORS
+from cofollow.where.condition import Condition, Role, Span, Use, Value, backticked
 
 ISO_DATE = r"\d{4}-\d\d-\d\d"
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T].*)?")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
-_INSTANT = pa.timestamp("us", "UTC")
-_EXACT_DIGITS = 15  # of a double
+INSTANT = pa.timestamp("us", "UTC")
+EXACT_DIGITS = 15  # of a double
 _INSTANTS = re.compile(r"(?i)\b(now|current_timestamp|\w*unix_\w+|timestamp_(sec|mi)\w+)\b")
 _BAD_VALUE = re.compile(
     r"\[(?:CAST_\w+|\w+_BY_ZERO|ARITHMETIC_OVERFLOW|CANNOT_PARSE_TIMESTAMP|INVALID_ARRAY_INDEX\w*"
@@ -43,10 +42,11 @@ class Comparer:
     time_format: str | None = None
 
     def sql(self, condition: Condition) -> str:
-        kind = _INSTANT if needs_instants(condition) else pa.timestamp("us")
-        stamps = (one for one in condition.tokens if re.match(r"(?i)timestamp\s*['\"]", one.text))
-        moments = {one: self.moment(one, "") for one in stamps}
-        texts = {one: _literal(time, kind) for one, time in moments.items() if time is not None}
+        kind, texts = INSTANT if needs_instants(condition) else pa.timestamp("us"), {}
+        for value in filter(None, map(condition.value, condition.nodes("cast"))):
+            is_zoned = re.match(r"(?i)timestamp\s*['\"]", condition[value.span[0] :])
+            if is_zoned and (time := self.moment(value, "other")) is not None:
+                texts[value.span] = _literal(time, kind)
         for use in condition.uses(list(self.types)):
             texts |= self._rewritten(use, condition)
         return condition.replaced(texts)
@@ -54,55 +54,53 @@ class Comparer:
     def needs_type(self, use: Use) -> bool:
         """Whether only the column's own values can tell how to read it."""
         is_quoted_number = all(_is_quoted_number(value) for value in use.values)
-        is_open = use.operator in "f?" or (use.operator == "o" and is_quoted_number)
+        is_open = use.role in ("argument", "other") or (use.role == "order" and is_quoted_number)
         return is_open and self.types[use.column] is None
 
-    def _rewritten(self, use: Use, condition: Condition) -> dict[Token, str]:
+    def _rewritten(self, use: Use, condition: Condition) -> dict[Span, str]:
         kind, column, values = self.types[use.column], self.as_stored(use.column), use.values
-        is_text = kind is None or kind == pa.string()
-        letters = {value.letter for value in values}
+        is_text, kinds = kind is None or kind == pa.string(), {value.kind for value in values}
         if self.needs_type(use):
-            return {use.token: backticked(use.column, True)} if use.token.names()[1:] else {}
-        if use.operator in "f?":
-            return {use.token: in_utc(column, kind, condition)} if use.token.names()[1:] else {}
+            return {use.span: backticked(use.column, True)} if use.is_dotted else {}
+        if use.role in ("argument", "other"):
+            return {use.span: in_utc(column, kind, condition)} if use.is_dotted else {}
         if not values:
-            return {use.token: column}
-        if is_list(kind):
-            name = use.token.text
+            return {use.span: column}
+        if kind is not None and pa.types.is_nested(kind) and not pa.types.is_struct(kind):
+            name = condition[slice(*use.span)]
             raise CofollowError(
                 f"--where compares {name}, which holds several values in a row. Test it with "
                 f"array_contains({name}, ...), or leave out one ID with --missing.",
                 "usage",
             )
-        moments = [self.moment(value, use.operator) for value in values]
-        if len(times := [one for one in moments if one is not None]) == len(values):
+        moments = {value.span: self.moment(value, use.role) for value in values}
+        if len(times := {at: one for at, one in moments.items() if one is not None}) == len(values):
             if is_text or pa.types.is_integer(kind):
                 if not (as_time := self.as_time(use)):
-                    return {use.token: column}
-                column, kind = as_time, _INSTANT
-            literals = (_literal(time, kind) for time in times)
-            return {use.token: column, **dict(zip(values, literals, strict=True))}
-        if is_text and letters == {"b"}:
-            return {use.token: _strict_cast(column, "BOOLEAN")}
-        if is_text and letters == {"n"}:
-            is_long = any(re.match(rf"\d{{{_EXACT_DIGITS + 1}}}", one.text) for one in values)
-            return {use.token: _strict_cast(column, "DECIMAL(38)" if is_long else "DOUBLE")}
+                    return {use.span: column}
+                column, kind = as_time, INSTANT
+            return {use.span: column} | {at: _literal(time, kind) for at, time in times.items()}
+        if is_text and kinds == {"boolean"}:
+            return {use.span: _strict_cast(column, "BOOLEAN")}
+        if is_text and kinds == {"number"}:
+            is_long = any(re.match(rf"-?\d{{{EXACT_DIGITS + 1}}}", one.content) for one in values)
+            return {use.span: _strict_cast(column, "DECIMAL(38)" if is_long else "DOUBLE")}
         is_whole = not is_text and (pa.types.is_integer(kind) or pa.types.is_decimal(kind))
-        if is_whole and all(one.letter == "n" or _is_quoted_number(one) for one in values):
-            return {use.token: column, **{one: one.content() for one in values}}
-        if (is_text or is_whole) and "s" in letters:
-            numbers = {one: f"'{one.text}'" for one in values if one.letter == "n"}
-            return {use.token: column if is_text else f"CAST({column} AS STRING)", **numbers}
-        return {use.token: column}
+        if is_whole and all(one.kind == "number" or _is_quoted_number(one) for one in values):
+            return {use.span: column} | {one.span: one.content for one in values}
+        if (is_text or is_whole) and "text" in kinds:
+            numbers = {one.span: f"'{one.content}'" for one in values if one.kind == "number"}
+            return {use.span: column if is_text else f"CAST({column} AS STRING)"} | numbers
+        return {use.span: column}
 
-    def moment(self, value: Token, operator: str) -> int | None:
+    def moment(self, value: Value, role: Role) -> int | None:
         """In microseconds, or None if it is no time."""
-        text = value.content()
-        if value.letter not in "st" or not _DATE.fullmatch(text):
+        text = value.content
+        if value.kind not in ("text", "time") or not _DATE.fullmatch(text):
             return None
         with suppress(ValueError):
             return parse_iso_time(text)
-        if operator != "o" and value.letter != "t":
+        if role != "order" and value.kind != "time":
             return None
         from cofollow.common.times import read_time  # Arrow's compute is slow to import
 
@@ -115,12 +113,12 @@ class Comparer:
 
 def needs_instants(condition: Condition) -> bool:
     """Whether it sets times against the clock or the epoch, which have a zone."""
-    return bool(_INSTANTS.search(condition.text))
+    return bool(_INSTANTS.search(condition))
 
 
 def in_utc(sql: str, kind: pa.DataType | None, condition: Condition) -> str:
     """Functions such as hour() read a timestamp in the session's zone, unless it has no zone."""
-    if kind != _INSTANT or needs_instants(condition):
+    if kind != INSTANT or needs_instants(condition):
         return sql
     return f"(TIMESTAMP_NTZ'1970-01-01' + INTERVAL '0.000001' SECOND * unix_micros({sql}))"
 
@@ -139,15 +137,15 @@ def _strict_cast(sql: str, kind: str) -> str:
 def _literal(moment: int, kind: pa.DataType) -> str:
     """Of the column's own type, as Spark would convert between types in the session's zone."""
     text = format_moment(moment)
-    if kind == _INSTANT:
+    if kind == INSTANT:
         return f"TIMESTAMP_LTZ'{text}'"
     if pa.types.is_date(kind) and "T00:00:00+" in text:
         return f"DATE'{text[:10]}'"
     return f"TIMESTAMP_NTZ'{text.removesuffix('+00:00')}'"
 
 
-def _is_quoted_number(value: Token) -> bool:
-    return value.letter == "s" and bool(_NUMBER.fullmatch(value.content()))
+def _is_quoted_number(value: Value) -> bool:
+    return value.kind == "text" and bool(_NUMBER.fullmatch(value.content))
 
 
 def analysed(name: str, with_condition: Callable[[], DataFrame]) -> DataFrame:
