@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         stats,
     )
     from cofollow.api.notebook import measure
-    from cofollow.output.stored import load
+    from cofollow.models.stored_run import load
     from cofollow.spark.sessions import release
 
 __version__ = VERSION
@@ -48,7 +48,7 @@ def __getattr__(name: str) -> object:
     """Import Spark on first use, as the launcher must first find out which Spark."""
     if name not in __all__:
         raise AttributeError(f"module 'cofollow' has no attribute {name!r}")
-    homes = {"load": "output.stored", "measure": "api.notebook", "release": "spark.sessions"}
+    homes = {"load": "models.stored_run", "measure": "api.notebook", "release": "spark.sessions"}
     return getattr(import_module(f"cofollow.{homes.get(name, 'api.functions')}"), name)
 
 

@@ -4,9 +4,9 @@ import json
 
 from cofollow.common.errors import CofollowError
 from cofollow.launcher.parser import SHOW_PURPOSE, command_parser
+from cofollow.models.stored_run import StoredRun
 from cofollow.options.counting import LONGEST_LIST
 from cofollow.options.kinds import Int
-from cofollow.output.stored import StoredRun
 from cofollow.report import show
 from cofollow.report.summary import summary
 

@@ -3,8 +3,8 @@
 from cofollow.common.record import Row
 from cofollow.common.units import plural, printable, quoted
 from cofollow.counting.significance.chance import FILE_NAME, ChanceTest
+from cofollow.models.stored_run import StoredRun
 from cofollow.options.reading import EventOptions
-from cofollow.output.stored import StoredRun
 from cofollow.report.sections import count_floor, label
 from cofollow.report.words import Words
 

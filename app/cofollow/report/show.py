@@ -7,7 +7,7 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row, has_two_actions
 from cofollow.common.units import plural, printable, quoted
 from cofollow.kernels.scores import SCORES, Scorer
-from cofollow.output.stored import StoredRun
+from cofollow.models.stored_run import StoredRun
 from cofollow.report.absence import why_no_account, why_no_pair
 from cofollow.report.sections import label, rows_table
 from cofollow.report.text_table import Table

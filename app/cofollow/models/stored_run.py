@@ -18,6 +18,15 @@ from cofollow.common.record import Row, RunRecord
 from cofollow.counting.data.ids import spelling
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
+from cofollow.models.recommending.serving import (
+    LIST_COLUMNS,
+    Id,
+    Neighbor,
+    RankedLists,
+    Server,
+    Suggestion,
+    ranked_pairs,
+)
 from cofollow.output.records import (
     RECORD,
     check_files,
@@ -26,15 +35,6 @@ from cofollow.output.records import (
     damaged,
     parse_record,
     stored_candidates,
-)
-from cofollow.output.serving import (
-    LIST_COLUMNS,
-    Id,
-    Neighbor,
-    RankedLists,
-    Server,
-    Suggestion,
-    ranked_pairs,
 )
 from cofollow.output.snapshot import snapshot
 from cofollow.storage.locations import local_path
