@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from pyspark.sql import SparkSession
@@ -16,18 +16,19 @@ from cofollow.common.record import FORMAT_VERSION, VERSION, RunRecord
 from cofollow.common.units import without_passwords
 from cofollow.options.output import OutputOptions
 from cofollow.output import catalog, formats, writer
-from cofollow.output.change import Earlier, Size, check_change
+from cofollow.output.change import Earlier, Size
 from cofollow.output.checksums import checksums
 from cofollow.output.publish import Draft, check_overlap, publishing
-from cofollow.output.records import RECORD, missing_keys, read_record
+from cofollow.output.records import RECORD
 from cofollow.output.writer import Written
 from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
 from cofollow.report.page import render_page
 from cofollow.report.privacy import for_sending, for_storing
+from cofollow.spark.blocks import Blocks
 from cofollow.spark.conf import dead_key_warnings, settings_in_effect
 from cofollow.spark.failures import is_lost_connection
-from cofollow.spark.measure import PhaseLog, begin_phase, is_connect
+from cofollow.spark.measure import PhaseLog, begin_phase
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime
 from cofollow.storage.paths import AnyPath, resolve
@@ -87,56 +88,44 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
     def announce(line: str) -> None:
         say(without_passwords(line))
 
+    command, writing = job.command, job.writing
     runtime = start_runtime(
-        spark, job.command.threshold.disk_budget(), announce, job.command.reading.work_dir
+        spark, command.threshold.disk_budget(), announce, command.reading.work_dir
     )
     settings = runtime.settings()
-    for warning in dead_key_warnings(settings):
+    for warning in (dead_keys := dead_key_warnings(settings)):
         announce(f"Warning: {warning}")
     output = resolve(spark, job.output) if job.output else None
-    inputs = Lineage.of(spark, job.inputs(), job.command.reading.where)
+    inputs = Lineage.of(spark, job.inputs(), command.reading.where)
     if output:
         check_overlap(output, inputs.paths(spark))
-    if job.writing.save_table:
-        catalog.check_table(spark, job.writing, inputs)
+    if writing.save_table:
+        catalog.check_table(spark, writing, inputs)
     with (
         closing(runtime),
-        publishing(output, job.writing.overwrite) if output else nullcontext() as draft,
+        publishing(output, writing.overwrite) if output else nullcontext() as draft,
         task_errors(),
     ):
-        most_change, folder = job.writing.max_change, draft and draft.folder
-        is_guarded = most_change not in (None, 1)
-        earlier = output and Earlier.at(output, job.command.name, job.writing.format, is_guarded)
+        earlier = output and Earlier.at(output, command.name, writing)
         with PhaseLog(spark, lambda phase: announce(f"{_PROGRESS.get(phase, phase)}...")) as log:
-            result = job.command.run(runtime, job.input, for_report=True)
-            written = _write(runtime, result, folder, job.writing.format) if folder else []
+            result = command.run(runtime, job.input, for_report=True)
+            written = _write(runtime, result, draft.folder, writing.format) if draft else []
         record = _record(job, result, written)
-        record.update(
-            {
-                "phases": log.to_dicts(),
-                "settings": {} if runtime.is_remote else settings_in_effect(settings),
-            }
-        )
-        record["warnings"] = dead_key_warnings(settings) + result.warnings
-        if job.writing.fail_if_empty and Size.of(record).is_empty:
-            message = " ".join(
-                ["The result is empty, so --fail-if-empty left OUTPUT as it was.", *result.warnings]
-            )
-            raise CofollowError(message, "empty_result")
-        if output and draft:
-            if most_change != 1 and (before := read_record(output)) and not missing_keys(before):
-                Size.of(record).check_replaces(Size.of(before), "OUTPUT")
+        record["phases"], record["settings"] = log.to_dicts(), settings_in_effect(settings)
+        record["warnings"], size = dead_keys + result.warnings, Size.of(record)
+        if writing.fail_if_empty and size.is_empty:
+            message = "The result is empty, so --fail-if-empty left OUTPUT as it was."
+            raise CofollowError(" ".join([message, *result.warnings]), "empty_result")
+        if draft:
             if earlier:
-                record["change"] = earlier.change(draft.folder, record)
-                check_change(record["change"], 1 if most_change is None else most_change)
+                record |= earlier.compared(draft.folder, record, writing.max_change)
             record["checksums"] = checksums(spark, draft.folder, record["tables"], record["files"])
             _write_report(job, result, record, draft.folder)
             stored = json.dumps(for_storing(record), indent=2, default=str)
             (draft.folder / RECORD).write_bytes(stored.encode())
-            if job.writing.save_table:
-                _save_table(spark, job, result, Size.of(record), draft)
-        later = record["warnings"][len(dead_key_warnings(settings)) :]
-        for warning in [*later, *record["personal_warnings"]]:
+            if writing.save_table:
+                _save_table(runtime, job, result, size, draft)
+        for warning in [*record["warnings"][len(dead_keys) :], *record["personal_warnings"]]:
             announce(f"Warning: {warning}")
     return record
 
@@ -157,8 +146,9 @@ def task_errors() -> Iterator[None]:
 
 
 def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> list[Written]:
-    result.tables = [writer.ready(runtime, table) for table in result.tables]
     first, *others = result.tables
+    if isinstance(first.batches, Blocks) and not runtime.shares_files:  # a table may want them too
+        result.tables[0] = first = replace(first, batches=runtime.cache(first.batches))
     if result.writing_phase:
         begin_phase(result.writing_phase)
     written = [writer.write_table(runtime, first, folder, kind)]
@@ -209,14 +199,15 @@ def _write_report(job: Job, result: Result, record: RunRecord, folder: AnyPath) 
         (folder / "report.html").write_bytes(page.encode(errors="replace"))
 
 
-def _save_table(spark: SparkSession, job: Job, result: Result, size: Size, draft: Draft) -> None:
+def _save_table(runtime: Runtime, job: Job, result: Result, size: Size, draft: Draft) -> None:
+    spark = runtime.spark
     target = catalog.check_table(spark, job.writing, Lineage())  # it may have come meanwhile
     if job.writing.max_change != 1:
         size.check_replaces(target.size, f"the table {target.name}")
     if (
         job.writing.format == "parquet"
+        and runtime.shares_files
         and not is_evaluation(result.record)
-        and not is_connect(spark)
     ):
         rows = writer.read_back(spark, draft.folder / result.tables[0].name, "parquet")
     else:

@@ -12,7 +12,7 @@ from cofollow import CofollowError
 from cofollow.commands import COMMANDS
 from cofollow.kernels.scores import SCORES
 from cofollow.spark.frames import from_table
-from cofollow.spark.measure import is_connect
+from cofollow.spark.kind import is_connect
 from job_oracle import Event
 
 # The commands with the most options come round most often.

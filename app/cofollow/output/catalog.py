@@ -16,7 +16,7 @@ from cofollow.output.change import Size
 from cofollow.output.publish import overlaps
 from cofollow.reading.lineage import Lineage
 from cofollow.spark.failures import SPARK_ERRORS, spark_cause
-from cofollow.spark.measure import is_connect
+from cofollow.spark.internals import default_file_system
 from cofollow.storage.paths import AnyPath, remove, resolve
 from cofollow.where.condition import backticked, sql_text
 
@@ -112,11 +112,11 @@ class TableTarget:
 
 def check_table(spark: SparkSession, options: OutputOptions, inputs: Lineage) -> TableTarget:
     name = str(options.save_table)
-    exists = _exists(spark, name)
-    folder = None if exists or is_connect(spark) else _folder_of_new(spark, name)
+    exists, has_files = _exists(spark, name), default_file_system(spark)
+    folder = _folder_of_new(spark, name) if has_files and not exists else None
     own = Lineage.of(spark, [f"table:{name}"] if exists else [])
     places = [folder] if folder else own.paths(spark)
-    is_read = not is_connect(spark) and any(
+    is_read = has_files and any(
         overlaps(place, given) for place in places for given in inputs.paths(spark)
     )
     if is_read or own.tables & inputs.tables or own.shares_files_with(inputs):
@@ -160,7 +160,7 @@ def _spelt(names: list[str]) -> str:
 
 def _mark_files(spark: SparkSession, name: str) -> None:
     """Only a catalog in memory forgets."""
-    if not is_connect(spark) and _is_passing(spark, name):
+    if default_file_system(spark) and _is_passing(spark, name):
         (resolve(spark, unquote(_facts(spark, name)["Location"])) / _MARK_FILE).write_bytes(b"")
 
 

@@ -16,6 +16,7 @@ from cofollow.common.units import plural
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
 from cofollow.kernels.keys import find_sorted, hash64
+from cofollow.options.output import OutputOptions
 from cofollow.output import formats
 from cofollow.output.records import missing_keys, read_record
 from cofollow.output.writer import part_files
@@ -41,12 +42,11 @@ class _Rows:
 @dataclass(frozen=True)
 class Earlier:
     record: RunRecord
-    rows: _Rows
+    rows: _Rows | None  # if they will be compared
 
     @classmethod
-    def at(cls, output: AnyPath, command: str, kind: str, is_guarded: bool) -> "Earlier | None":
-        """None if there is none, or if it cannot be compared and no guard needs that."""
-        record = read_record(output)
+    def at(cls, output: AnyPath, command: str, options: OutputOptions) -> "Earlier | None":
+        record, is_guarded = read_record(output), options.max_change not in (None, 1)
         if record is None:
             return None
         try:
@@ -54,38 +54,41 @@ class Earlier:
                 raise _NotComparable("its run.json is damaged")
             if record["command"] != command:
                 raise _NotComparable(f"it is of {record['command']}, and this run is {command}")
-            if (
-                is_evaluation(record)
-                or not _compared(record)["keys"]
-                or "mahout" in (kind, record["options"]["format"])
-            ):
+            is_mahout = "mahout" in (options.format, record["options"]["format"])
+            if is_evaluation(record) or not _compared(record)["keys"] or is_mahout:
                 raise _NotComparable("neither evaluate nor --format mahout is ever compared")
-            sizes = part_files(output / _compared(record)["name"]).values()
-            if sum(sizes) > UNASKED_BYTES and not is_guarded:
-                return None
-            return cls(record, _read(output, record, record))
+            is_small = sum(part_files(output / _compared(record)["name"]).values()) <= UNASKED_BYTES
+            return cls(record, _read(output, record, record) if is_small or is_guarded else None)
         except _NotComparable as reason:
             if not is_guarded:
-                return None
+                return None if missing_keys(record) else cls(record, None)
             raise CofollowError(
                 f"--max-change cannot compare with the result in OUTPUT: {reason}. It stays. "
                 "To replace it, run once without --max-change.",
                 "too_different",
             ) from None
 
-    def change(self, folder: AnyPath, record: RunRecord) -> Change:
+    def compared(self, folder: AnyPath, record: RunRecord, most: float | None) -> RunRecord:
+        """What to add to the new result's record, unless it is refused."""
+        if most != 1:
+            Size.of(record).check_replaces(Size.of(self.record), "OUTPUT")
+        if self.rows is None:
+            return RunRecord()
         before, now = self.rows, _read(folder, record, self.record)
         found = find_sorted(now.keys, NOTHING, before.keys, NOTHING) >= 0
         came, went = _movers(before.by_account, now.by_account)
         if record["removed"].get("excluded_users"):  # what went may be theirs alone
             went = []
-        return Change(
-            users_before=self.record["users"],
-            rows_before=before.count,
-            kept=float(found.mean()) if len(found) else 1.0,
-            came=came,
-            went=went,
-        )
+        kept = float(found.mean()) if len(found) else 1.0
+        if most is not None and round(1 - kept, 12) > most:
+            raise CofollowError(
+                f"{1 - kept:.1%} of the earlier result's {before.count:,} rows would go, and "
+                f"--max-change allows {most:.1%}. OUTPUT is as it was. If the input is right, run "
+                "once without --max-change.",
+                "too_different",
+            )
+        sizes = Change(users_before=self.record["users"], rows_before=before.count)
+        return RunRecord(change=sizes | Change(kept=kept, came=came, went=went))
 
 
 class Size(NamedTuple):
@@ -114,16 +117,6 @@ class Size(NamedTuple):
             return
         raise CofollowError(
             f"{cause}, so {place} is as it was. If the input is right, pass --max-change 1.",
-            "too_different",
-        )
-
-
-def check_change(change: Change, most: float) -> None:
-    if round(1 - change["kept"], 12) > most:
-        raise CofollowError(
-            f"{1 - change['kept']:.1%} of the earlier result's {change['rows_before']:,} rows "
-            f"would go, and --max-change allows {most:.1%}. OUTPUT is as it was. If the input is "
-            "right, run once without --max-change.",
             "too_different",
         )
 

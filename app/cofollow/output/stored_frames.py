@@ -43,10 +43,10 @@ def _whole(runtime: Runtime, folder: AnyPath, record: RunRecord) -> DataFrame:
     import pyarrow.parquet as pq
 
     with _as_damage(folder):
-        if runtime.is_remote:  # the run is in the client's own folder
-            rows = from_table(runtime.spark, pq.read_table(folder))
-        else:
+        if runtime.shares_files:
             rows = read_back(runtime.spark, folder, "parquet")
+        else:
+            rows = from_table(runtime.spark, pq.read_table(folder))
         check_rows(folder, record, rows.count())
     return rows
 

@@ -4,7 +4,7 @@ import io
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -18,7 +18,6 @@ from cofollow.common.record import Row, RowKind
 from cofollow.output import formats
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.blocks import Blocks
-from cofollow.spark.connect.frame_blocks import FrameBlocks
 from cofollow.spark.frames import frame_of, from_table
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import AnyPath, files_under, literal, remove, spark_name
@@ -90,13 +89,6 @@ def _fillers(lists: pa.RecordBatch) -> Array:
     return np.asarray(to_numpy(lists["count"]) == 0)
 
 
-def ready(runtime: Runtime, table: ResultTable) -> ResultTable:
-    """A Connect client writes OUTPUT itself, and the same rows may then go to a table."""
-    if runtime.is_remote and isinstance(table.batches, Blocks):
-        return replace(table, batches=runtime.cache(table.batches))
-    return table
-
-
 def write_table(runtime: Runtime, table: ResultTable, root: AnyPath, kind: str) -> Written:
     folder, schema = root / table.name, table.schema
     owners = table.list_owners if kind == "mahout" else None
@@ -104,7 +96,7 @@ def write_table(runtime: Runtime, table: ResultTable, root: AnyPath, kind: str) 
         formats.refuse_unless_mahout_holds(owners)
     if not isinstance(table.batches, Blocks):
         return _from_driver(table.batches, schema, folder, kind)
-    if isinstance(table.batches, FrameBlocks):
+    if not runtime.shares_files:
         written = _from_driver(table.batches.in_turn(), schema, folder, kind)
     elif runtime.is_local and isinstance(folder, Path):
         written = _directly(table.batches, schema, folder, kind)

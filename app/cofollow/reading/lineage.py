@@ -1,18 +1,15 @@
 """The tables and folders behind a run's inputs, which it must never replace."""
 
-import io
 import json
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.spark import internals
 from cofollow.spark.failures import SPARK_ERRORS
-from cofollow.spark.measure import is_connect
+from cofollow.spark.internals import default_file_system
+from cofollow.spark.plan_sources import plan_sources
 from cofollow.storage.locations import TABLE_PREFIX, local_path
 from cofollow.storage.paths import AnyPath, resolve, spark_name
 from cofollow.where.condition import Condition
@@ -38,18 +35,18 @@ class Lineage:
             elif isinstance(given, str) and given.startswith(TABLE_PREFIX):
                 with suppress(*SPARK_ERRORS):
                     found._add(spark.table(given.removeprefix(TABLE_PREFIX)))
-            elif isinstance(given, str) and is_connect(spark):
+            elif isinstance(given, str) and not default_file_system(spark):
                 found.locations.add(spark_name(local_path(given) or given))
             elif isinstance(given, str):
                 found.locations.add(spark_name(resolve(spark, given)))
         return found
 
     def paths(self, spark: SparkSession) -> list[AnyPath]:
-        """A Connect client can compare only what could be on its own disk."""
+        """Those that this process can reach."""
         return [
             resolve(spark, one)
             for one in sorted(self.locations)
-            if local_path(one) or not is_connect(spark)
+            if local_path(one) or default_file_system(spark)
         ]
 
     def shares_files_with(self, other: "Lineage") -> bool:
@@ -62,9 +59,7 @@ class Lineage:
         return {_NOTE: json.dumps([sorted(self.tables), sorted(self.locations)])}
 
     def _add(self, frame: DataFrame) -> None:
-        for kind, value in (
-            _told_sources(frame) if is_connect(frame) else internals.plan_sources(frame)
-        ):
+        for kind, value in plan_sources(frame):
             if kind == "table":
                 self.tables.add(value.lower().removeprefix("spark_catalog."))
             elif kind == "path":
@@ -74,14 +69,3 @@ class Lineage:
                     tables, locations = json.loads(column["metadata"].get(_NOTE, "[[], []]"))
                     self.tables.update(tables)
                     self.locations.update(locations)
-
-
-def _told_sources(frame: DataFrame) -> Iterator[tuple[str, str]]:
-    """What a Connect server says of a frame's plan."""
-    with redirect_stdout(io.StringIO()) as plan:
-        frame.explain(extended=True)
-    yield from (
-        ("table", name) for name in re.findall(r"SubqueryAlias (\S+\.\S+)", plan.getvalue())
-    )
-    yield from (("path", unquote(path)) for path in frame.inputFiles())
-    yield "schema", frame.schema.json()

@@ -73,6 +73,10 @@ class Blocks(ABC, Generic[Value]):
     def drop(self) -> None:
         """Free kept blocks. They are computed again if they are needed."""
 
+    def in_turn(self) -> Iterable[Value]:
+        """On the driver, and if it can be done, without holding them all."""
+        return self.collect()
+
     def map_each_task(self, work: Callable[[Iterable[Value]], Iterable[U]]) -> "Blocks[U]":
         return self.map_tasks(lambda _, blocks: work(blocks))
 

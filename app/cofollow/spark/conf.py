@@ -59,7 +59,8 @@ def parse_properties(text: str) -> dict[str, str]:
 
 
 def settings_in_effect(settings: Mapping[str, str]) -> dict[str, str]:
-    return {key: settings.get(key, default) for key, default in _LIVE.items()}
+    """None are known of a session that does not tell."""
+    return {key: settings.get(key, default) for key, default in _LIVE.items() if settings}
 
 
 def dead_key_warnings(settings: Mapping[str, str]) -> list[str]:

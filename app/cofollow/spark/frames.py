@@ -12,7 +12,7 @@ from cofollow.common.errors import CofollowError
 from cofollow.spark.blocks import Blocks
 from cofollow.spark.connect.frame_blocks import FrameBlocks
 from cofollow.spark.internals import from_arrow_schema, java_version, to_arrow_type
-from cofollow.spark.measure import is_connect
+from cofollow.spark.kind import is_connect
 from cofollow.spark.rdd_blocks import RddBlocks, rdd_of
 
 _BATCH_ROWS = 1 << 18

@@ -1,19 +1,20 @@
-"""The only module that touches Spark's private API, but for the launcher's worker daemon."""
+"""The uses of Spark's private API, but for those of `plan_sources` and of the worker daemon."""
 
 from __future__ import annotations
 
 import atexit
 import sys
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from subprocess import Popen
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 from pyspark.serializers import BatchedSerializer, CPickleSerializer
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql.pandas import types
 from pyspark.sql.types import DataType, StructType, TimestampType
+
+from cofollow.spark.kind import is_connect
 
 if TYPE_CHECKING:  # a Connect client has none
     from pyspark import RDD, SparkContext
@@ -103,8 +104,11 @@ def java_version(context: SparkContext) -> int:
     return int(version.removeprefix("1."))
 
 
-def hadoop_settings(context: SparkContext) -> Any:
-    return context._jsc.hadoopConfiguration()
+def default_file_system(spark: SparkSession) -> str | None:
+    """None if this process cannot reach the cluster's storage, and has only its own disk."""
+    if is_connect(spark):
+        return None
+    return str(spark.sparkContext._jsc.hadoopConfiguration().get("fs.defaultFS"))
 
 
 def session_hadoop_settings(spark: SparkSession) -> Any:
@@ -146,51 +150,6 @@ def compute(records: RDD[Any]) -> None:
 
 def unpersist(context: SparkContext, rdd_id: int, wait: bool) -> None:
     context._jsc.sc().unpersistRDD(rdd_id, wait)
-
-
-def plan_sources(frame: DataFrame) -> Iterator[tuple[str, str]]:
-    """Each "table", "path" and "schema" that a frame reads, behind any views and subqueries."""
-    plan = frame._jdf.queryExecution().analyzed()
-    for part in [plan, *_each(plan.subqueriesAll())]:
-        for leaf in _each(part.collectLeaves()):
-            kind = leaf.getClass().getSimpleName()
-            if kind == "LogicalRelation":
-                yield from (("table", one.qualifiedName()) for one in _each(leaf.catalogTable()))
-                if leaf.relation().getClass().getSimpleName() == "HadoopFsRelation":
-                    roots = leaf.relation().location().rootPaths()
-                    yield from (("path", root.toString()) for root in _each(roots))
-            elif kind == "HiveTableRelation":
-                yield "table", leaf.tableMeta().qualifiedName()
-                yield (
-                    "path",
-                    jvm(frame.sparkSession.sparkContext)
-                    .org.apache.hadoop.fs.Path(leaf.tableMeta().location())
-                    .toString(),
-                )
-            elif kind == "DataSourceV2Relation":
-                yield "table", leaf.table().name()
-                if location := leaf.table().properties().get("location"):
-                    yield "path", location
-            elif kind == "LogicalRDD":
-                yield "schema", leaf.schema().json()
-                yield from (("path", path) for path in _scanned_files(leaf.rdd()))
-
-
-def _scanned_files(records: Any) -> Iterator[str]:
-    pending = [records]
-    while pending:
-        one = pending.pop()
-        if one.getClass().getSimpleName() == "FileScanRDD":
-            for partition in islice(_each(one.filePartitions()), 20):
-                yield partition.files()[0].toPath().toString()
-        pending += [dependency.rdd() for dependency in _each(one.dependencies())]
-
-
-def _each(values: Any) -> Iterator[Any]:
-    """Of a Scala collection or option."""
-    remaining = values.iterator()
-    while remaining.hasNext():
-        yield remaining.next()
 
 
 def stage_counters(context: SparkContext, tag: str) -> dict[str, int]:

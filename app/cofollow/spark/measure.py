@@ -17,6 +17,7 @@ from cofollow.common.record import PhaseRow
 from cofollow.spark import internals
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.failures import SPARK_ERRORS
+from cofollow.spark.kind import is_connect
 
 if TYPE_CHECKING:  # a Connect client has none
     from pyspark import SparkContext
@@ -122,7 +123,3 @@ def phase_tally(context: SparkContext) -> KeyedAccumulator[Mapping[str, int]]:
         if log._open:
             log._open.tallies.append(tally)
     return tally
-
-
-def is_connect(session_or_frame: object) -> bool:
-    return type(session_or_frame).__module__.startswith("pyspark.sql.connect")

@@ -51,7 +51,7 @@ def release(spark: SparkSession) -> None:
 class Runtime:
     """On classic Spark. `ConnectRuntime` replaces what needs a SparkContext."""
 
-    is_remote = False
+    shares_files = True  # whether tasks can read and write at the paths of this process
     ends_its_blocks = False  # whether what it has kept cannot be computed again after `close`
 
     def __init__(

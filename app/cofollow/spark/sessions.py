@@ -6,7 +6,7 @@ from pyspark.sql import SparkSession
 
 from cofollow.spark import runtime
 from cofollow.spark.connect import runtime as connect
-from cofollow.spark.measure import is_connect
+from cofollow.spark.kind import is_connect
 from cofollow.spark.runtime import LOG, Runtime
 
 

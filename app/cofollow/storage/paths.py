@@ -14,7 +14,6 @@ from pyspark.sql import SparkSession
 
 from cofollow.common.errors import CofollowError, StorageFault
 from cofollow.spark import internals
-from cofollow.spark.measure import is_connect
 from cofollow.storage.hadoop import HadoopPath
 from cofollow.storage.locations import has_scheme, local_path
 
@@ -45,8 +44,8 @@ class DataFile(NamedTuple):
 
 def resolve(spark: SparkSession, location: str) -> AnyPath:
     """As in Spark, a name without a scheme is on the default file system."""
-    path = local_path(location)
-    if is_connect(spark):
+    path, default = local_path(location), internals.default_file_system(spark)
+    if default is None:
         if path is None:
             raise CofollowError(
                 f"{location}: over Spark Connect, OUTPUT and files of names or IDs are on the "
@@ -54,7 +53,6 @@ def resolve(spark: SparkSession, location: str) -> AnyPath:
                 "usage",
             )
         return path
-    default = internals.hadoop_settings(spark.sparkContext).get("fs.defaultFS")
     if path and (has_scheme(location) or default.startswith("file:")):
         return path
     return HadoopPath(spark, location)

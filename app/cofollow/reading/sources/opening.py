@@ -28,6 +28,7 @@ from cofollow.reading.sources.remote_files import (
 )
 from cofollow.reading.sources.source import Source
 from cofollow.spark.failures import SPARK_ERRORS, spark_cause
+from cofollow.spark.kind import is_connect
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.locations import TABLE_PREFIX
 from cofollow.storage.paths import (
@@ -62,7 +63,7 @@ def open_source(
     is_pruned = False
     if isinstance(origin, DataFrame):
         source = frame_source(origin, options, "the DataFrame", "a table")
-    elif runtime.is_remote and not origin.startswith(TABLE_PREFIX):
+    elif is_connect(runtime.spark) and not origin.startswith(TABLE_PREFIX):
         source = frame_source(
             _within_window(_parquet_on_server(runtime.spark, origin), options),
             options,

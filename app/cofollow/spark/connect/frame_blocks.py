@@ -79,7 +79,6 @@ class FrameBlocks(Blocks[T]):
         return [pickle.loads(data) for task, data in rows if task != _SIDE]
 
     def in_turn(self) -> Iterator[T]:
-        """In the client, without holding them all."""
         rows = self._blocks().where("data IS NOT NULL").toLocalIterator()
         return (pickle.loads(row.data) for row in rows)
 

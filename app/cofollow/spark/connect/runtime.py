@@ -46,7 +46,7 @@ class _InClosure(Generic[T]):
 
 
 class ConnectRuntime(Runtime):
-    is_remote = True
+    shares_files = False
 
     def __init__(
         self,
