@@ -15,11 +15,10 @@ from cofollow.common.record import RunRecord
 from cofollow.common.units import quoted
 from cofollow.counting.data import ids
 from cofollow.counting.data.product import Product, Query
-from cofollow.counting.data.shard import Part, Shard
+from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.kernels.cells import Cells
-from cofollow.kernels.summing import NeighborLists, Workspace, best_sums
 from cofollow.options.base import several
 from cofollow.output.decoding import USER, Columns, Indexed
 from cofollow.output.writer import Written
@@ -73,29 +72,20 @@ class Audience(Command):
 
         def best_in(shard: Shard) -> _Ranked:
             accounts, amounts = affinity.value
-            slots = np.full(len(side.vocabulary) + 1, -1, np.int32)
-            slots[accounts] = np.arange(len(accounts))
-            follows = shard.matrix(side.part)
-            leading = follows.renumbered(slots[side.vocabulary.find(shard.accounts)])
-            # Each account has a list of one entry: what it adds to the pull of the liked ones.
-            entries = np.arange(len(accounts))
-            spans, columns = (
-                np.column_stack((entries, entries + 1)),
-                np.zeros_like(entries, np.uint32),
-            )
-            lists, nothing = (
-                NeighborLists(spans, columns, amounts, unit, 0, 1),
-                Part.empty(len(shard.users)),
-            )
-            users, _, totals, causes = best_sums(
-                leading, nothing.follows, lists, Workspace.of(1), 1
-            )
+            pull = np.zeros(len(side.vocabulary) + 1, np.int64)
+            has_pull = np.zeros(len(pull), np.bool_)
+            pull[accounts], has_pull[accounts] = amounts, True
+            follows, found = shard.matrix(side.part), side.vocabulary.find(shard.accounts)
+            leading = follows.renumbered(np.where(has_pull[found], found, -1))
             is_new = follows.renumbered(liked.value.find(shard.accounts), False).lengths() == 0
             if same_ids:
                 is_new &= liked.value.find(shard.users) < 0
-            kept = is_new[users]
-            drawn = take(shard.users.ids(), users[kept]).cast(kind)
-            return _best(top, _Ranked(drawn, totals[kept], accounts[causes[kept]]))
+            users = np.flatnonzero(is_new & (leading.lengths() > 0))
+            own = leading.take(users)
+            terms, firsts = pull[own.items], own.starts[:-1]
+            causes = own.items[own.order_by([-terms])[firsts]]
+            drawn = take(shard.users.ids(), users).cast(kind)
+            return _best(top, _Ranked(drawn, np.add.reduceat(terms, firsts) * unit, causes))
 
         best = histories.shards.map(best_in).reduce(lambda *both: _best(top, *both))
 

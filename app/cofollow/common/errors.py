@@ -69,3 +69,7 @@ def raised_in_task(error: Exception) -> CofollowError | None:
         return CofollowError(f"{needs} See docs/clusters.md.", "usage")
     found = re.search(r"cofollow\.common\.errors\.(\w+): (.+)", str(error))
     return globals()[found[1]](found[2]) if found else None
+
+
+def first_line(error: Exception) -> str:
+    return str(getattr(error, "java_exception", error)).strip().partition("\n")[0][:300]

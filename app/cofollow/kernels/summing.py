@@ -13,7 +13,7 @@ import numpy as np
 
 from cofollow.common.arrays import Array
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.heaps import LAST_INDEX, Heaps, account_and_cause, offer
+from cofollow.kernels.heaps import LAST_INDEX, Heaps, offer
 from cofollow.kernels.jit import helper, kernel, prefetch, signed
 
 NO_WEIGHTS, NO_DETAILS = np.empty(0), np.empty((0, 3), np.uint16)
@@ -63,20 +63,6 @@ class Workspace(NamedTuple):
     def of(cls, width: int) -> "Workspace":
         size = width + 1
         return cls(np.full(size, NO_SUM), np.zeros(size, np.uint32), np.zeros((size, 4), np.int64))
-
-
-def best_sums(
-    history: Csr, known: Csr, lists: NeighborLists, space: Workspace, top: int
-) -> tuple[Array, Array, Array, Array]:
-    """For lists in one group, with no weights: each entry's user, account, sum and cause."""
-    users, nothing = history.row_count(), np.empty(0)
-    best = Heaps.empty(users, top)
-    offer_candidates(
-        Users(history, nothing, known, nothing, np.full(users, -1)), lists, space, best
-    )
-    user, _, total, key = best.ranked(0, users)
-    account, cause = account_and_cause(key)
-    return user, account, total, cause
 
 
 def offer_candidates(users: Users, lists: NeighborLists, space: Workspace, best: Heaps) -> None:

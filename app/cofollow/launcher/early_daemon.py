@@ -1,4 +1,4 @@
-"""Fork the worker daemon from the driver while the JVM starts. That saves a third of a small run.
+"""Fork the worker daemon from the driver while the JVM starts. That saves a quarter of a small run.
 
 Spark insists on starting a daemon itself. Its own hands its streams and environment to the early
 one, and waits. If there is no early one, Spark's own does the work.

@@ -1,4 +1,4 @@
-"""Find Java, and make a local JVM start quickly. That saves over a third of a small run."""
+"""Find Java, and make a local JVM start quickly. The archive alone saves 30% of a small run."""
 
 import hashlib
 import os

@@ -1,12 +1,10 @@
 """`cofollow` and submit.sh: turn whatever happens into an answer or one line, and a status."""
 
-import atexit
 import io
 import json
 import os
 import signal
 import sys
-from contextlib import suppress
 from typing import NoReturn
 
 from cofollow.common.errors import CofollowError, ErrorKind
@@ -45,19 +43,13 @@ def main(is_submitted: bool = False) -> int:
 
 
 def main_and_exit() -> NoReturn:
-    """Without taking Python apart, which would add a tenth to a small run."""
     if sys.argv[1:2] == ["show"]:
         sys.meta_path.insert(0, _WithoutPandas())
-    status = main()
-    with suppress(OSError):
-        sys.stdout.flush()
-        sys.stderr.flush()
-    atexit._run_exitfuncs()
-    os._exit(status)
+    sys.exit(main())
 
 
 class _WithoutPandas:
-    """pyarrow imports pandas wherever it can, which would double the wait for `show`."""
+    """pyarrow imports pandas wherever it can, and `show` saves two fifths by doing without."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "pandas":

@@ -3,11 +3,9 @@
 import os
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -29,6 +27,7 @@ from cofollow.models.recommending.serving import (
 )
 from cofollow.output.records import (
     RECORD,
+    as_damage,
     check_files,
     check_keys,
     check_rows,
@@ -168,7 +167,7 @@ class StoredRun:
             message = f"Rows are looked up in Parquet only, and {self.folder} is {kind}."
             raise CofollowError(f"{message} Open its files directly.", "usage")
         files, parquet = self._checked(name), dataset.ParquetFileFormat()
-        with _as_damage(self.folder / name):
+        with as_damage(self.folder / name):
             parts = list(map(parquet.make_fragment, files))
             rows = dataset.FileSystemDataset(parts, parts[0].physical_schema, parquet)
             check_rows(self.folder / name, self.record, rows.count_rows())
@@ -178,7 +177,7 @@ class StoredRun:
         import pyarrow.compute as pc
 
         rows, keep = self._dataset(name), pc.scalar(True)
-        with _as_damage(self.folder / name):
+        with as_damage(self.folder / name):
             for column, values in wanted.items():
                 keep &= pc.field(column).isin(_typed(values, rows.schema.field(column).type))
             return rows.to_table(columns, filter=keep)
@@ -199,14 +198,6 @@ class StoredRun:
         allowed = self._read(source[0], [source[1]], {}).column(0) if source else None
         in_order = self.result["direction"] == "time"
         return Server(lists.result(), self.table("accounts"), allowed, scorer, in_order)
-
-
-@contextmanager
-def _as_damage(table: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, KeyError, UnicodeError, pa.ArrowException) as error:
-        raise damaged(table, str(error)) from None
 
 
 def load(output: str | os.PathLike[str]) -> StoredRun:

@@ -10,12 +10,12 @@ from urllib.parse import unquote
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.common.errors import CofollowError, StorageFault
+from cofollow.common.errors import CofollowError, StorageFault, first_line
 from cofollow.options.output import OutputOptions
 from cofollow.output.change import Size
 from cofollow.output.publish import overlaps
 from cofollow.reading.lineage import Lineage
-from cofollow.spark.failures import SPARK_ERRORS, spark_cause
+from cofollow.spark.failures import SPARK_ERRORS
 from cofollow.spark.internals import default_file_system
 from cofollow.storage.paths import AnyPath, remove, resolve
 from cofollow.where.condition import backticked, sql_text
@@ -65,7 +65,7 @@ class TableTarget:
             commit.createOrReplace()
             _mark_files(rows.sparkSession, self.name)
         except SPARK_ERRORS as error:
-            raise StorageFault(f"--save-table {self.name}: {spark_cause(error)}") from None
+            raise StorageFault(f"--save-table {self.name}: {first_line(error)}") from None
 
     def _replace(
         self, rows: DataFrame, properties: dict[str, str], check_output: Callable[[], None]
@@ -175,7 +175,7 @@ def _exists(spark: SparkSession, name: str) -> bool:
     except PySparkException as error:
         if "DELTA_MISSING_DELTA_TABLE" in str(error):  # how Delta says no of a path
             return False
-        raise CofollowError(f"--save-table {name}: {spark_cause(error)}", "usage") from None
+        raise CofollowError(f"--save-table {name}: {first_line(error)}", "usage") from None
 
 
 def _is_in_session_catalog(spark: SparkSession, name: str) -> bool:
@@ -195,7 +195,7 @@ def _folder_of_new(spark: SparkSession, name: str) -> AnyPath | None:
     try:
         database = spark.catalog.getDatabase((databases or [spark.catalog.currentDatabase()])[-1])
     except PySparkException as error:
-        raise StorageFault(f"--save-table {name}: {spark_cause(error)}") from None
+        raise StorageFault(f"--save-table {name}: {first_line(error)}") from None
     return resolve(spark, database.locationUri) / table.lower() if database.locationUri else None
 
 

@@ -1,10 +1,14 @@
 """Read a stored run's record, and hold its tables to it."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from cofollow.common.contents import contents, main_table
-from cofollow.common.errors import CofollowError
+from cofollow.common.errors import CofollowError, first_line
 from cofollow.common.record import FORMAT_VERSION, Checksums, RunRecord
 
 if TYPE_CHECKING:  # `show` and `load` do without PySpark
@@ -54,6 +58,14 @@ def damaged(what: object, cause: str) -> CofollowError:
     return CofollowError(
         f"{what} is missing or damaged: {cause}. Copy it again, or run its job again."
     )
+
+
+@contextmanager
+def as_damage(table: object, *of_spark: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyError, UnicodeError, pa.ArrowException, *of_spark) as error:
+        raise damaged(table, first_line(error)) from None
 
 
 def stored_candidates(record: RunRecord) -> tuple[str, str] | None:

@@ -18,6 +18,7 @@ from cofollow.reading.rows import columns
 from cofollow.reading.text.chunks import Chunk, split_text
 from cofollow.reading.text.dialect import STAND_IN, Dialect
 from cofollow.reading.text.first_lines import COMMENT, cells_of, trimmed
+from cofollow.reading.text.sniffing import separator
 
 _ID_HEADING = re.compile(r"(?i)(node|vertex)?[ _]?ids?|(user|account|item|product)s?|e-?mail")
 _HEADINGS = {"name": ("name", "title", "description"), "category": ("category",)}
@@ -41,8 +42,10 @@ def text_labels(
     """Rows below any comments, title and header. A missed header is only an unknown ID."""
     if not (lines := filled_lines(sample)):
         return
-    sign = _delimiter([line for _, line in lines[:1000]])
-    if not sign:
+    texts = [line for _, line in lines[:1000]]
+    is_long = all(re.match(r"[^\t,;|]*::", line) for line in texts)
+    sign = "::" if is_long else separator(texts, name, "Save it with tabs.")
+    if sum(sign in line.strip(" ") for line in texts) <= len(texts) / 2:
         raise CofollowError(
             f"{name} has one column, and needs an ID and then a {label.noun}. "
             "If line n names ID n, number the lines first: nl -ba -w1 FILE."
@@ -129,20 +132,6 @@ def is_id_heading(cell: str) -> bool:
     """Fewer words than in a header of follows, as "book" alone could well be an ID."""
     is_id = columns.is_heading(cell) and cell.lower().endswith(("id", "code", "key", "sku"))
     return is_id or bool(_ID_HEADING.fullmatch(cell))
-
-
-def _delimiter(lines: list[str]) -> str:
-    """The sign that ends the ID on most lines."""
-    lines = [re.sub(r'"[^"\t]*"', "q", line.strip(" ")) for line in lines]
-    if sum("\t" in line for line in lines) > len(lines) / 2:
-        return "\t"
-    if sum(bool(re.match(r"\d+ +[^\s,;|]", one)) for one in lines) > len(lines) * 0.9:
-        return " "
-    firsts = [found[0] for line in lines if (found := re.search("::|[,;|]", line))]
-    common = [sign for sign in set(firsts) if firsts.count(sign) > len(lines) / 2]
-    if not common and all(" " in line for line in lines):
-        return " "
-    return common[0] if common else ""
 
 
 def _cells(line: str, sign: str) -> list[str]:

@@ -6,7 +6,6 @@ from typing import TypedDict
 import numpy as np
 
 from cofollow.common.arrays import Array
-from cofollow.common.record import Row
 from cofollow.common.units import printable, shortened
 from cofollow.counting.data.product import Side
 from cofollow.counting.significance.chance import ChanceTest
@@ -45,11 +44,15 @@ def account_lookup(
 ) -> Lookup:
     """An entry is an account, a neighbour, and figures of which the first decides the order."""
     left, right = sample.product.left, sample.product.right
-    known, entries = _Known(), _best(entries)
+    known: dict[str, tuple[int, str | None]] = {}  # each ID's position and name
+    entries = _best(entries)
 
     def numbered(side: Side, accounts: list[int]) -> dict[int, int]:
         rows = sample.named(side, np.array(accounts, np.int64), "account")
-        return {at: known.number(row, "account") for at, row in zip(accounts, rows, strict=True)}
+        places = (
+            known.setdefault(str(r["account"]), (len(known), r.get("account_name"))) for r in rows
+        )
+        return {at: place for at, (place, _) in zip(accounts, places, strict=True)}
 
     owner = numbered(left, owners.tolist())
     other = numbered(right, sorted({int(entry[1]) for entry in entries}))
@@ -58,24 +61,14 @@ def account_lookup(
         lists[int(account)].append((other[int(neighbor)], *map(_rounded, figures)))
     followers = left.vocabulary.followers
     return Lookup(
-        known=known.texts,
+        known=[(_shown(key), name and _shown(name)) for key, (_, name) in known.items()],
         lists=[(owner[one], int(followers[one]), own) for one, own in lists.items()],
         columns=["neighbour", *columns],
     )
 
 
-class _Known:
-    def __init__(self) -> None:
-        self.texts: list[tuple[str, str | None]] = []
-        self._numbers: dict[str, int] = {}
-
-    def number(self, row: Row, column: str) -> int:
-        spelling, name = str(row[column]), row.get(f"{column}_name")
-        number = self._numbers.setdefault(spelling, len(self.texts))
-        if number == len(self.texts):
-            key = printable(shortened(spelling, 200))
-            self.texts.append((key, name and printable(shortened(name, 200))))
-        return number
+def _shown(text: str) -> str:
+    return printable(shortened(text, 200))
 
 
 def _best(entries: Iterable[Sequence[float]]) -> list[Sequence[float]]:

@@ -13,10 +13,6 @@ SPARK_ERRORS = (PySparkException, Py4JError)
 _LOST = re.compile(r"StatusCode\.UNAVAILABLE|RETRIES_EXCEEDED|INVALID_HANDLE|NO_ACTIVE_SESSION")
 
 
-def spark_cause(error: Exception) -> str:
-    return str(getattr(error, "java_exception", error)).strip().splitlines()[0][:300]
-
-
 def is_lost_connection(error: BaseException | None) -> bool:
     """Also where it was first taken for something else, such as a missing table."""
     while error and not (isinstance(error, PySparkException) and _LOST.search(str(error))):

@@ -55,19 +55,19 @@ def last_step(action: str | None) -> HeldOut:
 
 def newest_rows_start(rows: Interactions, share: float) -> int | None:
     """The time from which rows make up at least this share, with some left before it."""
-    start = _nth_time(rows, lambda count: int(count * (1 - share)))
+    start = _quantile(rows, 1 - share)
     if start == rows.times.oldest:
         start = min(rows.shards.map(partial(_first_after, start)).collect())
     return start if start <= rows.times.newest else None
 
 
-def _nth_time(rows: Interactions, rank_among: Callable[[int], int]) -> int:
+def _quantile(rows: Interactions, share: float) -> int:
     """Exactly, by narrowing a histogram, so that no partitioning can change it."""
     low, span, rank = rows.times.oldest, rows.times.newest - rows.times.oldest + 1, None
     while span > 1:
         width = -(-span // _BINS)
         counts = rows.shards.map(partial(_histogram, low, width)).reduce(np.add)
-        rank = rank_among(int(counts.sum())) if rank is None else rank
+        rank = int(int(counts.sum()) * share) if rank is None else rank
         at = int(np.searchsorted(np.cumsum(counts), rank, "right"))
         low, span, rank = low + at * width, width, rank - int(counts[:at].sum())
     return low

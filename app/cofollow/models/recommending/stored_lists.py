@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array, take, to_numpy
-from cofollow.common.contents import main_table
+from cofollow.common.contents import contents, main_table
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord, has_two_actions
 from cofollow.counting.data import ids
@@ -67,7 +67,9 @@ class StoredModel:
         table = read_table(runtime, self.folder, self.record, "accounts")
         rows = read_ranked(runtime, self.folder, self.record, length, least)
         candidates = self._candidates(runtime, inputs.lookups.candidates)
-        verify(runtime.spark, self.folder, self.record, *self.record.get("tables", ()))
+        verify(
+            runtime.spark, self.folder, self.record, *(one["name"] for one in contents(self.record))
+        )
 
         declared = table.schema.field("account").type
         is_text = not pa.types.is_integer(declared)

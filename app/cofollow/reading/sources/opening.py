@@ -11,7 +11,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import LongType, StringType, StructField, StructType
 
-from cofollow.common.errors import CofollowError
+from cofollow.common.errors import CofollowError, first_line
 from cofollow.common.units import format_moment, listed
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.table_columns import TableColumns
@@ -27,7 +27,7 @@ from cofollow.reading.sources.remote_files import (
     strict_reader,
 )
 from cofollow.reading.sources.source import Source
-from cofollow.spark.failures import SPARK_ERRORS, spark_cause
+from cofollow.spark.failures import SPARK_ERRORS
 from cofollow.spark.kind import is_connect
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.locations import TABLE_PREFIX
@@ -93,7 +93,7 @@ def open_table(spark: SparkSession, location: str) -> DataFrame | None:
         try:
             return strict_reader(spark).table(name)
         except PySparkException as error:
-            raise CofollowError(f"{location}: {spark_cause(error)}", "missing_input") from None
+            raise CofollowError(f"{location}: {first_line(error)}", "missing_input") from None
     folder = resolve(spark, location)
     kind = table_kind(folder)
     return (
@@ -251,4 +251,4 @@ def _load(
         if kind in _NEEDS and re.search("(?i)find (the )?data source|CONFIGURE_SPARK", str(error)):
             message = f"{name} is {kind.title()}, which Spark reads only with {_NEEDS[kind]}."
             raise CofollowError(message, "usage") from None
-        raise CofollowError(f"{name} cannot be read as {kind}: {spark_cause(error)}") from None
+        raise CofollowError(f"{name} cannot be read as {kind}: {first_line(error)}") from None

@@ -32,10 +32,11 @@ def sniff(
         return None
     if sample.startswith("%%MatrixMarket"):
         return _matrix_market(sample, lines[0][0], options, name)
-    found = None
+    found, texts = None, [text for _, text in lines]
+    cure, are_baskets = "Pass --delimiter.", options.layout == "baskets"
     if options.header is not False and options.layout not in ("baskets", "matrix"):
         found = _known_header(lines, sign, options, name, partition)
-    header_at, delimiter = found or (None, sign or _delimiter([t for _, t in lines], options, name))
+    header_at, delimiter = found or (None, sign or separator(texts, name, cure, are_baskets))
     rows = [cells_of(line, delimiter) for _, line in lines]
     if header_at is None:
         refuse_one_hot(rows, options, name)
@@ -98,7 +99,7 @@ def _known_header(
     return None
 
 
-def _delimiter(lines: list[str], options: ReadingOptions, name: str) -> str:
+def separator(lines: list[str], name: str, cure: str, are_baskets: bool = False) -> str:
     bare = [QUOTED.sub("q", line).strip(" ") for line in lines]
     share = {sign: sum(sign in line for line in bare) / len(bare) for sign in SIGNS + " "}
     signs = [sign for sign in SIGNS if share[sign]]
@@ -106,7 +107,7 @@ def _delimiter(lines: list[str], options: ReadingOptions, name: str) -> str:
         signs = [sign for sign in signs if sign != "\t"]  # tabs only pad the lines
     if not signs:
         return " " if share[" "] else ","
-    if options.layout != "baskets":
+    if not are_baskets:
         # The sign that ends the user's ID, as in `id<TAB>a,b`.
         firsts = Counter(re.findall(r"(?m)^[^\t,;|\n]*([\t,;|])", "\n".join(bare)))
         if signs[0] == "\t" and share["\t"] > 0.5:
@@ -128,7 +129,7 @@ def _delimiter(lines: list[str], options: ReadingOptions, name: str) -> str:
     if rivals:
         raise CofollowError(
             f"{name}: the separator could be {SEPARATOR_NAMES[leader]} or "
-            f"{SEPARATOR_NAMES[rivals[0]]}. Pass --delimiter."
+            f"{SEPARATOR_NAMES[rivals[0]]}. {cure}"
         )
     return leader
 

@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from cofollow.common.errors import CofollowError, StorageFault
+from cofollow.common.errors import CofollowError, StorageFault, first_line
 from cofollow.common.units import parse_size
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.blocks import Blocks, Shared
 from cofollow.spark.connect.frame_blocks import FrameBlocks, frame_blocks
 from cofollow.spark.connect.side_values import SideValues
-from cofollow.spark.failures import SPARK_ERRORS, spark_cause
+from cofollow.spark.failures import SPARK_ERRORS
 from cofollow.spark.internals import leave_checkpoints_at_exit
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.shipping import zip_file
@@ -93,7 +93,7 @@ class ConnectRuntime(Runtime):
             try:
                 self.spark.range(0).write.parquet(self._folder)
             except SPARK_ERRORS as error:
-                raise StorageFault(f"--work-dir cannot be written: {spark_cause(error)}") from None
+                raise StorageFault(f"--work-dir cannot be written: {first_line(error)}") from None
             folders.append(self._folder)
         rows.write.options(**_AS_THEY_ARE).parquet(place)
         return self.spark.read.schema("task int, data binary").parquet(place)
