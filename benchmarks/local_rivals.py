@@ -110,7 +110,7 @@ def with_our_kernel(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatrix:
     from cofollow.kernels.csr import Csr
     from cofollow.kernels.heaps import Heaps, neighbor_and_count
     from cofollow.kernels.scores import Scorer
-    from cofollow.kernels.top import ColumnSide, Cut, RowSide, offer_neighbors
+    from cofollow.kernels.top import ColumnSide, Floors, RowSide, offer_neighbors
     from cofollow.kernels.user_lists import UserLists, as_positions
 
     accounts, users = matrix.shape
@@ -129,7 +129,7 @@ def with_our_kernel(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatrix:
             rows,
             np.full(len(rows), -1),
         )
-        offer_neighbors(own, columns, Scorer.named("cosine", users), Cut(1, -np.inf), best)
+        offer_neighbors(own, columns, Scorer.named("cosine", users), Floors(1, -np.inf), best)
         row, _, score, key = best.ranked(0, len(rows))
         return rows[row], indexes[neighbor_and_count(key)[0]], score
 

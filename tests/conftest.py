@@ -133,7 +133,7 @@ def worker_memory(monkeypatch):
             "cofollow.counting.plans.blocks._MORE_TASKS_IF_WHOLE", 3 * keeps_lists_whole
         )
         monkeypatch.setattr("cofollow.spark.internals.worker_memory", lambda _: size)
-        monkeypatch.setattr("cofollow.counting.plans.blocks._MOST_FOLLOWS_IN_A_GROUP", size / 50)
+        monkeypatch.setattr("cofollow.counting.plans.blocks._MOST_FOLLOWS_IN_A_STRIPE", size / 50)
 
     return force
 

@@ -25,8 +25,8 @@ from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
 from cofollow.report.page import render_page
 from cofollow.report.privacy import for_sending, for_storing
-from cofollow.spark.blocks import Blocks
 from cofollow.spark.conf import dead_key_warnings, settings_in_effect
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.failures import is_lost_connection
 from cofollow.spark.measure import PhaseLog, begin_phase
 from cofollow.spark.runtime import Runtime
@@ -147,7 +147,7 @@ def task_errors() -> Iterator[None]:
 
 def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> list[Written]:
     first, *others = result.tables
-    if isinstance(first.batches, Blocks) and not runtime.shares_files:  # a table may want them too
+    if isinstance(first.batches, Dataset) and not runtime.shares_files:  # a table may want them too
         result.tables[0] = first = replace(first, batches=runtime.cache(first.batches))
     if result.writing_phase:
         begin_phase(result.writing_phase)
@@ -192,7 +192,7 @@ def _record(job: Job, result: Result, written: list[Written]) -> RunRecord:
 def _write_report(job: Job, result: Result, record: RunRecord, folder: AnyPath) -> None:
     try:
         public = for_sending(record, (one for one in job.inputs() if isinstance(one, str)))
-        page = render_page(public, result.figures(), job.command.cuts_in(record["options"]))
+        page = render_page(public, result.figures(), job.command.filters_in(record["options"]))
     except Exception as error:  # the result is worth more than its report
         record["warnings"].append(f"The result is whole, but its report failed: {error!r}.")
     else:

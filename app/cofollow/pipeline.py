@@ -1,21 +1,21 @@
-"""The followed-filter job in five steps. Start reading here."""
+"""The followed-filter job in five stages. Start reading here."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from cofollow.counting.cuts import with_cuts
 from cofollow.counting.data.interactions import HistorySizes
 from cofollow.counting.data.product import Product
+from cofollow.counting.filters import with_filters
 from cofollow.counting.plans.planner import PlannedProduct
-from cofollow.counting.significance.cut import Significance
+from cofollow.counting.significance.false_discovery import Significance
 from cofollow.counting.threshold.choice import Threshold, choose_threshold, thresholds_to_survey
 from cofollow.counting.threshold.costs import CostModel, Workload
 from cofollow.counting.threshold.followers import FollowerCounts, count_followers
 from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
 from cofollow.counting.threshold.survey import survey_work
 from cofollow.reading.inputs import Inputs, check_counts
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 Outcome = TypeVar("Outcome")
@@ -23,7 +23,7 @@ Outcome = TypeVar("Outcome")
 
 @dataclass(frozen=True)
 class Counted:
-    """What the first four steps hand to the fifth."""
+    """What the first four stages hand to the fifth."""
 
     inputs: Inputs
     workload: Workload
@@ -32,7 +32,7 @@ class Counted:
     threshold: Threshold
     qualifying: Qualifying
     products: Sequence[Product] = ()  # one for each of the command's queries
-    pairs: Sequence[Blocks[Any]] = ()  # of each: `Neighbors` if it has a `top`, or else `Cells`
+    pairs: Sequence[Dataset[Any]] = ()  # of each: `Neighbors` if it has a `top`, or else `Cells`
     significance: Significance | None = None
 
     def history_sizes(self) -> HistorySizes:
@@ -77,10 +77,10 @@ def run(
         PlannedProduct(Product.of(one, qualifying, followers.users), plan, follows.shards, runtime)
         for one, plan in zip(queries, threshold.chosen.plans, strict=True)
     ]
-    planned, significance = with_cuts(planned, followers, inputs.lookups.categories)
+    planned, significance = with_filters(planned, followers, inputs.lookups.categories)
     pairs = [one.top() if one.product.query.top else one.cells() for one in planned]
 
-    # 5. Turn the pairs into the result. Spark runs this in the last tasks of step 4, as the result
+    # 5. Turn the pairs into the result. Spark runs this in the last tasks of stage 4, as the result
     # is written, so that no pair is ever stored on the way.
     products = [one.product for one in planned]
     return finish(replace(counted, products=products, pairs=pairs, significance=significance))

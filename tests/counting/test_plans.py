@@ -54,7 +54,7 @@ def test_all_plans_give_the_brute_force_result(seed, scattered, worker_memory, m
         worker_memory(memory, keeps_lists_whole=form == "sliced block")
         options = {**cuts, "plan": plan, "score": score, "only_accounts": only}
         similar = rows(cofollow.similar(follows, **options, **lists))
-        assert form == "sliced block" or (plans[-1].cost.groups > 1) == (
+        assert form == "sliced block" or (plans[-1].cost.stripes > 1) == (
             form in ("many tiles", "split blocks")
         )
         results.append((rows(cofollow.pairs(follows, **options)), similar))
@@ -116,4 +116,4 @@ def test_on_paper_fetching_grows_with_the_cores_and_not_with_the_work():
     size = ProblemSize(Query(top=10), *sizes, 10**13, None, shards=64, memory=4 << 30, cores=64)
     estimate = BlocksPlan.estimate(size)
     assert estimate.reread_bytes < 1e12
-    assert BlocksPlan.estimate(replace(size, steps=10**15)) == estimate
+    assert BlocksPlan.estimate(replace(size, increments=10**15)) == estimate

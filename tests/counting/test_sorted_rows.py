@@ -43,7 +43,7 @@ def test_every_row_ends_in_its_users_one_shard(batches, memory, buckets, has_tim
     for bucket, pieces in partitioned.items():
         shard = pickle.loads(pickle.dumps(merge_rows((bucket,), pieces)))
         own, matrix = list(map(str, shard.users.ids().to_pylist())), shard.matrix()
-        times = shard.part().values["time"] if has_times else [0] * len(matrix.items)
+        times = shard.layer().values["time"] if has_times else [0] * len(matrix.items)
         accounts = shard.accounts.keys[matrix.items]
         found += zip((own[at] for at in matrix.row_of_item()), accounts, times, strict=True)
         users += own

@@ -10,14 +10,14 @@ from itertools import chain
 
 from pyspark import SparkContext
 
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 
 
 def _copied(block):
     return pickle.loads(pickle.dumps(block, 5))
 
 
-class InProcess(Blocks):
+class InProcess(Dataset):
     """Each of `makers` gives one task's blocks, afresh."""
 
     def __init__(self, makers, is_kept=False):
@@ -68,7 +68,7 @@ class InProcess(Blocks):
             *(self.map(lambda block, number=number: (number, block)) for number in range(slices))
         )
 
-    def meet(self, other):
+    def cartesian(self, other):
         [others] = other.in_one_task().makers
         return self.flat_map(lambda block: ((_copied(block), one) for one in others()))
 
@@ -80,14 +80,14 @@ class InProcess(Blocks):
 
 
 def run_tasks_here(monkeypatch):
-    def blocks_of(_, blocks, tasks=1):
+    def distribute(_, blocks, tasks=1):
         size = len(blocks)
         return InProcess.of(
             blocks[size * at // tasks : size * (at + 1) // tasks] for at in range(tasks)
         )
 
-    monkeypatch.setattr("cofollow.spark.runtime.Runtime.blocks_of", blocks_of)
+    monkeypatch.setattr("cofollow.spark.runtime.Runtime.distribute", distribute)
     monkeypatch.setattr(
-        "cofollow.spark.frames.RddBlocks", lambda rdd: InProcess.of(rdd.glom().collect())
+        "cofollow.spark.frames.RddDataset", lambda rdd: InProcess.of(rdd.glom().collect())
     )
     monkeypatch.setattr("cofollow.spark.internals.stage_counters", lambda *_: {})

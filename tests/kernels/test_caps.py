@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import job_oracle
-from cofollow.kernels.caps import Cap, Caps, contenders, walk
+from cofollow.kernels.caps import Cap, Caps, shortlist, walk
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import Entries, Heaps, account_and_cause
 from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace
@@ -71,7 +71,7 @@ def test_capped_lists_equal_the_walk_with_ties_groups_and_faint_weights(monkeypa
         caps = Caps(Cap.of(per_category, categories), Cap.of(per_cause, np.arange(LISTS)), LISTS)
         found, best, space = Entries.none(), Heaps.empty(USERS, top), Workspace.of(ACCOUNTS)
         for group in range(groups):
-            found = contenders(users, group_of(lists, group, groups), space, caps, top, found)
+            found = shortlist(users, group_of(lists, group, groups), space, caps, top, found)
         walk(found, caps, best)
         rows, _, totals, keys = best.ranked(0, USERS)
         accounts, causes = account_and_cause(keys)

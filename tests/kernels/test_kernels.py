@@ -101,7 +101,7 @@ def test_every_path_of_the_top_kernel_equals_brute_force(name, narrowest, dense_
         exponents = chance.choice([(0.7, 0.25), (0, 0), (1, 0.005), (0.5, 2)])
         oracle = Oracle(random_edges(seed, *shape), chance.choice([1, 1, 3]), min_count, *exponents)
         cuts = {"min_score": chance.choice([-math.inf, 0.2001]), "exclude_followed": seed % 3 == 0}
-        cut = top.Cut(min_count, cuts["min_score"])
+        cut = top.Floors(min_count, cuts["min_score"])
         found = best_by_kernel(oracle, name, length, cut, cuts["exclude_followed"])
         assert found == close_to(row[:5] for row in oracle.similar(name, length, **cuts))
 

@@ -177,5 +177,5 @@ def test_spark_3_never_holds_a_whole_result_in_one_batch(spark, monkeypatch):
     monkeypatch.setattr(frames, "_JVM_BATCH_BYTES", 20_000)
     monkeypatch.setattr(spark, "createDataFrame", note)
     batch = pa.record_batch([pa.array(range(1000))], ["n"])
-    found = frames.frame_of(spark, Runtime(spark).blocks_of([batch] * 20), batch.schema)
+    found = frames.frame_of(spark, Runtime(spark).distribute([batch] * 20), batch.schema)
     assert (found.count(), sizes.value >= 8) == (20_000, True)

@@ -107,14 +107,14 @@ def test_baskets_have_no_users_to_recommend_to(spark, tmp_path):
             cofollow.recommend(given)
 
 
-def test_a_group_of_lists_may_outgrow_its_share():
+def test_a_stripe_of_lists_may_outgrow_its_share():
     pieces = [
         ListPiece(
             np.array([owner]), np.array([3]), np.arange(3) + owner, np.array([9, 8, 7]) * owner
         )
         for owner in (1, 2, 3)
     ]
-    layout = ListLayout(lists=4, groups=1, records=1, room=4, unit=1.0)
+    layout = ListLayout(lists=4, stripes=1, records=1, room=4, unit=1.0)
     spans, columns, amounts, *_ = layout.joined(0, [pieces])
     found = [(columns[a:b].tolist(), amounts[a:b].tolist()) for a, b in spans]
     assert found == [

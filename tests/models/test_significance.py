@@ -6,7 +6,7 @@ import pytest
 from bicm import BipartiteGraph
 from scipy import stats
 
-from cofollow.counting.significance.cut import benjamini_hochberg
+from cofollow.counting.significance.false_discovery import benjamini_hochberg
 from cofollow.counting.significance.null_model import NullModel, fit_chances
 from cofollow.kernels.tails import upper_tails
 from cofollow.spark.runtime import Runtime
@@ -75,7 +75,7 @@ def test_the_cut_equals_scipys(spark, seed):
     generator = np.random.default_rng(seed)
     p = np.round(generator.random(40_000) ** [1, 3, 12][seed], [9, 4, 30][seed])
     kept = p[stats.false_discovery_control(np.append(p, np.ones(9000)))[: len(p)] <= 0.05]
-    blocks = Runtime(spark).blocks_of(np.array_split(p[p <= 0.05], 3), 2)
+    blocks = Runtime(spark).distribute(np.array_split(p[p <= 0.05], 3), 2)
     assert benjamini_hochberg(blocks, 0.05 / 49_000, 0.05) == (len(kept), max(kept, default=None))
 
 

@@ -121,7 +121,7 @@ def test_a_large_result_is_several_whole_files(spark, small, tmp_path, kind):
     batches = [
         pa.record_batch([pa.array(range(start, start + 5))], ["n"]) for start in range(0, 40, 5)
     ]
-    table = writer.ResultTable("t", batches[0].schema, Runtime(spark).blocks_of(batches, 2))
+    table = writer.ResultTable("t", batches[0].schema, Runtime(spark).distribute(batches, 2))
     for name, own in (("by tasks", table), ("by the driver", replace(table, batches=batches))):
         assert writer.write_table(Runtime(spark), own, tmp_path / name, kind).rows == 40
         files = sorted((tmp_path / name / "t").glob("part-*"))

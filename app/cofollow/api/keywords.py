@@ -19,8 +19,8 @@ from cofollow.options.output import OutputOptions
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.lookups import LookupOptions
 
-_GROUPS: list[type[Options]] = [*COMMANDS.values(), OutputOptions]
-_BY_FLAG = {one.flag(name): (name, kind) for one in _GROUPS for name, kind in one.kinds().items()}
+_OWNERS: list[type[Options]] = [*COMMANDS.values(), OutputOptions]
+_BY_FLAG = {one.flag(name): (name, kind) for one in _OWNERS for name, kind in one.kinds().items()}
 # Users' own text is in double quotes, and stays as it is.
 _FLAG = re.compile(
     r"""("[^"]*")|(?<![\w-])(--[a-z][a-z-]*)( (?:'[^']*'|"[^"]*"|\d+|[a-z][a-z-]*\b))?"""

@@ -75,7 +75,7 @@ class Audience(Command):
             pull = np.zeros(len(side.vocabulary) + 1, np.int64)
             has_pull = np.zeros(len(pull), np.bool_)
             pull[accounts], has_pull[accounts] = amounts, True
-            follows, found = shard.matrix(side.part), side.vocabulary.find(shard.accounts)
+            follows, found = shard.matrix(side.layer), side.vocabulary.find(shard.accounts)
             leading = follows.renumbered(np.where(has_pull[found], found, -1))
             is_new = follows.renumbered(liked.value.find(shard.accounts), False).lengths() == 0
             if same_ids:
@@ -130,22 +130,24 @@ def _affinity(counted: Counted, sample: ReportSample, unit: float) -> tuple[Arra
     def scored(cells: Cells) -> Cells:
         return cells._replace(weight=np.rint(product.scores(cells) / unit).astype(np.int64))
 
-    def added(*parts: tuple[Array, Array]) -> tuple[Array, Array]:
-        accounts, at = np.unique(np.concatenate([part[0] for part in parts]), return_inverse=True)
+    def added(*partials: tuple[Array, Array]) -> tuple[Array, Array]:
+        accounts, at = np.unique(np.concatenate([one[0] for one in partials]), return_inverse=True)
         sums = np.zeros(len(accounts), np.int64)
-        np.add.at(sums, at, np.concatenate([part[1] for part in parts]))
+        np.add.at(sums, at, np.concatenate([one[1] for one in partials]))
         return accounts, sums
 
-    parts = sample.of_cells(counted.pairs[0].map(scored)).map(lambda one: (one.column, one.weight))
-    accounts, sums = parts.reduce(added, (NOTHING, NOTHING))
+    partials = sample.of_cells(counted.pairs[0].map(scored)).map(
+        lambda one: (one.column, one.weight)
+    )
+    accounts, sums = partials.reduce(added, (NOTHING, NOTHING))
     return accounts.astype(np.int32), sums
 
 
-def _best(top: int, *parts: _Ranked) -> _Ranked:
+def _best(top: int, *partials: _Ranked) -> _Ranked:
     import pyarrow.compute as pc
 
-    users = pa.concat_arrays([part.users for part in parts])
-    scores, causes = (np.concatenate([part[at] for part in parts]) for at in (1, 2))
+    users = pa.concat_arrays([one.users for one in partials])
+    scores, causes = (np.concatenate([one[at] for one in partials]) for at in (1, 2))
     batch = pa.RecordBatch.from_arrays([to_arrow(scores), users], ["score", "user"])
     order = pc.sort_indices(batch, [("score", "descending"), ("user", "ascending")])[:top]
     at = to_numpy(order.cast(ids.INTEGER))

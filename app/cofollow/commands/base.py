@@ -9,9 +9,9 @@ from typing import ClassVar
 
 from cofollow import pipeline
 from cofollow.commands.result import Result, announce_cost, check_lookups, check_order, start_result
-from cofollow.counting.cuts import cuts_disk, with_helpers
-from cofollow.counting.data.events import part_of
+from cofollow.counting.data.events import layer_of
 from cofollow.counting.data.product import Query
+from cofollow.counting.filters import filters_disk, with_helpers
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.choice import LISTS_BUDGET
 from cofollow.counting.threshold.costs import Workload
@@ -93,7 +93,7 @@ class Command(HoldsOptions, ABC):
 
         def later_disk(plans: Sequence[Plan], followers: FollowerCounts) -> int:
             names, own = inputs.lookups.names, plans[: len(asked)]
-            size = cuts_disk(plans, runtime) + self.later_disk(own, followers, runtime)
+            size = filters_disk(plans, runtime) + self.later_disk(own, followers, runtime)
             if names:
                 count = 2 * sum(max(plan.size.left_accounts, plan.size.columns) for plan in plans)
                 if self.names_users and inputs.histories.users_are_accounts():
@@ -115,7 +115,7 @@ class Command(HoldsOptions, ABC):
         if reading.from_action is not None:
             check_action(reading.from_action, "--from-action", inputs.model)
         return Query(
-            part_of(reading.from_action or reading.target_action),
+            layer_of(reading.from_action or reading.target_action),
             inputs.target,
             scores[0],
             scoring.alpha,
@@ -146,7 +146,7 @@ class Command(HoldsOptions, ABC):
             announce_cost(counted)
 
     def finish(self, counted: Counted) -> Result:
-        """Step 5. On its own, it gives what was known before any pair was counted."""
+        """Stage 5. On its own, it gives what was known before any pair was counted."""
         return start_result(counted, None)
 
     def main_table(self, result: Result) -> ResultTable:
@@ -186,8 +186,8 @@ class Command(HoldsOptions, ABC):
             yield "--alpha and --beta belong to --score rp3."
         yield from self._order_conflicts()
         if plan == "classic":
-            cutting = ["categories"] * ("category_rule" in self.takes)
-            for flag in self.given("action_column", "candidates", "significance", *cutting):
+            filtering = ["categories"] * ("category_rule" in self.takes)
+            for flag in self.given("action_column", "candidates", "significance", *filtering):
                 yield f"--plan classic is a baseline, and has no {flag}."
         if self.scoring.significance and reading.from_action not in (None, reading.target_action):
             yield "--significance tests the pairs of one action, so leave out --from-action."

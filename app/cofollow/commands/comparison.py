@@ -140,7 +140,7 @@ class Comparison:
         return metrics.figures(hits, self._users, self._options.listing.top, self._accounts)
 
     def _judge_model(self, command: Recommend, labels: Row, counted: Counted) -> Model:
-        """Step 5 of `recommend`, but it judges the lists in place of writing them."""
+        """Stage 5 of `recommend`, but it judges the lists in place of writing them."""
         inputs, listing, threshold = counted.inputs, command.listing, counted.threshold.value
         sample, found = ReportSample.of(counted, None), AccountLists.of(counted)
         result = start_result(counted, sample)

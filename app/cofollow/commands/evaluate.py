@@ -1,4 +1,4 @@
-"""`evaluate`: run the five steps on training rows for each model, and judge its lists."""
+"""`evaluate`: run the five stages on training rows for each model, and judge its lists."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -133,7 +133,7 @@ class Evaluate(Suggesting):
             options = replace(self.reading, recent=several(recent), half_life=several(half_life))
             moment = now
             if moment is None and not is_asked_for and self.reading.until is None:
-                moment = log.times().strays(parse_span(USUAL_LATELY) / 2)[1]  # no need to stop
+                moment = log.times().outliers(parse_span(USUAL_LATELY) / 2)[1]  # no need to stop
             inputs = Inputs.of(log, options, lookups, runtime, moment)
             return replace(inputs, for_report=for_report)
 
@@ -212,5 +212,5 @@ class Evaluate(Suggesting):
 def _totals(log: Log, runtime: Runtime) -> RunRecord:
     """Of the whole input, before any row is held out."""
     followers = count_followers(log.by_user, runtime)
-    accounts = followers.histograms[log.by_user.parts[0]].accounts_from(1)
+    accounts = followers.histograms[log.by_user.layers[0]].accounts_from(1)
     return RunRecord(input_users=followers.users, input_accounts=accounts)

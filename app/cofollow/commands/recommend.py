@@ -28,7 +28,7 @@ from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs, Origin
 from cofollow.report.sample import ReportSample
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 _FIELDS = {
@@ -103,7 +103,7 @@ class Recommend(Suggesting):
 
     def _asked_for(
         self, runtime: Runtime, inputs: Inputs, users: int, result: Result
-    ) -> Blocks[Shard]:
+    ) -> Dataset[Shard]:
         """Also adds to the result's warnings and record."""
         shards, only, record = inputs.histories.shards, inputs.lookups.users, result.record
         record["users_asked"] = users
@@ -125,7 +125,7 @@ class Recommend(Suggesting):
             unknown = unknown.take(np.flatnonzero(~fits))
             record["users_asked"] += len(newcomers)
             shard = Shard((2, 0), newcomers, IdSet(NOTHING, NOTHING), {})
-            shards = shards.union(runtime.blocks_of([shard]))
+            shards = shards.union(runtime.distribute([shard]))
         if len(unknown):
             count = plural(len(unknown), "user")
             result.warnings.append(f"--only-users has {count} with no follows here.")
@@ -134,7 +134,7 @@ class Recommend(Suggesting):
         return shards
 
     def _tables(
-        self, suggestions: Blocks[Suggestions], sides: ModelIndex, decoder: IdDecoder
+        self, suggestions: Dataset[Suggestions], sides: ModelIndex, decoder: IdDecoder
     ) -> list[ResultTable]:
         spelt: dict[object, pa.Array] = {}  # in each task, so that blocks share their arrays
         reasons = ids.from_texts(REASONS)

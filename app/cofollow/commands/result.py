@@ -62,7 +62,7 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         summed_entries=threshold.chosen.summed,
         plan=plan.name,
         plan_reason=threshold.chosen.plan_reason,
-        plan_groups=plan.cost.groups,
+        plan_groups=plan.cost.stripes,
         plan_tasks=plan.cost.tasks,
         predicted_disk_bytes=cost["predicted_disk_bytes"],
         predicted_fetch_bytes=cost["predicted_fetch_bytes"],
@@ -146,7 +146,7 @@ def check_lookups(
 def _warnings(counted: Counted) -> list[str]:
     inputs, follows = counted.inputs, counted.inputs.model
     warnings = list(dict.fromkeys([*follows.warnings, *inputs.histories.warnings]))
-    narrowing = EventOptions.cuts_in(inputs.options.recorded())
+    narrowing = EventOptions.filters_in(inputs.options.recorded())
     warnings += warning_signs(counted.followers, counted.threshold, narrowing)
     accounts = counted.qualifying[inputs.target].value.ids
     warnings += check_lookups(inputs.lookups, accounts, counted.followers)
@@ -164,7 +164,7 @@ def check_order(counted: Counted) -> None:
     """For a command that counts ordered pairs. With none, the order may be what is missing."""
 
     def has_two_steps(shard: Shard) -> bool:
-        return bool(shard.parts) and not Steps.of(shard.part()).session_starts(None).all()
+        return bool(shard.layers) and not Steps.of(shard.layer()).session_starts(None).all()
 
     if counted.threshold.chosen.row["pair_occurrences"] or counted.followers.most_follows < 2:
         return

@@ -77,7 +77,7 @@ class Suggesting(Command):
         kinds = [replace(self.query(inputs), top=self.listing.neighbors, is_summed=True)]
         if self.listing.learn and self.reading.sequence:  # its ranker also reads unordered lists
             kinds.append(replace(kinds[0], score="rp3", steps=0, min_score=-math.inf))
-        return [replace(kind, left=part) for kind in kinds for part in inputs.model.parts]
+        return [replace(kind, left=layer) for kind in kinds for layer in inputs.model.layers]
 
     def later_disk(self, plans: Sequence[Plan], followers: FollowerCounts, runtime: Runtime) -> int:
         size, accounts = lists_disk(plans, has_details=self.listing.learn), plans[0].size.columns

@@ -101,7 +101,7 @@ class RunRecord(TypedDict, total=False):
     now: str
     oldest: str
     newest: str
-    # The five steps.
+    # The five stages.
     users: int
     accounts: int
     follows: int

@@ -1,6 +1,6 @@
 """--min-users where baskets or sessions are counted: one more product counts their users.
 
-The pairs with enough users are broadcast, and cut the product that was asked for.
+The pairs with enough users are broadcast, and filter the product that was asked for.
 """
 
 import numpy as np

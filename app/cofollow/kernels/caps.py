@@ -76,11 +76,11 @@ class Caps(NamedTuple):
         return np.clip(self.heap_lengths(causes, top) * causes, top, max(width, top))
 
 
-def contenders(
+def shortlist(
     users: Users, lists: NeighborLists, space: Workspace, caps: Caps, top: int, earlier: Entries
 ) -> Entries:
-    """The entries that the walk may take, of this group's sums and of the `earlier` groups'."""
-    causes, width = causes_of(users), len(space.sums) * lists.groups
+    """The entries that the walk may take, of this stripe's sums and of the `earlier` stripes'."""
+    causes, width = causes_of(users), len(space.sums) * lists.stripes
     lengths, room = caps.heap_lengths(causes, top), int(caps.room(causes, top, width).sum())
     out = Entries(np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64))
     rows = min(int(causes.max(initial=0)), MOST_HEAP_ENTRIES // max(top, 1))
@@ -235,7 +235,7 @@ def _gather(
                 total, cause = cells[slot, _SUM], cells[slot, _CAUSE]
                 row = 0 if is_shared else (cause & LAST_INDEX) - first
                 if 0 <= row < rows and total >= bars[row]:
-                    account = cells[slot, _COLUMN] * lists.groups + lists.group
+                    account = cells[slot, _COLUMN] * lists.stripes + lists.stripe
                     key = (LAST_INDEX - account) << 32 | cause >> 32
                     score = as_float(total, in_floats) * lists.unit
                     _offer_capped(heaps, row, length, score, key, 32, caps.category, most)

@@ -8,10 +8,10 @@ import numpy as np
 from cofollow.common.arrays import Array, typed
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.jit import kernel
-from cofollow.kernels.row_counting import steps_of, users_of
+from cofollow.kernels.row_counting import increments_of, users_of
 from cofollow.kernels.user_lists import UserLists, accounts_of, ask_for, weight_of
 
-_BUSY_SHARE = 0.05  # of a step for each column
+_BUSY_SHARE = 0.05  # of an increment for each column
 
 
 class Cells(NamedTuple):
@@ -66,7 +66,7 @@ def _count_rows(
         width, found = widths[row], 0
         users = users_of(followers.starts, followers.items, row)
         # A busy row is cleared whole, so it need list only the cells that reach the minimum.
-        is_busy = min_count > 1 and _BUSY_SHARE * width < steps_of(users.own, lists)
+        is_busy = min_count > 1 and _BUSY_SHARE * width < increments_of(users.own, lists)
         listed_at = min_count if is_busy else 1
         for turn in range(len(users.own)):
             ask_for(lists, users.later[turn])

@@ -15,7 +15,7 @@ from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of, offer
 from cofollow.kernels.jit import helper, kernel, prefetch, signed
 from cofollow.kernels.scores import Scorer, powers, score
-from cofollow.kernels.top import Cut
+from cofollow.kernels.top import Floors
 
 BARRED = 2**32 - 1  # in place of a visit's user: its window holds what is no neighbour of the row
 _AHEAD = 8  # visits
@@ -57,14 +57,14 @@ def offer_ordered(
     columns: Accounts,
     id_index: Array,
     scorer: Scorer,
-    cut: Cut,
+    floors: Floors,
     best: Heaps,
 ) -> None:
     """Keys are as the top kernel's."""
     cells, touched = np.zeros((len(id_index), 4), np.int64), np.empty(len(id_index) + 1, np.uint32)
     own_column, id_index = typed(own_column, np.int64), typed(id_index, np.int64)
-    cut = Cut(int(cut.min_count), float(cut.min_score))
-    _offer_rows(visits, rows, own_column, columns, id_index, scorer, cut, cells, touched, best)
+    floors = Floors(int(floors.min_count), float(floors.min_score))
+    _offer_rows(visits, rows, own_column, columns, id_index, scorer, floors, cells, touched, best)
 
 
 @helper
@@ -123,19 +123,19 @@ def _offer_rows(
     columns: Accounts,
     id_index: Array,
     scorer: Scorer,
-    cut: Cut,
+    floors: Floors,
     cells: Array,
     touched: Array,
     best: Heaps,
 ) -> None:
     for row in range(len(own_column)):
-        floor = cut.min_score
+        floor = floors.min_score
         for column in touched[: _count_row(visits, row, cells, touched)]:
             count, total = _take(cells, column)
             damping = rows.damping[row] * columns.damping[column]
             value = score(
                 scorer, count, rows.followers[row], columns.followers[column], total, damping
             )
-            if value >= floor and count >= cut.min_count and column != own_column[row]:
+            if value >= floor and count >= floors.min_count and column != own_column[row]:
                 offer(best, row, value, count << 32 | LAST_INDEX - id_index[column])
                 floor = floor_of(best, row, floor)

@@ -58,14 +58,14 @@ def users_of(starts: Array, positions: Array, row: int) -> RowUsers:
 
 
 @helper
-def steps_of(users: Array, lists: UserLists) -> float:
+def increments_of(users: Array, lists: UserLists) -> float:
     """For short lists an estimate, as a look at each would cost as much as counting it."""
     if lists.usual_length < SHORT_LIST:
         return len(users) * lists.usual_length
-    steps = 0
+    increments = 0
     for user in users:
-        steps += counted_length(lists, user)
-    return float(steps)
+        increments += counted_length(lists, user)
+    return float(increments)
 
 
 @helper

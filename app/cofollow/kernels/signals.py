@@ -30,7 +30,7 @@ _HOP_DEPTH = 50  # of each list
 class Candidates(NamedTuple):
     accounts: Csr  # by user
     signals: Array  # a row for each
-    slots: Array  # by column of a group; left at 0
+    slots: Array  # by column of a stripe; left at 0
 
 
 class Terms(NamedTuple):
@@ -64,10 +64,10 @@ def shares_of_highest(starts: Array, signals: Array, out: Array) -> None:
 
 
 @helper
-def _mark(found: Candidates, user: int, group: int, groups: int, on: bool) -> None:
+def _mark(found: Candidates, user: int, stripe: int, stripes: int, on: bool) -> None:
     for at in range(found.accounts.starts[user], found.accounts.starts[user + 1]):
-        column, own_group = divmod(found.accounts.items[at], np.uint32(groups))
-        if own_group == group:
+        column, own_stripe = divmod(found.accounts.items[at], np.uint32(stripes))
+        if own_stripe == stripe:
             found.slots[column] = (at + 1) * on
 
 
@@ -85,7 +85,7 @@ def _add_direct(
 ) -> None:
     out = found.signals
     for user in range(len(found.accounts.starts) - 1):
-        _mark(found, user, lists.group, lists.groups, True)
+        _mark(found, user, lists.stripe, lists.stripes, True)
         for term in range(terms.lists.starts[user], terms.lists.starts[user + 1]):
             _fetch(terms, term + 1, lists)
             one, weight = terms.lists.items[term], terms.weights[term] if len(terms.weights) else 1
@@ -104,13 +104,13 @@ def _add_direct(
                 out[row, first + 6] += weight * math.sqrt(max(score, 0))
                 out[row, first + 7] += sharp * count
                 out[row, first + 8] += weight / (4 + lists.details[at, 1])
-        _mark(found, user, lists.group, lists.groups, False)
+        _mark(found, user, lists.stripe, lists.stripes, False)
 
 
 @kernel
 def _add_second_hop(terms: Terms, lists: NeighborLists, first: int, found: Candidates) -> None:
     for user in range(len(found.accounts.starts) - 1):
-        _mark(found, user, lists.group, lists.groups, True)
+        _mark(found, user, lists.stripe, lists.stripes, True)
         for term in range(terms.lists.starts[user], terms.lists.starts[user + 1]):
             _fetch(terms, term + 2, lists)
             one, weight = terms.lists.items[term], terms.weights[term]
@@ -120,7 +120,7 @@ def _add_second_hop(terms: Terms, lists: NeighborLists, first: int, found: Candi
                 if row >= 0 and lists.details[at, 1] <= _HOP_DEPTH:
                     found.signals[row, first] += weight * lists.amounts[at] * lists.unit
                     found.signals[row, first + 1] += weight * lists.details[at, 2] / WHOLE_SHARE
-        _mark(found, user, lists.group, lists.groups, False)
+        _mark(found, user, lists.stripe, lists.stripes, False)
 
 
 @kernel

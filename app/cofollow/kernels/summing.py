@@ -24,17 +24,17 @@ _FAINT_WEIGHT = 2.0**-12
 
 
 class NeighborLists(NamedTuple):
-    """The entries of all lists that fall in one group of accounts, best first in each list.
+    """The entries of all lists that fall in one stripe of accounts, best first in each list.
 
-    The account with ID index i is in group i % groups, as column i // groups.
+    The account with ID index i is in stripe i % stripes, as column i // stripes.
     """
 
     spans: Array  # each list's first entry, and the one after its last
     columns: Array
     amounts: Array  # scores in units of `unit`
     unit: float
-    group: int
-    groups: int
+    stripe: int
+    stripes: int
     details: Array = NO_DETAILS  # for a learned ranker: a count, a rank and a share of the best
 
 
@@ -172,17 +172,17 @@ def take_out_known(
     user: int, users: Users, lists: NeighborLists, sums: Array, slots: Array, in_floats: bool
 ) -> None:
     """Sums are by column, or by slot if there are any."""
-    groups = np.uint32(lists.groups)
+    stripes = np.uint32(lists.stripes)
     for at in range(users.known.starts[user], users.known.starts[user + 1]):
-        column, group = divmod(users.known.items[at], groups)
-        if group == lists.group:
+        column, stripe = divmod(users.known.items[at], stripes)
+        if stripe == lists.stripe:
             place = slots[column] if len(slots) else column
             if len(users.known_totals) and sums[place] != NO_SUM:
                 users.known_totals[at] = as_float(sums[place], in_floats) * lists.unit
             sums[place] = NO_SUM
     if users.own_account[user] >= 0:
-        column, group = divmod(np.uint32(users.own_account[user]), groups)
-        if group == lists.group:
+        column, stripe = divmod(np.uint32(users.own_account[user]), stripes)
+        if stripe == lists.stripe:
             sums[slots[column] if len(slots) else column] = NO_SUM
 
 
@@ -215,7 +215,7 @@ def _offer_sum(
     total, sums[column] = sums[column], NO_SUM
     if total < bar:
         return bar
-    account = signed(column) * lists.groups + lists.group
+    account = signed(column) * lists.stripes + lists.stripe
     offer(best, user, as_float(total, in_floats) * lists.unit, (LAST_INDEX - account) << 32)
     return bar_of(best, user, best.scores.shape[1], lists.unit, in_floats)
 
@@ -225,10 +225,10 @@ def _explain(
     user: int, history: History, lists: NeighborLists, slots: Array, largest: Array, best: Heaps
 ) -> None:
     """Find each winner's largest term. It is no less than the mean, so it is in a list's head."""
-    groups = np.uint32(lists.groups)
+    stripes = np.uint32(lists.stripes)
     for slot in range(best.sizes[user]):
-        column, group = divmod(np.uint32(LAST_INDEX - (best.keys[user, slot] >> 32)), groups)
-        if group == lists.group:
+        column, stripe = divmod(np.uint32(LAST_INDEX - (best.keys[user, slot] >> 32)), stripes)
+        if stripe == lists.stripe:
             slots[column], largest[slot] = slot + 1, NO_SUM
     worst = _worst_sum(best, user, lists.unit)
     least = min(worst, worst // len(history.lists))
@@ -250,4 +250,4 @@ def _explain(
                 if amount > largest[slot] or (amount == largest[slot] and smaller_id):
                     largest[slot], best.keys[user, slot] = amount, key >> 32 << 32 | cause
     for slot in range(best.sizes[user]):
-        slots[np.uint32(LAST_INDEX - (best.keys[user, slot] >> 32)) // groups] = 0
+        slots[np.uint32(LAST_INDEX - (best.keys[user, slot] >> 32)) // stripes] = 0

@@ -1,7 +1,7 @@
 """Each account's best neighbours, exactly, while scoring few of its candidates.
 
 Columns run from the most followed account to the least, and equals from the largest ID to the
-smallest. So among cells with one count, a later column is never worse. That allows three cuts:
+smallest. So among cells with one count, a later column is never worse. That allows three savings:
 
 - Columns too popular to reach the list even with every follower in common are not counted.
 - Cells with a count of 1, most of a row, are read off the ends of the users' lists.
@@ -22,10 +22,10 @@ from cofollow.kernels.row_counting import (
     RowCounter,
     count_and_list,
     count_plainly,
+    increments_of,
     largest,
     list_repeated,
     new_counter,
-    steps_of,
     users_of,
 )
 from cofollow.kernels.scores import Score, Scorer, powers, score
@@ -33,7 +33,7 @@ from cofollow.kernels.user_lists import UserLists, accounts_of, ask_for, weight_
 
 # Narrow counters stay in the cache. Each kind serves the rows with up to so many users.
 COUNTERS = ((np.uint8, 255), (np.uint16, 65_535), (np.uint32, 2**31))
-# With this many steps for each byte of counters, scanning a row beats listing its cells.
+# With this many increments for each byte of counters, scanning a row beats listing its cells.
 DENSE_SHARE = 0.05
 STRETCH = 128  # columns that one test can skip together
 _TRACKED_COUNTS = 256
@@ -52,7 +52,7 @@ class ColumnSide(NamedTuple):
     id_index: Array
 
 
-class Cut(NamedTuple):
+class Floors(NamedTuple):
     min_count: int
     min_score: float
 
@@ -75,7 +75,7 @@ def offer_neighbors(
     rows: RowSide,
     columns: ColumnSide,
     scorer: Scorer,
-    cut: Cut,
+    floors: Floors,
     best: Heaps,
     counters: Sequence[tuple[type, int]] = (),
 ) -> None:
@@ -83,7 +83,7 @@ def offer_neighbors(
     weighted = scorer.code == Score.RP3
     ranker = _Ranker(
         scorer,
-        cut.min_count,
+        floors.min_count,
         STRETCH,
         scorer.falls_with_followers(),
         rows.followers,
@@ -94,14 +94,14 @@ def offer_neighbors(
         np.zeros(len(columns.followers), np.bool_),
         np.empty(_TRACKED_COUNTS, np.int64),
     )
-    lengths, fewest = rows.users.lengths(), cut.min_count
+    lengths, fewest = rows.users.lengths(), floors.min_count
     for dtype, most in counters or COUNTERS:
         chosen = np.flatnonzero((lengths >= fewest) & (lengths <= most))
         if len(chosen):
             counter = new_counter(columns.lists, len(columns.followers), dtype)
-            dense_steps = float(DENSE_SHARE * counter.counts.itemsize)
+            dense_increments = float(DENSE_SHARE * counter.counts.itemsize)
             _offer_rows(
-                chosen, rows, counter, ranker, float(cut.min_score), most, dense_steps, best
+                chosen, rows, counter, ranker, float(floors.min_score), most, dense_increments, best
             )
         fewest = max(fewest, most + 1)
 
@@ -114,7 +114,7 @@ def _offer_rows(
     ranker: _Ranker,
     min_score: float,
     ceiling: int,
-    dense_steps: float,
+    dense_increments: float,
     best: Heaps,
 ) -> None:
     # A counter at or below `count_base` is empty, so raising `count_base` clears them all for free.
@@ -131,7 +131,7 @@ def _offer_rows(
         if len(users) > 1:
             if lists.usual_length >= SHORT_LIST:  # or else searching costs more than counting
                 first = _first_in_reach(row, users, counter, ranker, floor)
-            dense = steps_of(users, lists) >= dense_steps * counted
+            dense = increments_of(users, lists) >= dense_increments * counted
             if dense or count_base + len(users) > ceiling:
                 counter.counts[dirty_from:counted] = 0
                 count_base, dirty_from = 0, counted

@@ -134,7 +134,7 @@ def ask_for(lists: UserLists, user: int) -> None:
 
 @helper
 def first_from(accounts: Array, column: int) -> int:
-    """The first place that holds `column` or more. The steps compile without a branch."""
+    """The first place that holds `column` or more. The search compiles without a branch."""
     low, size = 0, len(accounts)
     while size > 1:
         half = size >> 1

@@ -104,7 +104,7 @@ def _finish(follows: Csr) -> None:
     users = Users(follows, np.empty(0), follows, np.empty(0), zero)
     offer_candidates(users, lists, Workspace.of(1), best)
     no_caps = caps.Caps(caps.Cap.of(None), caps.Cap.of(None), 1)
-    found = caps.contenders(users, lists, Workspace.of(1), no_caps, 1, Entries.none())
+    found = caps.shortlist(users, lists, Workspace.of(1), no_caps, 1, Entries.none())
     caps.walk(found, no_caps, best)
     Fillers.of(zero, 1, no_caps.category, 0).fill(best, follows, zero)
     caps.offer_all_capped(best, zero, zero, zero, no_caps.category)
@@ -121,8 +121,8 @@ def _in_order(follows: Csr) -> None:
     visits = ordered.Visits(follows, np.zeros(4, np.uint32), np.zeros(2, np.uint32), one)
     list(ordered.count_ordered(visits, 1, 1))
     accounts, scorer = ordered.Accounts.of(one, 1), Scorer.named("count", 1)
-    cut, best = top.Cut(1, 0.0), Heaps.empty(1, 1)
-    ordered.offer_ordered(visits, accounts, zero, accounts, zero, scorer, cut, best)
+    floors, best = top.Floors(1, 0.0), Heaps.empty(1, 1)
+    ordered.offer_ordered(visits, accounts, zero, accounts, zero, scorer, floors, best)
 
 
 def _learn(follows: Csr) -> None:
@@ -140,5 +140,5 @@ def _rank(lists: UserLists, followers: Csr) -> None:
     one, nobody = np.ones(1, np.int32), np.array([-1])
     rows, columns = top.RowSide(followers, one, nobody, nobody), top.ColumnSide(lists, one, one)
     for dtype, most in top.COUNTERS:
-        cut, best = top.Cut(1, 0.0), Heaps.empty(1, 1)
-        top.offer_neighbors(rows, columns, Scorer.named("count", 1), cut, best, ((dtype, most),))
+        floors, best = top.Floors(1, 0.0), Heaps.empty(1, 1)
+        top.offer_neighbors(rows, columns, Scorer.named("count", 1), floors, best, ((dtype, most),))

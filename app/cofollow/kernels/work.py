@@ -79,13 +79,13 @@ def _sum_work(
                 highest = max(highest, signed(level))
         on_left = on_right = 0
         for below in range(highest - 1, -1, -1):
-            step = np.uint64(below)
+            level = np.uint64(below)
             on_left, on_right = on_left + lefts[below + 1], on_right + rights[below + 1]
             lefts[below + 1] = rights[below + 1] = 0
-            sums.products[step] += on_left * on_right
-            sums.lefts[step] += on_left
-            if on_left * on_right > sums.largest[step]:
-                sums.largest[step], sums.largest_user[step] = on_left * on_right, user
+            sums.products[level] += on_left * on_right
+            sums.lefts[level] += on_left
+            if on_left * on_right > sums.largest[level]:
+                sums.largest[level], sums.largest_user[level] = on_left * on_right, user
 
 
 @kernel
@@ -102,15 +102,15 @@ def _sum_windows(
                 in_window[level] -= 1
             start, stop = signed(windows[0, at]), signed(windows[1, at])
             reaching, left_level = stop - start, signed(left_levels[left.items[np.uint64(at)]])
-            for step in range(left_level):
-                reaching -= in_window[np.uint64(step)]
-                own[np.uint64(step)] += reaching
+            for level in range(left_level):
+                reaching -= in_window[np.uint64(level)]
+                own[np.uint64(level)] += reaching
             highest = max(highest, left_level)
-        for step in range(highest):
-            sums.products[step] += own[step]
-            if own[step] > sums.largest[step]:
-                sums.largest[step], sums.largest_user[step] = own[step], user
-            own[step] = 0
+        for level in range(highest):
+            sums.products[level] += own[level]
+            if own[level] > sums.largest[level]:
+                sums.largest[level], sums.largest_user[level] = own[level], user
+            own[level] = 0
 
 
 @kernel

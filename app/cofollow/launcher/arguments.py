@@ -77,13 +77,13 @@ def _job_parser(command: type[Command]) -> Parser:
     parser.add_argument("input", metavar="INPUT", help="a file, folder, glob, URI or table:NAME")
     optional: dict[str, Any] = {} if command.needs_output else {"nargs": "?"}
     parser.add_argument("output", metavar="OUTPUT", help="a new folder for the result", **optional)
-    groups = {one: parser.add_argument_group(one) for one in (_COMMON, *HEADINGS)}
+    sections = {one: parser.add_argument_group(one) for one in (_COMMON, *HEADINGS)}
     owners = {name: one for one in (command, OutputOptions) for name in one.kinds()}
     common = ("user_column", "account_column", *command.common)
     for name in dict.fromkeys([*common, *owners]):
         heading = _COMMON if name in common else owners[name].owner(name).heading
         if owners[name].kinds()[name].is_flag:
-            _add_flag(groups[heading], command, owners[name], name)
+            _add_flag(sections[heading], command, owners[name], name)
     last = parser.add_argument_group("the command line")
     last.add_argument(
         "--config", metavar="FILE", help="take options from this TOML file; flags win"
@@ -92,7 +92,7 @@ def _job_parser(command: type[Command]) -> Parser:
     return parser
 
 
-def _add_flag(group: Any, command: type[Command], owner: type[Options], name: str) -> None:
+def _add_flag(section: Any, command: type[Command], owner: type[Options], name: str) -> None:
     kind = owner.kinds()[name]
     settings: dict[str, Any] = {"metavar": kind.metavar}
     if isinstance(kind, Switch):
@@ -106,4 +106,4 @@ def _add_flag(group: Any, command: type[Command], owner: type[Options], name: st
         text += "; takes a comma list"
     if name in command.refused:  # it is still parsed, so that the error can give the reason
         text = argparse.SUPPRESS
-    group.add_argument(owner.flag(name), dest=name, help=text, default=None, **settings)
+    section.add_argument(owner.flag(name), dest=name, help=text, default=None, **settings)

@@ -25,13 +25,13 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise CofollowError(f"{message}. See {self.prog} --help.", "usage")
 
-    def add_printing_flags(self, group: Any) -> None:
+    def add_printing_flags(self, section: Any) -> None:
         for flag, text in (
             ("--verbose", "print every row of the summary, and the phases and Spark settings"),
             ("--json", "print one JSON object in place of the summary or the error"),
         ):
-            group.add_argument(flag, action="store_true", help=text)
-        group.add_argument("-h", "--help", action="help", help="print this help")
+            section.add_argument(flag, action="store_true", help=text)
+        section.add_argument("-h", "--help", action="help", help="print this help")
 
 
 def command_parser(name: str, arguments: str, purpose: str, examples: Sequence[str]) -> Parser:

@@ -39,7 +39,7 @@ def answer_show(arguments: list[str]) -> str:
     if given.like:
         found = show.suggestions(run, given.like, top)
     elif len(given.accounts) == 2:
-        found = show.pair(run, given.accounts, lambda: _cuts(run))
+        found = show.pair(run, given.accounts, lambda: _filters(run))
     elif given.accounts:
         found = show.one(run, given.accounts[0], top)
     else:
@@ -50,7 +50,7 @@ def answer_show(arguments: list[str]) -> str:
     return json.dumps(found._asdict(), default=str) if given.json else found.text
 
 
-def _cuts(run: StoredRun) -> list[str]:
+def _filters(run: StoredRun) -> list[str]:
     from cofollow.commands import COMMANDS  # only a pair that is absent needs them
 
-    return COMMANDS[run.record["command"]].cuts_in(run.record["options"])
+    return COMMANDS[run.record["command"]].filters_in(run.record["options"])

@@ -75,10 +75,10 @@ class Options:
         return f"{text} (default {','.join(map(str, several(default)))})"
 
     @classmethod
-    def cuts_in(cls, recorded: Mapping[str, object]) -> list[str]:
+    def filters_in(cls, recorded: Mapping[str, object]) -> list[str]:
         """The flags that may have left something out of a stored run."""
-        cutting = (name for name, kind in cls.kinds().items() if kind.cuts)
-        return [cls.flag(n) for n in cutting if recorded.get(n) not in (None, [], cls.default(n))]
+        filtering = (name for name, kind in cls.kinds().items() if kind.filters)
+        return [cls.flag(n) for n in filtering if recorded.get(n) not in (None, [], cls.default(n))]
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.kinds()}

@@ -70,7 +70,7 @@ class MinUsers(Options):
             "keep the pairs that at least N different users share, even if baskets are counted",
             1,
             LARGEST_COUNT,
-            cuts=True,
+            filters=True,
         ),
     ] = 1
 
@@ -89,7 +89,7 @@ class ScoreOptions(Options):
         int | None, Int("keep the pairs that at least N users or baskets share", 1, LARGEST_COUNT)
     ] = None
     min_score: Annotated[
-        float | None, Real("keep the pairs whose (first) score is at least X", cuts=True)
+        float | None, Real("keep the pairs whose (first) score is at least X", filters=True)
     ] = None
     alpha: Annotated[
         float, Real("for rp3: higher gives less weight to users who follow a lot", 0, 2)
@@ -102,7 +102,7 @@ class ScoreOptions(Options):
             1e-12,
             1,
             metavar="Q",
-            cuts=True,
+            filters=True,
         ),
     ] = None
 
@@ -120,7 +120,8 @@ class ListOptions(Options):
     fill: Annotated[bool, Switch("fill short lists with the most followed accounts")] = False
     repeats: Annotated[bool, Switch("also suggest what a user already has")] = False
     exclude_followed: Annotated[
-        bool, Switch("leave out whom the account follows already: people you may know", cuts=True)
+        bool,
+        Switch("leave out whom the account follows already: people you may know", filters=True),
     ] = False
     category_rule: Annotated[
         str | None,
@@ -131,7 +132,7 @@ class ListOptions(Options):
     ] = None
     max_per_category: Annotated[
         int | None,
-        Int("allow at most N accounts of one category in a list", 1, LONGEST_LIST, cuts=True),
+        Int("allow at most N accounts of one category in a list", 1, LONGEST_LIST, filters=True),
     ] = None
     max_per_because: Annotated[
         int | None,

@@ -20,7 +20,7 @@ class Kind:
     metavar: str = ""
     flag: str = ""  # where it is not the keyword with dashes
     is_flag: bool = True  # or else only the library takes it
-    cuts: bool = False  # whether it can leave a pair out of a result, which `show` then says
+    filters: bool = False  # whether it can leave a pair out of a result, which `show` then says
 
     def checked(self, value: object) -> object:
         return value

@@ -90,7 +90,7 @@ class ReadingOptions(Options):
     ] = None
     where: Annotated[
         str | None,
-        Sql("keep the rows that meet this Spark SQL condition", metavar="SQL", cuts=True),
+        Sql("keep the rows that meet this Spark SQL condition", metavar="SQL", filters=True),
     ] = None
     missing: Annotated[
         str | Sequence[str],
@@ -114,7 +114,7 @@ class ReadingOptions(Options):
         bool, Switch("take each row as a follow both ways, as in a friendship")
     ] = False
     skip_bad_rows: Annotated[
-        bool, Switch("count and leave out rows that cannot be read", cuts=True)
+        bool, Switch("count and leave out rows that cannot be read", filters=True)
     ] = False
     separate_ids: Annotated[
         bool, Switch("user 7 and account 7 are unrelated, as customers and products are")
@@ -123,10 +123,11 @@ class ReadingOptions(Options):
         False
     )
     drop_self_follows: Annotated[
-        bool, Switch("leave out users' follows of themselves", cuts=True)
+        bool, Switch("leave out users' follows of themselves", filters=True)
     ] = False
     max_follows: Annotated[
-        int | None, Int("leave out users who follow more than N accounts, such as bots", cuts=True)
+        int | None,
+        Int("leave out users who follow more than N accounts, such as bots", filters=True),
     ] = None
     work_dir: Annotated[
         str | None, Text("under Spark Connect, a folder that the cluster can write", is_flag=False)
@@ -152,8 +153,8 @@ class ReadingOptions(Options):
 
     def has_filter(self) -> bool:
         """Whether an option chooses which rows count."""
-        cuts = set(EventOptions.cuts_in(self.recorded()))
-        return bool(cuts - {"--basket-column", "--skip-bad-rows"})
+        filters = set(EventOptions.filters_in(self.recorded()))
+        return bool(filters - {"--basket-column", "--skip-bad-rows"})
 
     def needing_same_ids(self) -> list[str]:
         return self.given("same_ids", "undirected", "drop_self_follows")
@@ -191,10 +192,10 @@ class EventOptions(ReadingOptions):
         str | None, Text("how times are spelt, such as %d/%m/%Y", metavar="FORMAT")
     ] = None
     since: Annotated[
-        str | date | None, Text("keep rows from this time on", metavar="TIME", cuts=True)
+        str | date | None, Text("keep rows from this time on", metavar="TIME", filters=True)
     ] = None
     until: Annotated[
-        str | date | None, Text("keep rows before this time", metavar="TIME", cuts=True)
+        str | date | None, Text("keep rows before this time", metavar="TIME", filters=True)
     ] = None
     recent: Annotated[
         str | Sequence[str],
@@ -202,7 +203,7 @@ class EventOptions(ReadingOptions):
             "count pairs only in the latest span of time, such as 36h, 30d or 8w",
             SPAN,
             metavar="SPAN",
-            cuts=True,
+            filters=True,
         ),
     ] = ()
     session_gap: Annotated[
@@ -211,12 +212,14 @@ class EventOptions(ReadingOptions):
             "split each user's rows into sessions at longer pauses, such as 30min or 2h",
             parse=parse_span,
             metavar="SPAN",
-            cuts=True,
+            filters=True,
         ),
     ] = None
     basket_column: Annotated[
         str | int | None,
-        Column("the column with the basket or order; pairs are then counted in baskets", cuts=True),
+        Column(
+            "the column with the basket or order; pairs are then counted in baskets", filters=True
+        ),
     ] = None
     baskets_per_user: Annotated[
         bool | None,
@@ -229,7 +232,7 @@ class EventOptions(ReadingOptions):
     ] = None
     target_action: Annotated[
         str | None,
-        Text("the action that results are about, such as buy", metavar="ACTION", cuts=True),
+        Text("the action that results are about, such as buy", metavar="ACTION", filters=True),
     ] = None
 
     def conflicts(self) -> Iterator[str]:
@@ -292,7 +295,7 @@ class HistoryOptions(EventOptions, MinUsers):
         Column("a column of numbers that give the order where times are missing or equal"),
     ] = None
     steps: Annotated[
-        int, Int("pair an account with those up to N steps after it", 1, 1000, cuts=True)
+        int, Int("pair an account with those up to N steps after it", 1, 1000, filters=True)
     ] = 10
     within: Annotated[
         str | None,
@@ -300,7 +303,7 @@ class HistoryOptions(EventOptions, MinUsers):
             "pair an account only with those that come this soon after it, such as 7d",
             parse=parse_span,
             metavar="SPAN",
-            cuts=True,
+            filters=True,
         ),
     ] = None
     from_action: Annotated[
@@ -308,7 +311,7 @@ class HistoryOptions(EventOptions, MinUsers):
         Text(
             "pair the accounts of this action with those of --target-action",
             metavar="ACTION",
-            cuts=True,
+            filters=True,
         ),
     ] = None
     weight_column: Annotated[

@@ -15,7 +15,7 @@ from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.labels import Labels
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.output.writer import ResultTable
-from cofollow.spark.blocks import Blocks, Shared
+from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
 
 Block = TypeVar("Block")
@@ -72,7 +72,7 @@ class IdDecoder:
         self,
         name: str,
         fields: Fields,
-        blocks: Blocks[Block] | list[Block],
+        blocks: Dataset[Block] | list[Block],
         columns_of: Callable[[Block], Columns],
         row: RowKind = "other",
     ) -> ResultTable:
@@ -99,7 +99,7 @@ class IdDecoder:
             name,
             schema,
             blocks.map_each_task(batches)
-            if isinstance(blocks, Blocks)
+            if isinstance(blocks, Dataset)
             else _Again(lambda: batches(blocks)),
             row,
         )

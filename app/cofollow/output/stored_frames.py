@@ -7,7 +7,7 @@ from cofollow.common.contents import main_table
 from cofollow.common.record import RunRecord
 from cofollow.output.records import as_damage, check_rows
 from cofollow.output.writer import read_back
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.failures import SPARK_ERRORS
 from cofollow.spark.frames import batches_of, from_table, to_table
 from cofollow.spark.runtime import Runtime
@@ -25,7 +25,7 @@ def read_table(
 
 def read_ranked(
     runtime: Runtime, run: AnyPath, record: RunRecord, length: int, least_count: int
-) -> Blocks[pa.RecordBatch]:
+) -> Dataset[pa.RecordBatch]:
     """`account, rank, neighbor, score`. A list is in one task, in order of rank."""
     folder = run / main_table(record)["name"]
     rows = _whole(runtime, folder, record)

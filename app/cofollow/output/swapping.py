@@ -77,7 +77,7 @@ def _rename(source: Any, target: AnyPath) -> None:
 
 
 def _exchanged(one: Path, other: Path) -> bool:
-    """Linux can trade two folders in one step, so that OUTPUT is never missing."""
+    """Linux can trade two folders at once, so that OUTPUT is never missing."""
     exchange = getattr(ctypes.CDLL(None), "renameat2", None)
     here = _AT_CURRENT_FOLDER
     return bool(exchange and not exchange(here, bytes(one), here, bytes(other), _RENAME_EXCHANGE))

@@ -17,7 +17,7 @@ from cofollow.common.errors import StorageFault
 from cofollow.common.record import Row, RowKind
 from cofollow.output import formats
 from cofollow.spark.accumulators import KeyedAccumulator
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.frames import frame_of, from_table
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import AnyPath, files_under, literal, remove, spark_name
@@ -32,13 +32,13 @@ _CSV: dict[str, str | bool] = {"header": True, "escape": '"', "multiLine": True}
 class ResultTable:
     name: str
     schema: pa.Schema
-    batches: Blocks[pa.RecordBatch] | Iterable[pa.RecordBatch]  # the latter are made on the driver
+    batches: Dataset[pa.RecordBatch] | Iterable[pa.RecordBatch]  # the latter are made on the driver
     row: RowKind = "other"
     in_order: bool = False  # whether the second account of a row came after the first
     list_owners: pa.Array | None = None  # Mahout's format has a line for each, list or not
 
     def frame(self, spark: SparkSession, notes: dict[str, object] | None = None) -> DataFrame:
-        if isinstance(self.batches, Blocks):
+        if isinstance(self.batches, Dataset):
             return frame_of(spark, self.batches, self.schema, notes)
         return from_table(spark, pa.Table.from_batches(self.batches, self.schema))
 
@@ -94,7 +94,7 @@ def write_table(runtime: Runtime, table: ResultTable, root: AnyPath, kind: str) 
     owners = table.list_owners if kind == "mahout" else None
     if owners is not None:
         formats.refuse_unless_mahout_holds(owners)
-    if not isinstance(table.batches, Blocks):
+    if not isinstance(table.batches, Dataset):
         return _from_driver(table.batches, schema, folder, kind)
     if not runtime.shares_files:
         written = _from_driver(table.batches.in_turn(), schema, folder, kind)
@@ -129,7 +129,7 @@ def _add_lone_accounts(folder: AnyPath, accounts: pa.Array, written: Written) ->
 
 
 def _directly(
-    batches: Blocks[pa.RecordBatch], schema: pa.Schema, folder: Path, kind: str
+    batches: Dataset[pa.RecordBatch], schema: pa.Schema, folder: Path, kind: str
 ) -> Written:
     """In local mode, workers write the files. That saves a third of a run or more: Spark's own
     writer must load Spark SQL, and turn every Arrow batch into rows."""
@@ -154,7 +154,11 @@ def _directly(
 
 
 def _through_spark(
-    runtime: Runtime, batches: Blocks[pa.RecordBatch], schema: pa.Schema, folder: AnyPath, kind: str
+    runtime: Runtime,
+    batches: Dataset[pa.RecordBatch],
+    schema: pa.Schema,
+    folder: AnyPath,
+    kind: str,
 ) -> Written:
     counted: KeyedAccumulator[Written] = runtime.accumulator()
 

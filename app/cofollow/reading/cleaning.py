@@ -40,19 +40,19 @@ def clean(
             matrix = shard.matrix()
             is_self = matrix.items == np.repeat(shard.accounts.find(shard.users), matrix.lengths())
             removed["self_follows"] = int(is_self.sum())
-            shard = shard.with_parts({FOLLOWS: shard.part().where(~is_self)})
+            shard = shard.with_layers({FOLLOWS: shard.layer().where(~is_self)})
         if len(barring):  # these rows count for nothing
-            is_barring = np.isin(shard.part().values[ACTION], barring)
-            parts = shard.part().where(~is_barring), shard.part().where(is_barring)
-            shard = shard.with_parts(dict(zip((FOLLOWS, BARRED), parts, strict=True)))
-        counts = shard.part().distinct().lengths()
+            is_barring = np.isin(shard.layer().values[ACTION], barring)
+            layers = shard.layer().where(~is_barring), shard.layer().where(is_barring)
+            shard = shard.with_layers(dict(zip((FOLLOWS, BARRED), layers, strict=True)))
+        counts = shard.layer().distinct().lengths()
         is_heavy = counts > (most or np.inf)
         if most:
             removed[f"heavy_{owner}s"] = int(is_heavy.sum())
             removed[f"heavy_{owner}_follows"] = int(counts[is_heavy].sum())
         heavy = shard.users.without_text().take(np.flatnonzero(is_heavy))
         shard = shard.keep_users((shard.history_sizes() > 0) & ~is_heavy)
-        return shard, _Removed(removed, heavy, TimeSpan.of(shard.part().values.get(TIME, NOTHING)))
+        return shard, _Removed(removed, heavy, TimeSpan.of(shard.layer().values.get(TIME, NOTHING)))
 
     cleaned, removed = (
         runtime.cache(follows.shards.map(clean_shard)),

@@ -1,4 +1,4 @@
-"""Everything that a command reads, ready for the five steps."""
+"""Everything that a command reads, ready for the five stages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_moment, listed, plural, quoted
-from cofollow.counting.data.events import EventRules, part_of
+from cofollow.counting.data.events import EventRules, layer_of
 from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.steps import OrderRules
 from cofollow.counting.data.time_span import DAY, TimeSpan
@@ -25,7 +25,7 @@ from cofollow.reading.rows.row_reader import RowReader
 from cofollow.reading.sources.opening import open_source
 from cofollow.reading.sources.source import Source
 from cofollow.reading.sources.window import ALL_ROWS, Window
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 from cofollow.spark.runtime import Runtime
 
 Origin = str | DataFrame
@@ -72,7 +72,7 @@ class Inputs:
 
     model: Interactions
     histories: Interactions
-    target: str  # the part that results are about
+    target: str  # the layer that results are about
     lookups: Lookups
     options: HistoryOptions
     log: Log  # that both were made of
@@ -94,7 +94,7 @@ class Inputs:
         in_sessions = bool(options.session_gap) and not options.sequence
         keeps_owners = options.min_users > 1 and (in_sessions or options.basket_column is not None)
         if not (options.columns().keys() & {"time", "order", "weight", "action"} or keeps_owners):
-            return cls(counted, by_user, part_of(None), lookups, options, log)
+            return cls(counted, by_user, layer_of(None), lookups, options, log)
         actions, record, warnings = _actions(counted, options), RunRecord(), counted.warnings
         times = log.times()
         now = options.moment(options.until) if now is None else now
@@ -110,13 +110,13 @@ class Inputs:
             gap, order = None, OrderRules(options.steps, options.span("within"), gap)
         spans = options.span("recent"), options.span("half_life"), gap
         rules = EventRules(actions, now, *spans, order, keeps_owners)
-        parts = tuple(rules.parts())
+        layers = tuple(rules.layers())
         shards = runtime.cache(counted.shards.map(rules.model))
         model = replace(
-            counted, shards=shards, parts=parts, record=counted.record | record, warnings=warnings
+            counted, shards=shards, layers=layers, record=counted.record | record, warnings=warnings
         )
-        histories = replace(by_user, shards=by_user.shards.map(rules.histories), parts=parts)
-        return cls(model, histories, parts[0], lookups, options, log, now, keeps_owners)
+        histories = replace(by_user, shards=by_user.shards.map(rules.histories), layers=layers)
+        return cls(model, histories, layers[0], lookups, options, log, now, keeps_owners)
 
 
 def check_counts(followers: FollowerCounts, options: HistoryOptions) -> None:
@@ -311,13 +311,13 @@ def _newest_sound_time(times: TimeSpan, options: HistoryOptions) -> tuple[int, t
 
     recent, half_life = options.span("recent"), options.span("half_life")
     if recent and times.newest - recent > times.oldest:
-        count, rest = times.strays(recent / 2)
+        count, rest = times.outliers(recent / 2)
         if count:
             raise CofollowError(
                 f"{described(count, rest)} --recent counts back from the newest. Fix the rows, or "
                 f"say when now is: --until {format_moment(rest + 10**6)}."
             )
-    count, rest = times.strays(10 * half_life) if half_life else (0, times.newest)
+    count, rest = times.outliers(10 * half_life) if half_life else (0, times.newest)
     advice = "Ages count from the latter. --until sets now, and leaves out later rows."
     return rest, (f"{described(count, rest)} {advice}",) if count else ()
 

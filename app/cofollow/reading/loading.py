@@ -26,9 +26,9 @@ from cofollow.options.reading import ReadingOptions
 from cofollow.reading.rows.columns import QUANTITY
 from cofollow.reading.rows.read_stats import UNCLOSED, ReadStats
 from cofollow.reading.rows.row_reader import RowReader
-from cofollow.reading.sources.source import Hindsight, Source
+from cofollow.reading.sources.source import Corrections, Source
 from cofollow.reading.sources.window import check_window
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 from cofollow.where.comparing import evaluating_condition
 from cofollow.where.condition import backticked
@@ -39,22 +39,22 @@ _Record = tuple[Rows, ShardSummary] | ReadStats
 class _Read(NamedTuple):
     """Each task ends with its ReadStats. In the cache, they outlive a retry as the shards do."""
 
-    records: Blocks[_Record]
+    records: Dataset[_Record]
     summaries: list[ShardSummary]
     stats: ReadStats
 
 
 def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool) -> Interactions:
     """Without `spell_users`, only the keys of text users are kept."""
-    options, hindsight = reader.options, source.hindsight
+    options, corrections = reader.options, source.corrections
     while True:
-        reader = replace(reader, month_first=hindsight.month_first)
+        reader = replace(reader, month_first=corrections.month_first)
         with evaluating_condition(source.name, options.where):
-            read = _read(runtime, source, reader, spell_users, hindsight)
-        if hindsight.after(read.stats) == hindsight:
+            read = _read(runtime, source, reader, spell_users, corrections)
+        if corrections.after(read.stats) == corrections:
             break
         read.records.drop()
-        hindsight = hindsight.after(read.stats)
+        corrections = corrections.after(read.stats)
     stats = ReadStats.total([read.stats, source.unread])
     if not stats.failure:
         check_window(read.stats, source.unread, reader.named_actions)
@@ -95,7 +95,9 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         baskets=source.baskets,
         separate_ids=source.baskets or reader.owner == "basket",
         record=record,
-        spell_user=lambda key: _spell(source, reader, hindsight, key) if user.is_text else str(key),
+        spell_user=lambda key: (
+            _spell(source, reader, corrections, key) if user.is_text else str(key)
+        ),
         is_filtered=options.has_filter() or reader.excluded is not None,
         accepted=several(options.accept),
         times=stats.times,
@@ -124,7 +126,7 @@ def _notes(stats: ReadStats, source: Source, options: ReadingOptions) -> list[st
     return notes
 
 
-def _evidence(stats: ReadStats, source: Source, shards: Blocks[Shard]) -> Evidence:
+def _evidence(stats: ReadStats, source: Source, shards: Dataset[Shard]) -> Evidence:
     wanted = {
         role: IdSet(np.array(sorted(n for own, n in stats.point_zeros if own == role)), NOTHING)
         for role in {role for role, _ in stats.point_zeros}
@@ -146,9 +148,9 @@ def _evidence(stats: ReadStats, source: Source, shards: Blocks[Shard]) -> Eviden
 
 
 def _read(
-    runtime: Runtime, source: Source, reader: RowReader, spell_users: bool, hindsight: Hindsight
+    runtime: Runtime, source: Source, reader: RowReader, spell_users: bool, corrections: Corrections
 ) -> _Read:
-    (inputs, parse), memory = source.tasks(hindsight), runtime.memory
+    (inputs, parse), memory = source.tasks(corrections), runtime.memory
     sampled = sample_size(max(inputs.tasks, 1))
     is_alone = inputs.tasks == 1
 
@@ -178,7 +180,7 @@ def _findings(record: _Record) -> ShardSummary | ReadStats:
     return record if isinstance(record, ReadStats) else record[1]
 
 
-def _verified(read: _Read, name: str) -> Blocks[Rows]:
+def _verified(read: _Read, name: str) -> Dataset[Rows]:
     """Spark reads again what drops out of its cache. That must give the same shards, or fail."""
     checksums = {one.key: one.checksum for one in read.summaries}
     counts = Counter(key[1] for key in checksums)
@@ -202,8 +204,8 @@ def _verified(read: _Read, name: str) -> Blocks[Rows]:
     return read.records.map_tasks(verify)
 
 
-def _spell(source: Source, reader: RowReader, hindsight: Hindsight, key: int) -> str:
-    inputs, parse = source.tasks(hindsight)
+def _spell(source: Source, reader: RowReader, corrections: Corrections, key: int) -> str:
+    inputs, parse = source.tasks(corrections)
 
     def find(own: Iterable[Any]) -> Iterator[str]:
         for rows in parse(own, ReadStats()):

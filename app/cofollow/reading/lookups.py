@@ -23,7 +23,7 @@ from cofollow.reading.lookup_text import Label, label_column, text_labels, unquo
 from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.sources.opening import list_files, open_table
 from cofollow.reading.text import streams
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 from cofollow.spark.frames import to_table
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import DataFile, resolve
@@ -38,7 +38,7 @@ Wanted: TypeAlias = str | Label  # the IDs of a role alone, or accounts with the
 class LookupOptions(Options):
     exclude_users: Annotated[
         IdList | None,
-        Location("leave out the users in this file, which has one ID a line", cuts=True),
+        Location("leave out the users in this file, which has one ID a line", filters=True),
     ] = None
     names: Annotated[
         LabelTable | None,
@@ -48,20 +48,20 @@ class LookupOptions(Options):
         None
     )
     categories: Annotated[
-        LabelTable | None, Location("a file with each account's ID and its category", cuts=True)
+        LabelTable | None, Location("a file with each account's ID and its category", filters=True)
     ] = None
     category_column: Annotated[
         str | int | None, Column("the column of --categories that has the category")
     ] = None
     only_accounts: Annotated[
-        IdList | None, Location("give results only for the accounts in this file", cuts=True)
+        IdList | None, Location("give results only for the accounts in this file", filters=True)
     ] = None
     only_users: Annotated[IdList | None, Location("give lists only to the users in this file")] = (
         None
     )
     candidates: Annotated[
         IdList | None,
-        Location("list only the accounts in this file, such as what is in stock", cuts=True),
+        Location("list only the accounts in this file, such as what is in stock", filters=True),
     ] = None
     like: Annotated[
         str | int | Sequence[str | int],

@@ -9,7 +9,7 @@ from cofollow.report.sections import count_floor, label
 from cofollow.report.words import Words
 
 # These can leave a pair out of one account's list, and in the other's.
-_ONE_SIDED_CUTS = (
+_ONE_SIDED_FILTERS = (
     "only_accounts",
     "candidates",
     "exclude_followed",
@@ -26,25 +26,25 @@ def why_no_account(run: StoredRun, text: str) -> str:
         return f"No ID or name in this run is exactly {quoted(text)}. Near matches: {matches}."
     if run.table("accounts").num_rows == run.record["accounts"]:
         cause = "no one follows it"
-    if cuts := EventOptions.cuts_in(run.record["options"]):
-        cause += f" in the rows that pass {' and '.join(cuts)}"
+    if filters := EventOptions.filters_in(run.record["options"]):
+        cause += f" in the rows that pass {' and '.join(filters)}"
     return f"{quoted(text)} is not in this run: {cause}."
 
 
-def why_no_pair(run: StoredRun, a: Row, b: Row, cuts: list[str]) -> str:
-    """`cuts` are the run's flags that can leave a pair out, but for its floor and its length."""
+def why_no_pair(run: StoredRun, a: Row, b: Row, filters: list[str]) -> str:
+    """`filters` are the run's flags that can leave a pair out, but for its floor and its length."""
     options, counted = run.record["options"], Words.of(run.record).counted
     if run.result["row"] == "neighbor" and _lists_are_full(run, a, b):
-        cuts = [f"--top {options['top']}", *cuts]
+        filters = [f"--top {options['top']}", *filters]
     if options.get("significance"):
-        return _against_chance(run, a, b, cuts)
-    cuts = count_floor(run.record) + cuts
+        return _against_chance(run, a, b, filters)
+    filters = count_floor(run.record) + filters
     cause = f"no {counted} has both"
     if run.result["direction"] == "time":
         cause = f"no user had the second within {plural(options['steps'], 'step')} after the first"
-    if not cuts:
+    if not filters:
         return f"The pair is absent because {cause}."
-    return f"The pair is absent. Either {cause}, or one of these cut it: {', '.join(cuts)}."
+    return f"The pair is absent. Either {cause}, or one of these cut it: {', '.join(filters)}."
 
 
 def _lists_are_full(run: StoredRun, a: Row, b: Row) -> bool:
@@ -52,15 +52,17 @@ def _lists_are_full(run: StoredRun, a: Row, b: Row) -> bool:
     options, owners = run.record["options"], [a] if run.is_ordered() else [a, b]
     lists = (run.table(account=[str(one["account"])])["count"].to_pylist() for one in owners)
     full = [sum(map(bool, counts)) >= options["top"] for counts in lists]
-    is_one_sided = any(options.get(name) for name in _ONE_SIDED_CUTS)
+    is_one_sided = any(options.get(name) for name in _ONE_SIDED_FILTERS)
     return any(full) if is_one_sided else all(full)
 
 
-def _against_chance(run: StoredRun, a: Row, b: Row, cuts: list[str]) -> str:
+def _against_chance(run: StoredRun, a: Row, b: Row, filters: list[str]) -> str:
     """The count of a pair that was cut is not stored, but the count that it needed is known."""
     options, counted = run.record["options"], Words.of(run.record).counted
     test = f"--significance {options['significance']:g}"
-    others = [one for one in cuts if one not in ("--significance", *EventOptions.cuts_in(options))]
+    others = [
+        one for one in filters if one not in ("--significance", *EventOptions.filters_in(options))
+    ]
     chance, needed, opening = None, 1, ""
     if FILE_NAME in run.record.get("files", ()):
         chance = ChanceTest.from_bytes(run.file(FILE_NAME))

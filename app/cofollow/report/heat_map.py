@@ -42,7 +42,7 @@ def heat_map(
     npmi = Scorer.named("npmi", users).of(np.maximum(counts.ravel(), 1), a, b).reshape(size, size)
     npmi[counts == 0] = -1
     np.fill_diagonal(npmi, -1)
-    order = _group_order(npmi)
+    order = _cluster_order(npmi)
     shades = np.clip(npmi, 0, None) / max(npmi.max(), 1e-9)
 
     def cell(row: int, column: int) -> HeatCell:
@@ -54,16 +54,18 @@ def heat_map(
     return [(labels[row], [cell(row, column) for column in order]) for row in order]
 
 
-def _group_order(likeness: Array) -> list[int]:
-    """Average-linkage clustering, joining each two groups at their most alike ends."""
-    groups = [[index] for index in range(len(likeness))]
-    while len(groups) > 1:
-        members = np.array([np.isin(range(len(likeness)), group) / len(group) for group in groups])
+def _cluster_order(likeness: Array) -> list[int]:
+    """Average-linkage clustering, joining each two clusters at their most alike ends."""
+    clusters = [[index] for index in range(len(likeness))]
+    while len(clusters) > 1:
+        members = np.array(
+            [np.isin(range(len(likeness)), cluster) / len(cluster) for cluster in clusters]
+        )
         between = members @ likeness @ members.T
         np.fill_diagonal(between, -np.inf)
-        first, second = sorted(divmod(int(between.argmax()), len(groups)))
-        one, other = groups[first], groups.pop(second)
+        first, second = sorted(divmod(int(between.argmax()), len(clusters)))
+        one, other = clusters[first], clusters.pop(second)
         ways = [(left, right) for left in (one, one[::-1]) for right in (other, other[::-1])]
         left, right = max(ways, key=lambda way: likeness[way[0][-1], way[1][0]])
-        groups[first] = left + right
-    return groups[0]
+        clusters[first] = left + right
+    return clusters[0]

@@ -25,8 +25,8 @@ class Figures:
     map: dict[str, Any] | None = None
 
 
-def render_page(record: RunRecord, figures: Figures, cuts: list[str]) -> str:
-    """`cuts` are the run's flags that can leave a pair out."""
+def render_page(record: RunRecord, figures: Figures, filters: list[str]) -> str:
+    """`filters` are the run's flags that can leave a pair out."""
     import jinja2  # executors do without it
 
     threshold, lookup = record["min_followers"], figures.lookup
@@ -52,7 +52,7 @@ def render_page(record: RunRecord, figures: Figures, cuts: list[str]) -> str:
         group_map=group_map,
         figures=figures,
         lookup=lookup if lookup and lookup["lists"] else None,
-        no_neighbor=_no_neighbor(record, cuts),
+        no_neighbor=_no_neighbor(record, filters),
         box=charts,
         distribution=charts.log_chart({"": figures.followers}, threshold),
         work=charts.log_chart({"": work}, threshold),
@@ -60,13 +60,13 @@ def render_page(record: RunRecord, figures: Figures, cuts: list[str]) -> str:
     )
 
 
-def _no_neighbor(record: RunRecord, cuts: list[str]) -> str:
+def _no_neighbor(record: RunRecord, filters: list[str]) -> str:
     """What the page says of an account whose list is empty."""
     options = record["options"]
-    cuts = count_floor(record) + cuts
-    if cuts == ["--significance"]:
+    filters = count_floor(record) + filters
+    if filters == ["--significance"]:
         return f"It has no pair that beats chance, at --significance {options['significance']:g}."
-    return f"It has no pair that passes {' and '.join(cuts)}." if cuts else "It has no pair."
+    return f"It has no pair that passes {' and '.join(filters)}." if filters else "It has no pair."
 
 
 def _flag_by_flag(command: str) -> list[str]:

@@ -19,7 +19,7 @@ from cofollow.kernels.strongest import Accounts, offer_by_llr
 from cofollow.kernels.work import dense_counts
 from cofollow.pipeline import Counted
 from cofollow.spark.accumulators import KeyedAccumulator
-from cofollow.spark.blocks import Blocks, Shared
+from cofollow.spark.dataset import Dataset, Shared
 
 STRONGEST = 20
 HEAD_ACCOUNTS = 40
@@ -37,15 +37,15 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class HeadCounts:
-    """The counts among a part's most followed accounts, for the heat map."""
+    """The counts among a layer's most followed accounts, for the heat map."""
 
-    part: str
+    layer: str
 
     def __call__(self, shard: Shard, qualifying: Qualifying) -> Array:
-        accounts = qualifying[self.part].value
+        accounts = qualifying[self.layer].value
         size = min(HEAD_ACCOUNTS, len(accounts))
         indexes = accounts.find_popular(shard.accounts, size)
-        return dense_counts(shard.matrix(self.part).renumbered(indexes, sort=False), size)
+        return dense_counts(shard.matrix(self.layer).renumbered(indexes, sort=False), size)
 
 
 class _Strength(NamedTuple):
@@ -79,10 +79,10 @@ class ReportSample:
         noted = counted.runtime.accumulator() if counted.inputs.for_report else None
         return cls(counted.products[0], names, noted)
 
-    def of_cells(self, blocks: Blocks[Cells]) -> Blocks[Cells]:
+    def of_cells(self, blocks: Dataset[Cells]) -> Dataset[Cells]:
         return blocks.map_tasks(self._note_cells) if self.noted else blocks
 
-    def of_lists(self, blocks: Blocks[Neighbors]) -> Blocks[Neighbors]:
+    def of_lists(self, blocks: Dataset[Neighbors]) -> Dataset[Neighbors]:
         return blocks.map_tasks(self._note_lists) if self.noted else blocks
 
     def record(self) -> RunRecord:

@@ -74,8 +74,8 @@ def group(run: StoredRun, text: str, top: int) -> Answer:
     return _first(run, f"{found['heading']} {place}", members, top)
 
 
-def pair(run: StoredRun, texts: list[str], cuts: Callable[[], list[str]]) -> Answer:
-    """`cuts` gives the run's flags that can leave a pair out."""
+def pair(run: StoredRun, texts: list[str], filters: Callable[[], list[str]]) -> Answer:
+    """`filters` gives the run's flags that can leave a pair out."""
     run.pair_columns()  # which refuses the wrong kind of run
     try:
         a, b = _find(run, texts[0], has_two_actions(run.record)), _find(run, texts[1])
@@ -85,7 +85,7 @@ def pair(run: StoredRun, texts: list[str], cuts: Callable[[], list[str]]) -> Ans
         raise CofollowError("No account pairs with itself. Name two accounts.", "usage")
     rows = [run.pair(one["account"], other["account"]) for one, other in ((a, b), (b, a))]
     if rows[0] is None:
-        body, rows = why_no_pair(run, a, b, cuts()), []
+        body, rows = why_no_pair(run, a, b, filters()), []
     elif run.is_ordered():
         body = _table(run, [rows[0]])
     else:

@@ -9,24 +9,24 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import BinaryType, StructField, StructType
 
 from cofollow.common.errors import CofollowError
-from cofollow.spark.blocks import Blocks
-from cofollow.spark.connect.frame_blocks import FrameBlocks
+from cofollow.spark.connect.frame_dataset import FrameDataset
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.internals import from_arrow_schema, java_version, to_arrow_type
 from cofollow.spark.kind import is_connect
-from cofollow.spark.rdd_blocks import RddBlocks, rdd_of
+from cofollow.spark.rdd_dataset import RddDataset, rdd_of
 
 _BATCH_ROWS = 1 << 18
 _JVM_BATCH_BYTES = 64 << 20
 
 
-def rows_of(frame: DataFrame) -> Blocks[tuple[Any, ...]]:
+def rows_of(frame: DataFrame) -> Dataset[tuple[Any, ...]]:
     """For rows that are large already, such as whole files."""
-    return RddBlocks(frame.rdd.map(tuple))
+    return RddDataset(frame.rdd.map(tuple))
 
 
-def batches_of(frame: DataFrame) -> Blocks[pa.RecordBatch]:
+def batches_of(frame: DataFrame) -> Dataset[pa.RecordBatch]:
     if is_connect(frame):
-        return FrameBlocks.of_batches(frame)
+        return FrameDataset.of_batches(frame)
     _check_arrow(frame.sparkSession)
 
     def to_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -38,13 +38,13 @@ def batches_of(frame: DataFrame) -> Blocks[pa.RecordBatch]:
 
 def frame_of(
     spark: SparkSession,
-    batches: Blocks[pa.RecordBatch],
+    batches: Dataset[pa.RecordBatch],
     schema: pa.Schema,
     notes: dict[str, Any] | None = None,
 ) -> DataFrame:
     """The notes stay in the plan of every frame that is made from this one."""
 
-    if isinstance(batches, FrameBlocks):
+    if isinstance(batches, FrameDataset):
         return batches.as_frame(from_arrow_schema(schema))
 
     def from_rows(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -108,7 +108,7 @@ def from_table(spark: SparkSession, table: pa.Table) -> DataFrame:
     plain = table.rename_columns([f"c{at}" for at in range(table.num_columns)])
     batches = plain.to_batches(_BATCH_ROWS)
     tasks = max(1, min(len(batches), spark.sparkContext.defaultParallelism))
-    blocks: Blocks[pa.RecordBatch] = RddBlocks(
+    blocks: Dataset[pa.RecordBatch] = RddDataset(
         spark.sparkContext.parallelize(list(map(_serialized, batches)), tasks).map(_batch)
     )
     return frame_of(spark, blocks, plain.schema).toDF(*table.column_names)

@@ -16,11 +16,11 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.units import format_size
 from cofollow.spark import internals
 from cofollow.spark.accumulators import KeyedAccumulator
-from cofollow.spark.blocks import Blocks, Shared
 from cofollow.spark.conf import is_dynamic, is_local_master, planned_cores
+from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.failures import SPARK_ERRORS
 from cofollow.spark.measure import phase_tally
-from cofollow.spark.rdd_blocks import RddBlocks
+from cofollow.spark.rdd_dataset import RddDataset
 from cofollow.spark.shipping import ship_package
 from cofollow.spark.versions import check_version
 
@@ -91,10 +91,10 @@ class Runtime:
                 free(False)
         _CACHED[:] = [entry for entry in _CACHED if entry[1] not in self._cached]
 
-    def blocks_of(self, blocks: Sequence[T], tasks: int = 1) -> Blocks[T]:
-        return RddBlocks(self.context.parallelize(blocks, tasks))
+    def distribute(self, blocks: Sequence[T], tasks: int = 1) -> Dataset[T]:
+        return RddDataset(self.context.parallelize(blocks, tasks))
 
-    def cache(self, blocks: Blocks[T], now: bool = False) -> Blocks[T]:
+    def cache(self, blocks: Dataset[T], now: bool = False) -> Dataset[T]:
         kept, free = blocks.keep(now)
         _CACHED.append((self.context, free))
         self._cached.append(free)
@@ -140,8 +140,8 @@ class Runtime:
         return on_disk(size, 1) * (1 if self.is_local else 1 + self.cores)
 
     def group_within_budget(
-        self, blocks: Blocks[tuple[int, T]], partitions: int, purpose: str
-    ) -> Blocks[tuple[int, list[T]]]:
+        self, blocks: Dataset[tuple[int, T]], partitions: int, purpose: str
+    ) -> Dataset[tuple[int, list[T]]]:
         """Group blocks that precede the prediction, within --max-disk, and note their size."""
         if self.max_disk:
             needed = self.spent() + sum(blocks.map(_block_bytes).collect())

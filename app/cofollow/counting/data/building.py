@@ -51,9 +51,9 @@ def sort_rows(
 def peak_bytes_of(rows: SortedRows | Shard) -> int:
     """What building a shard of this size takes."""
     size = 0
-    for part in rows.parts.values():
-        follows = len(part.keys if isinstance(part, Keyed) else part.follows.items)
-        size += follows * (BYTES_PER_FOLLOW + BYTES_PER_VALUE * len(part.values))
+    for layer in rows.layers.values():
+        follows = len(layer.keys if isinstance(layer, Keyed) else layer.follows.items)
+        size += follows * (BYTES_PER_FOLLOW + BYTES_PER_VALUE * len(layer.values))
     for side in (rows.users, rows.accounts):
         size += len(side) * BYTES_PER_ID + 3 * (side.text.nbytes if side.text else 0)
     return size

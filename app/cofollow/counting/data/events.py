@@ -1,7 +1,7 @@
 """From the rows of an event log to the two things that are made of them.
 
 The *model* counts distinct users, and is never weighted. A *history* is what one user has done,
-and is all that weights touch. Both have a part for each action.
+and is all that weights touch. Both have a layer for each action.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data import ids
-from cofollow.counting.data.shard import BARRED, FOLLOWS, TEST, Part, Shard
+from cofollow.counting.data.shard import BARRED, FOLLOWS, TEST, Layer, Shard
 from cofollow.counting.data.steps import (
     OrderRules,
     Steps,
@@ -36,7 +36,7 @@ def action_codes(names: Sequence[str]) -> Array:
     return ids.unsorted(pa.array(names, ids.TEXT)).keys
 
 
-def part_of(action: str | None) -> str:
+def layer_of(action: str | None) -> str:
     return FOLLOWS if action is None else f"action {action}"
 
 
@@ -57,31 +57,32 @@ class EventRules:
     order: OrderRules | None = None
     keeps_owners: bool = False  # of baskets or sessions
 
-    def parts(self) -> list[str]:
-        return [part_of(action) for action in self.actions or [None]]
+    def layers(self) -> list[str]:
+        return [layer_of(action) for action in self.actions or [None]]
 
     def model(self, shard: Shard) -> Shard:
-        rows = shard.part()
+        rows = shard.layer()
         if self.recent is not None and len(rows.follows.items):
             rows = rows.where(rows.values[TIME] >= self.now - self.recent)
         if self.session_gap is not None and len(rows.follows.items):
             rows, users = by_session(rows, self.session_gap)
             shard = replace(shard, users=shard.users.without_text().take(users))
-        parts = {name: Part(own.distinct()) for name, own in self._by_action(rows).items()}
+        layers = {name: Layer(own.distinct()) for name, own in self._by_action(rows).items()}
         if self.keeps_owners:
-            parts[OWNER] = _owners(rows, shard)
-        return shard.with_parts(parts | self._sequences(rows))
+            layers[OWNER] = _owners(rows, shard)
+        return shard.with_layers(layers | self._sequences(rows))
 
     def histories(self, shard: Shard) -> Shard:
         """Any test follows and barred accounts stay."""
-        pieces = [self._histories(rows) for rows in shard.part().in_pieces(_BATCH_ROWS)]
-        parts = {name: Part.stacked([one.pop(name) for one in pieces]) for name in self.parts()}
+        pieces = [self._histories(rows) for rows in shard.layer().in_pieces(_BATCH_ROWS)]
+        layers = {name: Layer.stacked([one.pop(name) for one in pieces]) for name in self.layers()}
         others = {
-            name: Part(shard.part(name).distinct()) for name in shard.parts.keys() & {TEST, BARRED}
+            name: Layer(shard.layer(name).distinct())
+            for name in shard.layers.keys() & {TEST, BARRED}
         }
-        return shard.with_parts(parts | others)
+        return shard.with_layers(layers | others)
 
-    def _sequences(self, rows: Part) -> dict[str, Part]:
+    def _sequences(self, rows: Layer) -> dict[str, Layer]:
         if self.order is None:
             return {}
         pieces, first_step = [], 0
@@ -90,30 +91,31 @@ class EventRules:
             pieces.append({name: distinct_events(one) for name, one in events.items()})
             first_step += len(own.follows.items)
         return {
-            in_order(name): Part.stacked([one.pop(name) for one in pieces]) for name in self.parts()
+            in_order(name): Layer.stacked([one.pop(name) for one in pieces])
+            for name in self.layers()
         }
 
-    def _histories(self, rows: Part) -> dict[str, Part]:
+    def _histories(self, rows: Layer) -> dict[str, Layer]:
         if self.order is not None:
             steps = Steps.of(rows)
             back = steps.for_each_row(steps.still_to_come())
-            rows = Part(rows.follows, {**rows.values, _STEPS_BACK: back})
+            rows = Layer(rows.follows, {**rows.values, _STEPS_BACK: back})
         if self.half_life is not None and len(rows.follows.items):
             ages = np.maximum(self.now - rows.values[TIME], 0) / self.half_life
-            rows = Part(rows.follows, {**rows.values, _AGE: _within_floats(ages, rows.follows)})
+            rows = Layer(rows.follows, {**rows.values, _AGE: _within_floats(ages, rows.follows)})
         return {name: self._weighed(own) for name, own in self._by_action(rows).items()}
 
-    def _by_action(self, rows: Part) -> Mapping[str, Part]:
+    def _by_action(self, rows: Layer) -> Mapping[str, Layer]:
         if not self.actions:
             return {FOLLOWS: rows}
-        codes = zip(self.parts(), action_codes(self.actions), strict=True)
+        codes = zip(self.layers(), action_codes(self.actions), strict=True)
         actions = rows.values.get(ACTION, NOTHING)  # a shard of test users has no rows
         return {name: rows.where(actions == code) for name, code in codes}
 
-    def _weighed(self, rows: Part) -> Part:
+    def _weighed(self, rows: Layer) -> Layer:
         values, follows = rows.values, rows.follows
         if not len(follows.items) or not values.keys() & {VALUE, _AGE, _STEPS_BACK}:
-            return Part(rows.distinct())
+            return Layer(rows.distinct())
         weights = values[VALUE].copy() if VALUE in values else np.ones(len(follows.items))
         if self.half_life is not None:
             weights *= np.exp2(-values[_AGE])
@@ -130,16 +132,16 @@ class EventRules:
             again = (np.diff(keys[order]) == 0) & (np.diff(follow) == 0)
             weights[repeated[1:][again]] = 0
         totals = np.add.reduceat(weights, np.flatnonzero(is_first))
-        return Part(follows.where(is_first), {WEIGHT: totals})
+        return Layer(follows.where(is_first), {WEIGHT: totals})
 
 
-def _owners(rows: Part, shard: Shard) -> Part:
+def _owners(rows: Layer, shard: Shard) -> Layer:
     """One value for each basket or session. A basket of several users counts for one of them."""
     keys, size = shard.users.keys, len(shard.users)
     if OWNER in rows.values:
         keys = np.full(size, NO_OWNER)
         np.maximum.at(keys, rows.follows.row_of_item(), rows.values[OWNER])
-    return Part(Csr.of(np.ones(size), np.zeros(size)), {OWNER: keys})
+    return Layer(Csr.of(np.ones(size), np.zeros(size)), {OWNER: keys})
 
 
 def _within_floats(ages: Array, follows: Csr) -> Array:

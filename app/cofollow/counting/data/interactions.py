@@ -11,7 +11,7 @@ from cofollow.common.record import RunRecord
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.shard import FOLLOWS, Shard
 from cofollow.counting.data.time_span import TimeSpan
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class HistorySizes(NamedTuple):
 class Interactions:
     """Each user is in one shard."""
 
-    shards: Blocks[Shard]
+    shards: Dataset[Shard]
     shard_count: int  # at most
     rows: int  # follows as read, repeats included
     peak_bytes: int  # that building all the shards took
@@ -41,7 +41,7 @@ class Interactions:
     separate_ids: bool
     record: RunRecord  # how the input was read
     spell_user: Callable[[int], str]  # from its key, at the price of reading the input again
-    parts: tuple[str, ...] = (FOLLOWS,)  # that are counted
+    layers: tuple[str, ...] = (FOLLOWS,)  # that are counted
     warnings: tuple[str, ...] = ()
     is_filtered: bool = False  # by its reader
     accepted: tuple[str, ...] = ()  # the doubts that its reader accepted
@@ -51,7 +51,7 @@ class Interactions:
     sides_look_separate: bool = False  # by the names of their columns
     sides_are_open: bool = False  # neither their names nor an option says whether IDs are shared
     user_doubt: str | None = None  # why the users may be the wrong column
-    # What the steps worked out from these very shards, for the next call. `replace` starts afresh.
+    # What the stages worked out from these very shards, for the next call. `replace` starts afresh.
     reusable: dict[Hashable, object] = field(default_factory=dict, init=False)
 
     def sizes(self) -> HistorySizes:

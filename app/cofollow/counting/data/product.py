@@ -1,4 +1,4 @@
-"""What the engine computes: cut(score(LᵀR)), for two sparse user-by-account matrices."""
+"""What the engine computes: filter(score(LᵀR)), for two sparse user-by-account matrices."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,20 +9,20 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.shard import FOLLOWS, Part, Shard
+from cofollow.counting.data.shard import FOLLOWS, Layer, Shard
 from cofollow.counting.data.steps import in_order
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.scores import Scorer
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 
 
 @dataclass(frozen=True)
 class Query:
     """A product as a command asks for it, before a threshold says which accounts are in it."""
 
-    left: str = FOLLOWS  # the part whose accounts are the rows
+    left: str = FOLLOWS  # the layer whose accounts are the rows
     right: str = FOLLOWS  # and the columns
     score: str = "count"
     alpha: float = 0
@@ -41,7 +41,7 @@ class Query:
     user_exponent: float | None = None  # of a user's weight, where it is not alpha
     steps: int = 0  # with order: how far after a row's account a column's may come
     min_users: int = 1  # where baskets or sessions are counted
-    is_helper: bool = False  # counted only to cut another product
+    is_helper: bool = False  # counted only to filter another product
     by_owner: bool = False  # count the users of those, with a basket taken as two steps
     is_summed: bool = False  # whether each follow on the left will then add up its row's list
 
@@ -99,9 +99,9 @@ class Operands(NamedTuple):
 
 @dataclass(frozen=True)
 class Side:
-    """The `size` most followed accounts of one part."""
+    """The `size` most followed accounts of one layer."""
 
-    part: str
+    layer: str
     broadcast: Shared[Vocabulary]
     size: int
 
@@ -114,11 +114,11 @@ class Side:
 
     def filtered(self, shard: Shard, allowed: Shared[IdSet] | None = None) -> Csr:
         """The followed filter."""
-        return shard.matrix(self.part).renumbered(self._kept(shard, allowed))
+        return shard.matrix(self.layer).renumbered(self._kept(shard, allowed))
 
-    def filtered_events(self, shard: Shard, allowed: Shared[IdSet] | None = None) -> Part:
+    def filtered_events(self, shard: Shard, allowed: Shared[IdSet] | None = None) -> Layer:
         """The same, for sequences. Events keep their steps."""
-        return shard.part(in_order(self.part)).renumbered(self._kept(shard, allowed))
+        return shard.layer(in_order(self.layer)).renumbered(self._kept(shard, allowed))
 
     def _kept(self, shard: Shard, allowed: Shared[IdSet] | None) -> Array:
         indexes = self.indexes(shard.accounts)
@@ -133,17 +133,17 @@ class Product:
     left: Side
     right: Side
     scorer: Scorer
-    filters: tuple[CellFilter, ...] = ()  # see `cuts`
+    filters: tuple[CellFilter, ...] = ()  # see `filters`
     categories: Shared[Array] | None = None  # by ID index: of the columns, and then of the rows
 
     @classmethod
     def of(
         cls, query: Query, qualifying: Mapping[str, Shared[Vocabulary]], users: int
     ) -> "Product":
-        def side(part: str) -> Side:
+        def side(layer: str) -> Side:
             # No count exceeds an account's followers.
-            size = np.count_nonzero(qualifying[part].value.followers >= query.min_count)
-            return Side(part, qualifying[part], int(size))
+            size = np.count_nonzero(qualifying[layer].value.followers >= query.min_count)
+            return Side(layer, qualifying[layer], int(size))
 
         scorer = Scorer.named(query.score, users, query.alpha, query.beta)
         return cls(query, side(query.left), side(query.right), scorer)
@@ -177,7 +177,7 @@ class Product:
         return Operands(left, right, degrees, own_row)
 
     def weights(self, degrees: Array) -> Array:
-        """Across two parts, a user's degree is the geometric mean of the two."""
+        """Across two layers, a user's degree is the geometric mean of the two."""
         query = self.query
         exponent = query.alpha if query.user_exponent is None else query.user_exponent
         if not query.is_symmetric:
@@ -189,12 +189,12 @@ class Product:
             ]
         return self.scorer.user_weights(np.maximum(degrees, 1), exponent)
 
-    def cut(self, cells: Cells) -> Cells:
-        """Turn a plan's cells into a result's, by ID index. Every cut of a pair is made here.
+    def filtered(self, cells: Cells) -> Cells:
+        """Turn a plan's cells into a result's, by ID index. Every filter of pairs applies here.
 
-        Before this, `operands` and `rows` have left out the accounts that are not wanted, and
-        the plan has given a count of 0 to a pair that is followed. The kernels for lists make the
-        same cuts, but for `filters`, as they skip the cells that they would remove.
+        Before this, `operands` and `rows` have left out the accounts that are not wanted, and the
+        plan has given a count of 0 to a pair that is followed. Lists with no filter but the floors
+        are ranked by kernels that hold to those themselves, and skip most cells.
         """
         query = self.query
         kept = cells.counts >= query.min_count

@@ -16,7 +16,7 @@ from cofollow.counting.data.shard import Shard, ShardKey
 from cofollow.counting.data.sorted_rows import PackedRows, SortedRows, as_shard, merge_rows
 from cofollow.kernels.keys import hash64
 from cofollow.kernels.packing import pack_sorted, unpack_sorted
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 _HASH_BITS = 40  # a collision only moves a user who could have stayed
@@ -48,8 +48,8 @@ def summarize(rows: SortedRows, count: int, is_packed: bool) -> ShardSummary:
 
 
 def regroup(
-    runtime: Runtime, rows: Blocks[Rows], summaries: list[ShardSummary], baskets: bool
-) -> tuple[Blocks[Shard], int]:
+    runtime: Runtime, rows: Dataset[Rows], summaries: list[ShardSummary], baskets: bool
+) -> tuple[Dataset[Shard], int]:
     """The shards with each user in one of them, and a bound on their number."""
     shards = rows.map(as_shard)
     split = NOTHING if baskets or len(summaries) == 1 else _split_users(runtime, shards, summaries)
@@ -73,14 +73,14 @@ def regroup(
 
 
 def group_by_user(
-    runtime: Runtime, shards: Blocks[Rows], peak_bytes: int, purpose: str
-) -> tuple[Blocks[Shard], int]:
+    runtime: Runtime, shards: Dataset[Rows], peak_bytes: int, purpose: str
+) -> tuple[Dataset[Shard], int]:
     """Shuffle everyone, into shards that fit a worker."""
     buckets = math.ceil(peak_bytes / runtime.memory / runtime.cores) * runtime.cores
     return runtime.cache(_merged(runtime, shards, buckets, purpose), now=True), buckets
 
 
-def _merged(runtime: Runtime, shards: Blocks[Rows], buckets: int, purpose: str) -> Blocks[Shard]:
+def _merged(runtime: Runtime, shards: Dataset[Rows], buckets: int, purpose: str) -> Dataset[Shard]:
     def merge(record: tuple[int, list[PackedRows]]) -> Shard:
         return merge_rows((1, record[0]), record[1])
 
@@ -89,7 +89,7 @@ def _merged(runtime: Runtime, shards: Blocks[Rows], buckets: int, purpose: str) 
 
 
 def _split_users(
-    runtime: Runtime, shards: Blocks[Shard], summaries: Sequence[ShardSummary]
+    runtime: Runtime, shards: Dataset[Shard], summaries: Sequence[ShardSummary]
 ) -> Array | None:
     """The hashes of the users who are in several shards, or None if they are many."""
     samples = [unpack_sorted(one.lowest_hashes) for one in summaries]
@@ -101,7 +101,7 @@ def _split_users(
     return _scan_for_duplicates(runtime, shards) if cut_short else split
 
 
-def _scan_for_duplicates(runtime: Runtime, shards: Blocks[Shard]) -> Array | None:
+def _scan_for_duplicates(runtime: Runtime, shards: Dataset[Shard]) -> Array | None:
     tasks = shards.tasks
     buckets = max(min(tasks, runtime.cores), tasks // 8)
 

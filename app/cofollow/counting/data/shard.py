@@ -12,15 +12,15 @@ from cofollow.counting.data.values import PackedValues, Values, pack_values, unp
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.packing import pack_sorted, unpack_sorted
 
-FOLLOWS = "follows"  # the part that reading gives
-TEST = "test"  # the part that evaluation holds out
-BARRED = "barred"  # the part with what must never be suggested to a user
+FOLLOWS = "follows"  # the layer that reading gives
+TEST = "test"  # the layer that evaluation holds out
+BARRED = "barred"  # the layer with what must never be suggested to a user
 ShardKey = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Part:
-    """One matrix, with sorted rows. Only a part with values may hold a follow more than once."""
+class Layer:
+    """One matrix, with sorted rows. Only a layer with values may hold a follow more than once."""
 
     follows: Csr
     values: Values = field(default_factory=dict)  # an entry for each item
@@ -28,14 +28,14 @@ class Part:
     def __reduce__(self) -> tuple[object, ...]:
         # The narrowest integers that fit, since the JVM caches these bytes.
         lengths, items = narrowed(self.follows.lengths()), narrowed(self.follows.items)
-        return _restored_part, (lengths, items, pack_values(self.values))
+        return _restored_layer, (lengths, items, pack_values(self.values))
 
     @classmethod
-    def empty(cls, users: int) -> "Part":
+    def empty(cls, users: int) -> "Layer":
         return cls(Csr.of(np.zeros(users, np.uint32), NOTHING))
 
     @classmethod
-    def stacked(cls, pieces: Sequence["Part"]) -> "Part":
+    def stacked(cls, pieces: Sequence["Layer"]) -> "Layer":
         """One below the other. An empty piece need have no values."""
         lengths = np.concatenate([one.follows.lengths() for one in pieces])
         items = np.concatenate([one.follows.items for one in pieces])
@@ -45,78 +45,78 @@ class Part:
             Csr.of(lengths, items), {n: np.concatenate([v[n] for v in valued]) for n in names}
         )
 
-    def in_pieces(self, size: int) -> Iterator["Part"]:
+    def in_pieces(self, size: int) -> Iterator["Layer"]:
         """Whole users with about `size` follows, as views."""
         return map(self.of_users, self.follows.row_ranges(size))
 
-    def of_users(self, users: range) -> "Part":
+    def of_users(self, users: range) -> "Layer":
         """As a view."""
         starts = self.follows.starts[users.start : users.stop + 1]
         span = slice(starts[0], starts[-1])
         values = {name: column[span] for name, column in self.values.items()}
-        return Part(Csr(starts - starts[0], self.follows.items[span]), values)
+        return Layer(Csr(starts - starts[0], self.follows.items[span]), values)
 
     def distinct(self) -> Csr:
         return self.follows.where(self.follows.first_of_each()) if self.values else self.follows
 
-    def where(self, kept: Array) -> "Part":
+    def where(self, kept: Array) -> "Layer":
         if kept.all():
             return self
         values = {name: column[kept] for name, column in self.values.items()}
-        return Part(self.follows.where(kept), values)
+        return Layer(self.follows.where(kept), values)
 
-    def renumbered(self, new_items: Array) -> "Part":
+    def renumbered(self, new_items: Array) -> "Layer":
         """Leave out the items whose entry is -1. The others stay in their order."""
         values = self.values
         if values and new_items.min(initial=0) < 0:
             kept = (new_items >= 0)[self.follows.items]
             values = {name: own[kept] for name, own in values.items()}
-        return Part(self.follows.renumbered(new_items, sort=False), values)
+        return Layer(self.follows.renumbered(new_items, sort=False), values)
 
-    def take(self, users: Array) -> "Part":
+    def take(self, users: Array) -> "Layer":
         positions = self.follows.positions(users) if self.values else NOTHING
         values = {name: column[positions] for name, column in self.values.items()}
-        return Part(self.follows.take(users), values)
+        return Layer(self.follows.take(users), values)
 
 
 @dataclass(frozen=True)
 class Shard:
-    """All parts number their rows by `users` and their items by `accounts`.
+    """All layers number their rows by `users` and their items by `accounts`.
 
     Both are sorted, so a shard that Spark computes again is numbered as before. Either may hold IDs
-    that have no follow in a part. Where sessions are counted, a user is there once for each. The
+    that have no follow in a layer. Where sessions are counted, a user is there once for each. The
     key is unique among the shards of one input.
     """
 
     key: ShardKey
     users: IdSet
     accounts: IdSet
-    parts: Mapping[str, Part]
+    layers: Mapping[str, Layer]
 
-    def part(self, name: str = FOLLOWS) -> Part:
-        return self.parts.get(name) or Part.empty(len(self.users))
+    def layer(self, name: str = FOLLOWS) -> Layer:
+        return self.layers.get(name) or Layer.empty(len(self.users))
 
     def matrix(self, name: str = FOLLOWS) -> Csr:
-        return self.part(name).follows
+        return self.layer(name).follows
 
     def history_sizes(self) -> Array:
-        lengths = [part.follows.lengths() for name, part in self.parts.items() if name != TEST]
+        lengths = [layer.follows.lengths() for name, layer in self.layers.items() if name != TEST]
         return np.asarray(sum(lengths, np.zeros(len(self.users), np.int64)))
 
-    def with_parts(self, parts: Mapping[str, Part]) -> "Shard":
-        return replace(self, parts=parts)
+    def with_layers(self, layers: Mapping[str, Layer]) -> "Shard":
+        return replace(self, layers=layers)
 
     def take_users(self, users: Array) -> "Shard":
         """The shard of some users, by rising index, with just the accounts that they follow."""
-        parts = {name: part.take(users) for name, part in self.parts.items()}
+        layers = {name: layer.take(users) for name, layer in self.layers.items()}
         used = np.zeros(len(self.accounts), np.bool_)
-        for part in parts.values():
-            used |= part.follows.item_counts(len(used)) > 0
+        for layer in layers.values():
+            used |= layer.follows.item_counts(len(used)) > 0
         new_index = np.cumsum(used, dtype=np.uint32) - np.uint32(1)
-        for part in parts.values():
-            np.take(new_index, part.follows.items, out=part.follows.items, mode="clip")
+        for layer in layers.values():
+            np.take(new_index, layer.follows.items, out=layer.follows.items, mode="clip")
         accounts = self.accounts.take(np.flatnonzero(used))
-        return Shard(self.key, self.users.take(users), accounts, parts)
+        return Shard(self.key, self.users.take(users), accounts, layers)
 
     def keep_users(self, kept: Array) -> "Shard":
         return self if kept.all() else self.take_users(np.flatnonzero(kept))
@@ -129,7 +129,7 @@ class Shard:
             self.users.high_hashes,
             self.users.text,
             self.accounts,
-            self.parts,
+            self.layers,
         )
 
 
@@ -139,10 +139,10 @@ def _restored(
     high_hashes: Array,
     text: Any,
     accounts: IdSet,
-    parts: Mapping[str, Part],
+    layers: Mapping[str, Layer],
 ) -> Shard:
-    return Shard(key, IdSet(unpack_sorted(keys), high_hashes, text), accounts, parts)
+    return Shard(key, IdSet(unpack_sorted(keys), high_hashes, text), accounts, layers)
 
 
-def _restored_part(lengths: Array, items: Array, values: PackedValues) -> Part:
-    return Part(Csr.of(lengths, items), unpack_values(values))
+def _restored_layer(lengths: Array, items: Array, values: PackedValues) -> Layer:
+    return Layer(Csr.of(lengths, items), unpack_values(values))

@@ -8,7 +8,7 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, sort_order, split_by
 from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.shard import Part, Shard, ShardKey
+from cofollow.counting.data.shard import Layer, Shard, ShardKey
 from cofollow.counting.data.values import PackedValues, Values, pack_values, unpack_values
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.keys import buckets_of, hash64
@@ -29,78 +29,78 @@ class PackedRows(NamedTuple):
     key: ShardKey
     users: bytes
     accounts: bytes
-    parts: dict[str, tuple[bytes, PackedValues]]
+    layers: dict[str, tuple[bytes, PackedValues]]
 
     def unpack(self) -> "SortedRows":
-        parts = {
+        layers = {
             name: Keyed(unpack_sorted(keys), unpack_values(values))
-            for name, (keys, values) in self.parts.items()
+            for name, (keys, values) in self.layers.items()
         }
-        return SortedRows(self.key, IdSet.unpack(self.users), IdSet.unpack(self.accounts), parts)
+        return SortedRows(self.key, IdSet.unpack(self.users), IdSet.unpack(self.accounts), layers)
 
 
 class SortedRows(NamedTuple):
     key: ShardKey
     users: IdSet
     accounts: IdSet
-    parts: dict[str, Keyed]
+    layers: dict[str, Keyed]
 
     @classmethod
     def sorting(
-        cls, key: ShardKey, users: IdSet | int, accounts: IdSet, parts: dict[str, Keyed]
+        cls, key: ShardKey, users: IdSet | int, accounts: IdSet, layers: dict[str, Keyed]
     ) -> "SortedRows":
-        """Sort in place. If `users` is a number, the one part's keys hold IDs less that."""
-        parts = {name: _sorted(part) for name, part in parts.items()}
+        """Sort in place. If `users` is a number, the one layer's keys hold IDs less that."""
+        layers = {name: _sorted(layer) for name, layer in layers.items()}
         if isinstance(users, int):
-            [(name, (keys, values))] = parts.items()
+            [(name, (keys, values))] = layers.items()
             offsets, keys = number_users(keys, len(accounts), distinct=not values)
             offsets += users
-            users, parts = IdSet(offsets, NOTHING), {name: Keyed(keys, values)}
-        return cls(key, users, accounts, parts)
+            users, layers = IdSet(offsets, NOTHING), {name: Keyed(keys, values)}
+        return cls(key, users, accounts, layers)
 
     @classmethod
     def of(cls, rows: Shard | PackedRows) -> "SortedRows":
         if isinstance(rows, PackedRows):
             return rows.unpack()
         width = len(rows.accounts)
-        parts = {
-            name: Keyed(one.follows.keys(width), one.values) for name, one in rows.parts.items()
+        layers = {
+            name: Keyed(one.follows.keys(width), one.values) for name, one in rows.layers.items()
         }
-        return cls(rows.key, rows.users, rows.accounts, parts)
+        return cls(rows.key, rows.users, rows.accounts, layers)
 
     def shard(self) -> Shard:
         shape = len(self.users), len(self.accounts)
-        parts = {
-            name: Part(Csr.from_keys(keys, *shape, distinct=not values), values)
-            for name, (keys, values) in self.parts.items()
+        layers = {
+            name: Layer(Csr.from_keys(keys, *shape, distinct=not values), values)
+            for name, (keys, values) in self.layers.items()
         }
-        return Shard(self.key, self.users, self.accounts, parts)
+        return Shard(self.key, self.users, self.accounts, layers)
 
     def pack(self) -> PackedRows:
-        parts = {
+        layers = {
             name: (pack_sorted(one.keys), pack_values(one.values))
-            for name, one in self.parts.items()
+            for name, one in self.layers.items()
         }
-        return PackedRows(self.key, self.users.pack(), self.accounts.pack(), parts)
+        return PackedRows(self.key, self.users.pack(), self.accounts.pack(), layers)
 
     def partition(self, buckets: int) -> Iterator[tuple[int, PackedRows]]:
         """Pack the users into buckets by their hashes."""
         width = len(self.accounts)
         bucket_of, number_of = buckets_of(self.users.keys, buckets)
         partitioned = {}
-        for name, (keys, values) in self.parts.items():
+        for name, (keys, values) in self.layers.items():
             rows = split_by(bucket_of[keys // width], buckets) if values else []
             partitioned[name] = *partition_keys(keys, width, bucket_of, number_of, buckets), rows
         for bucket, users in enumerate(split_by(bucket_of, buckets)):
-            parts = {
+            layers = {
                 name: Keyed(
                     keys[bounds[bucket] : bounds[bucket + 1]],
-                    {role: one[rows[bucket]] for role, one in self.parts[name].values.items()},
+                    {role: one[rows[bucket]] for role, one in self.layers[name].values.items()},
                 )
                 for name, (keys, bounds, rows) in partitioned.items()
             }
             if len(users):
-                own = SortedRows(self.key, self.users.take(users), self.accounts, parts)
+                own = SortedRows(self.key, self.users.take(users), self.accounts, layers)
                 yield bucket, own._without_idle_accounts().pack()
 
     def checksum(self) -> int:
@@ -111,7 +111,7 @@ class SortedRows(NamedTuple):
             self.accounts.keys,
             self.accounts.high_hashes,
         ]
-        for keys, values in self.parts.values():
+        for keys, values in self.layers.values():
             arrays.append(keys)
             for column in values.values():
                 spans = (
@@ -126,12 +126,12 @@ class SortedRows(NamedTuple):
 
     def _without_idle_accounts(self) -> "SortedRows":
         width, used = len(self.accounts), np.zeros(len(self.accounts), np.bool_)
-        for part in self.parts.values():
-            used_accounts(part.keys, width, used)
+        for layer in self.layers.values():
+            used_accounts(layer.keys, width, used)
         if used.sum() >= 0.98 * width:
             return self
-        for part in self.parts.values():
-            rekey(part.keys, width, 0, np.cumsum(used) - 1, int(used.sum()), part.keys)
+        for layer in self.layers.values():
+            rekey(layer.keys, width, 0, np.cumsum(used) - 1, int(used.sum()), layer.keys)
         return self._replace(accounts=self.accounts.take(np.flatnonzero(used)))
 
 
@@ -142,7 +142,7 @@ def as_shard(rows: Shard | PackedRows) -> Shard:
 def merge_rows(key: ShardKey, packed: Sequence[PackedRows]) -> Shard:
     """One shard of packed rows, whose users may overlap."""
     accounts, account_indexes = IdSet.union([IdSet.unpack(one.accounts) for one in packed])
-    names = sorted({name for one in packed for name in one.parts})
+    names = sorted({name for one in packed for name in one.layers})
     own_users, width = [IdSet.unpack(one.users) for one in packed], len(accounts)
     lowest = min(int(one.keys[0]) for one in own_users)
     span = max(int(one.keys[-1]) for one in own_users) - lowest + 1
@@ -151,9 +151,9 @@ def merge_rows(key: ShardKey, packed: Sequence[PackedRows]) -> Shard:
         users, numbers = IdSet.union(own_users)
     else:  # the IDs fit in the keys, so the one sort numbers the users too
         numbers = [np.subtract(one.keys, lowest, out=one.keys) for one in own_users]
-    parts = {}
+    layers = {}
     for name in names:
-        pieces = [(one.parts[name], at) for at, one in enumerate(packed) if name in one.parts]
+        pieces = [(one.layers[name], at) for at, one in enumerate(packed) if name in one.layers]
         keys, size = np.empty(sum(packed_count(piece[0]) for piece, _ in pieces), np.int64), 0
         for (own_keys, _), at in pieces:
             own_numbers, own_accounts = (
@@ -164,15 +164,15 @@ def merge_rows(key: ShardKey, packed: Sequence[PackedRows]) -> Shard:
                 rekey(some, len(own_accounts), own_numbers, own_accounts, width, keys[size:])
                 size += len(some)
         values = [unpack_values(piece[1]) for piece, _ in pieces]
-        parts[name] = Keyed(
+        layers[name] = Keyed(
             keys, {r: np.concatenate([one.pop(r) for one in values]) for r in list(values[0])}
         )
     del own_users, numbers, keys
-    return SortedRows.sorting(key, users, accounts, parts).shard()
+    return SortedRows.sorting(key, users, accounts, layers).shard()
 
 
-def _sorted(part: Keyed) -> Keyed:
-    keys, values = part
+def _sorted(layer: Keyed) -> Keyed:
+    keys, values = layer
     order = sort_order(keys) if values else NOTHING
     keys.sort()
     return Keyed(keys, {name: column[order] for name, column in values.items()})

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, narrowed
-from cofollow.counting.data.shard import Part
+from cofollow.counting.data.shard import Layer
 from cofollow.counting.data.values import FRACTION, ORDER, TIME
 from cofollow.kernels.csr import Csr
 
@@ -29,21 +29,21 @@ class Steps(NamedTuple):
     time: Array  # of each step, if rows have times
 
     @classmethod
-    def of(cls, part: Part) -> "Steps":
+    def of(cls, layer: Layer) -> "Steps":
         """The time decides first, and then the order column."""
-        follows = part.follows
-        columns = [part.values[name] for name in (FRACTION, ORDER, TIME) if name in part.values]
+        follows = layer.follows
+        columns = [layer.values[name] for name in (FRACTION, ORDER, TIME) if name in layer.values]
         rows = follows.order_by(columns)
         is_new = np.zeros(len(rows) + 1, np.bool_)
         is_new[follows.starts] = True
         for column in columns:
             is_new[1:-1] |= np.diff(column[rows]) != 0
         firsts = np.flatnonzero(is_new[:-1])
-        time = part.values[TIME][rows[firsts]] if TIME in part.values else NOTHING
+        time = layer.values[TIME][rows[firsts]] if TIME in layer.values else NOTHING
         return cls(rows, np.cumsum(is_new[:-1]) - 1, follows.row_of_item()[firsts], time)
 
     def for_each_row(self, by_step: Array) -> Array:
-        """In the order that the part has its rows in."""
+        """In the order that the layer has its rows in."""
         values = np.empty(len(self.rows), by_step.dtype)
         values[self.rows] = by_step[self.of_row]
         return values
@@ -73,12 +73,12 @@ class Steps(NamedTuple):
         return reach
 
 
-def in_order(part: str) -> str:
-    """The name of the part that holds another's events as sequences."""
-    return f"{part}, in order"
+def in_order(layer: str) -> str:
+    """The name of the layer that holds another's events as sequences."""
+    return f"{layer}, in order"
 
 
-def with_steps(rows: Part, rules: OrderRules, first_step: int) -> Part:
+def with_steps(rows: Layer, rules: OrderRules, first_step: int) -> Layer:
     """Each user's rows step by step. Their old values stay, but for those that gave the order."""
     steps = Steps.of(rows)
     values = {
@@ -88,18 +88,18 @@ def with_steps(rows: Part, rules: OrderRules, first_step: int) -> Part:
     }
     values[STEP] = (steps.of_row + first_step).astype(np.uint32)
     values[REACH] = narrowed(steps.reach(rules))[steps.of_row]
-    return Part(rows.follows._replace(items=rows.follows.items[steps.rows]), values)
+    return Layer(rows.follows._replace(items=rows.follows.items[steps.rows]), values)
 
 
-def distinct_events(rows: Part) -> Part:
+def distinct_events(rows: Layer) -> Layer:
     """Of one action's rows from `with_steps`: an account once in each step."""
-    events = Part(rows.follows, {name: rows.values[name] for name in (STEP, REACH)})
+    events = Layer(rows.follows, {name: rows.values[name] for name in (STEP, REACH)})
     is_first = rows.follows.first_of_each()
     is_first[1:] |= np.diff(rows.values[STEP]) != 0
     return events.where(is_first)
 
 
-def by_session(rows: Part, gap: int) -> tuple[Part, Array]:
+def by_session(rows: Layer, gap: int) -> tuple[Layer, Array]:
     """The rows with a session where each user was, and each session's user."""
     steps = Steps.of(rows)
     starts = steps.session_starts(gap)
@@ -107,4 +107,4 @@ def by_session(rows: Part, gap: int) -> tuple[Part, Array]:
     order = rows.follows.order_by([session])
     follows = Csr.of(np.bincount(session, minlength=starts.sum()), rows.follows.items[order])
     values = {name: column[order] for name, column in rows.values.items()}
-    return Part(follows, values), steps.user[starts]
+    return Layer(follows, values), steps.user[starts]

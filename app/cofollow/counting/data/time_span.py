@@ -1,4 +1,4 @@
-"""The oldest and newest times of a log, and whether a few stray rows lie far beyond the rest."""
+"""The oldest and newest times of a log, and whether a few rows lie far beyond the rest."""
 
 from dataclasses import dataclass, field
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 
-MOST_STRAYS = 1000
+MOST_OUTLIERS = 1000
 DAY = 86_400 * 10**6
 
 
@@ -33,9 +33,9 @@ class TimeSpan:
             _latest(np.append(self.latest, other.latest)),
         )
 
-    def strays(self, least_gap: float) -> tuple[int, int]:
+    def outliers(self, least_gap: float) -> tuple[int, int]:
         """How many rows stand apart after a gap, and the newest time of the others."""
-        few = min(max(min(3, self.rows // 4), self.rows // 200), MOST_STRAYS)
+        few = min(max(min(3, self.rows // 4), self.rows // 200), MOST_OUTLIERS)
         gaps = np.diff(self.latest)
         for at in np.flatnonzero(gaps > max(least_gap, DAY)):
             count, before = len(gaps) - int(at), gaps[:at][gaps[:at] > 0]
@@ -45,5 +45,5 @@ class TimeSpan:
 
 
 def _latest(times: Array) -> Array:
-    dropped = len(times) - 2 * MOST_STRAYS
+    dropped = len(times) - 2 * MOST_OUTLIERS
     return np.sort(np.partition(times, dropped)[dropped:] if dropped > 0 else times)

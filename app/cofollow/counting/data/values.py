@@ -10,8 +10,8 @@ TIME, VALUE, ACTION = "time", "value", "action"
 OWNER, NO_OWNER = "owner", -(2**63)  # the key of the user whose row of a basket it is
 ORDER, FRACTION = "order", "fraction"  # a number in two integers, as no float holds a long one
 Values = Mapping[str, Array]
-PackedValues = dict[str, tuple[Array, int, int]]  # steps, the lowest value, and the size of a step
-_STEPS = (86_400 * 10**6, 10**6, 1000, 1)  # days, seconds, milliseconds and plain numbers
+PackedValues = dict[str, tuple[Array, int, int]]  # multiples, the lowest value, the unit
+_UNITS = (86_400 * 10**6, 10**6, 1000, 1)  # days, seconds, milliseconds and plain numbers
 _BATCH_ROWS = 1 << 15  # at a time, which stay in the processor's cache
 
 
@@ -25,23 +25,23 @@ def _packed(column: Array) -> tuple[Array, int, int]:
         return column, 0, 0
     lowest = int(column.min())
     span = int(column.max()) - lowest
-    for step in _STEPS if span < 2**62 else ():
-        steps = np.empty(len(column), np.min_scalar_type(span // step))
+    for unit in _UNITS if span < 2**62 else ():
+        multiples = np.empty(len(column), np.min_scalar_type(span // unit))
         for at in range(0, len(column), _BATCH_ROWS):
             offsets = column[at : at + _BATCH_ROWS] - lowest
-            steps[at : at + _BATCH_ROWS] = whole = offsets // step
-            if (whole * step != offsets).any():
+            multiples[at : at + _BATCH_ROWS] = whole = offsets // unit
+            if (whole * unit != offsets).any():
                 break
         else:
-            return steps, lowest, step
+            return multiples, lowest, unit
     return column, 0, 0
 
 
 def unpack_values(packed: PackedValues) -> dict[str, Array]:
     values = {}
-    for name, (steps, lowest, step) in packed.items():
-        values[name] = steps
-        if step:
-            values[name] = np.multiply(steps, step, dtype=np.int64, casting="unsafe")
+    for name, (multiples, lowest, unit) in packed.items():
+        values[name] = multiples
+        if unit:
+            values[name] = np.multiply(multiples, unit, dtype=np.int64, casting="unsafe")
             values[name] += lowest
     return values

@@ -1,7 +1,7 @@
 """The blocks plan: shuffle the filtered follows once, and never a pair.
 
-A task owns some rows. It loads one group of columns at a time, and sees every user of its rows
-there, so its counts are final and the kernel can cut and rank them.
+A task owns some rows. It loads one stripe of columns at a time, and sees every user of its rows
+there, so its counts are final and the kernel can filter and rank them.
 """
 
 import math
@@ -15,21 +15,26 @@ import numpy as np
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Neighbors, Product, Query
 from cofollow.counting.data.shard import Shard
-from cofollow.counting.plans.pieces import GroupPiece, group_width, pack_groups, without_idle_users
+from cofollow.counting.plans.pieces import (
+    StripePiece,
+    pack_stripes,
+    stripe_width,
+    without_idle_users,
+)
 from cofollow.counting.plans.plan import Plan, PlanCost, ProblemSize, ranked_lists
 from cofollow.counting.plans.unpacking import ColumnLoader, Factors, unpack_rows
 from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.heaps import ENTRY_BYTES, Heaps
 from cofollow.kernels.packing import packed_bytes
-from cofollow.kernels.top import ColumnSide, Cut, RowSide, offer_neighbors
+from cofollow.kernels.top import ColumnSide, Floors, RowSide, offer_neighbors
 from cofollow.kernels.user_lists import ListStack
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime, on_disk
 
-_STEPS_FOR_A_TASK = 5e6  # less work than this is not worth another core
-_MOST_FOLLOWS_IN_A_GROUP = 250e6  # a group is one record, and Spark holds none past 2 GB
+_INCREMENTS_FOR_A_TASK = 5e6  # less work than this is not worth another core
+_MOST_FOLLOWS_IN_A_STRIPE = 250e6  # a stripe is one record, and Spark holds none past 2 GB
 _RECORD_BYTES = 24 << 20
-_MORE_TASKS_IF_WHOLE = 3  # times as many as groups would take
+_MORE_TASKS_IF_WHOLE = 3  # times as many as stripes would take
 _PACKED_BYTES = 3  # about, for each follow
 
 
@@ -38,33 +43,33 @@ class BlocksPlan(Plan):
 
     @staticmethod
     def estimate(size: ProblemSize) -> PlanCost:
-        query, (groups, slices) = size.query, _groups_and_slices(size)
-        shuffled = packed_bytes(size.right_follows, size.users * (size.columns + groups))
-        entries = min(size.right_follows, size.users * groups)
+        query, (stripes, slices) = size.query, _stripes_and_slices(size)
+        shuffled = packed_bytes(size.right_follows, size.users * (size.columns + stripes))
+        entries = min(size.right_follows, size.users * stripes)
         if query.is_weighted:
             degrees = size.all_follows if query.is_symmetric else size.all_follows**2
-            shuffled += packed_bytes(entries, 2 * groups * degrees)
+            shuffled += packed_bytes(entries, 2 * stripes * degrees)
         if query.exclude_followed:
             shuffled += packed_bytes(entries, entries * size.left_accounts)
-        blocks = 2 * size.shards * groups
+        blocks = 2 * size.shards * stripes
         if not query.has_one_matrix:
-            shuffled += packed_bytes(size.left_follows, size.users * (size.left_accounts + groups))
+            shuffled += packed_bytes(size.left_follows, size.users * (size.left_accounts + stripes))
             blocks *= 2
-        tasks = groups * slices
-        own_groups = 0 if _is_alone(query, groups) else slices
-        reread = int(shuffled * (tasks + own_groups))
-        return PlanCost(groups, tasks, on_disk(shuffled, blocks), reread_bytes=reread)
+        tasks = stripes * slices
+        own_stripes = 0 if _is_alone(query, stripes) else slices
+        reread = int(shuffled * (tasks + own_stripes))
+        return PlanCost(stripes, tasks, on_disk(shuffled, blocks), reread_bytes=reread)
 
-    def uncut_cells(
-        self, product: Product, shards: Blocks[Shard], runtime: Runtime
-    ) -> Blocks[Cells]:
-        groups, batch, min_count = self.cost.groups, self.size.batch, product.query.min_count
+    def all_cells(
+        self, product: Product, shards: Dataset[Shard], runtime: Runtime
+    ) -> Dataset[Cells]:
+        stripes, batch, min_count = self.cost.stripes, self.size.batch, product.query.min_count
         loading = self._loading(product)
 
         def count_task(records: Iterable[Any]) -> Iterator[Cells]:
-            for rows, group, factors in loading.each_group(records):
+            for rows, stripe, factors in loading.each_stripe(records):
                 widths, width = (
-                    (product.widths(rows) - group + groups - 1) // groups,
+                    (product.widths(rows) - stripe + stripes - 1) // stripes,
                     product.right.size,
                 )
                 followed = factors.lists.take(factors.own_users).keys(width)
@@ -73,12 +78,14 @@ class BlocksPlan(Plan):
                 ):
                     if len(followed):
                         found.counts[np.isin(found.row * width + found.column, followed)] = 0
-                    yield found._replace(row=rows[found.row], column=found.column * groups + group)
-                del factors  # before the next group arrives
+                    yield found._replace(
+                        row=rows[found.row], column=found.column * stripes + stripe
+                    )
+                del factors  # before the next stripe arrives
 
         return self._tasks(product, shards, runtime).map_each_task(count_task)
 
-    def top(self, product: Product, shards: Blocks[Shard], runtime: Runtime) -> Blocks[Neighbors]:
+    def top(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Neighbors]:
         if product.asks_about_each_cell:
             return super().top(product, shards, runtime)
         length, batch = min(product.query.top or 1, product.right.size), self.size.batch
@@ -86,43 +93,43 @@ class BlocksPlan(Plan):
 
         def rank_task(records: Iterable[Any]) -> Iterator[Neighbors]:
             best = None
-            for rows, group, factors in loading.each_group(records):
+            for rows, stripe, factors in loading.each_stripe(records):
                 best = best or Heaps.empty(len(rows), length)
-                _offer(rows, group, factors, product, loading.groups, best)
-                del factors  # before the next group arrives
+                _offer(rows, stripe, factors, product, loading.stripes, best)
+                del factors  # before the next stripe arrives
             if best:
                 yield from ranked_lists(best, product.left.vocabulary.by_popularity[rows], batch)
 
         return self._tasks(product, shards, runtime).map_each_task(rank_task)
 
     def _loading(self, product: Product) -> "_Loading":
-        size, groups = self.size, self.cost.groups
+        size, stripes = self.size, self.cost.stripes
         words = min(4 * size.right_follows, size.memory // 4)
-        return _Loading(product, groups, self.cost.tasks // groups, size.users, words)
+        return _Loading(product, stripes, self.cost.tasks // stripes, size.users, words)
 
-    def _tasks(self, product: Product, shards: Blocks[Shard], runtime: Runtime) -> Blocks[Any]:
-        groups, slices = self.cost.groups, self.cost.tasks // self.cost.groups
-        is_alone = _is_alone(product.query, groups)
-        # A task reads a lone group in several records, and keeps only the users that it needs.
+    def _tasks(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Any]:
+        stripes, slices = self.cost.stripes, self.cost.tasks // self.cost.stripes
+        is_alone = _is_alone(product.query, stripes)
+        # A task reads a lone stripe in several records, and keeps only the users that it needs.
         records = math.ceil(self.size.right_follows * _PACKED_BYTES / _RECORD_BYTES)
-        records = min(max(records, 1), self.size.shards) if is_alone else groups
+        records = min(max(records, 1), self.size.shards) if is_alone else stripes
 
-        def right_pieces(shard: Shard) -> Iterator[tuple[int, GroupPiece]]:
+        def right_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
             _, right, degrees, own_row = without_idle_users(product.operands(shard), product)
-            width = group_width(product.right, groups)
-            for group, piece in pack_groups(shard.key, right, degrees, own_row, groups, width):
-                yield sum(shard.key) % records if is_alone else group, piece
+            width = stripe_width(product.right, stripes)
+            for stripe, piece in pack_stripes(shard.key, right, degrees, own_row, stripes, width):
+                yield sum(shard.key) % records if is_alone else stripe, piece
 
-        def left_pieces(shard: Shard) -> Iterator[tuple[int, GroupPiece]]:
+        def left_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
             left = without_idle_users(product.operands(shard), product).left
-            width = group_width(product.left, groups)
-            return pack_groups(shard.key, left, NOTHING, NOTHING, groups, width)
+            width = stripe_width(product.left, stripes)
+            return pack_stripes(shard.key, left, NOTHING, NOTHING, stripes, width)
 
         left = right = runtime.cache(shards.flat_map(right_pieces).group_by_key(records), now=True)
         if not product.query.has_one_matrix:
-            left = runtime.cache(shards.flat_map(left_pieces).group_by_key(groups), now=True)
-        tasks: Blocks[Any] = (
-            right.in_one_task().sliced(slices) if is_alone else left.sliced(slices).meet(right)
+            left = runtime.cache(shards.flat_map(left_pieces).group_by_key(stripes), now=True)
+        tasks: Dataset[Any] = (
+            right.in_one_task().sliced(slices) if is_alone else left.sliced(slices).cartesian(right)
         )
         tally = runtime.phase_tally()
 
@@ -140,35 +147,35 @@ class BlocksPlan(Plan):
 
 class _Loading(NamedTuple):
     product: Product
-    groups: int
+    stripes: int
     slices: int
     users: int
     words: int  # that a task's lists are likely to take
 
-    def each_group(self, records: Iterable[Any]) -> Iterator[tuple[Array, int, Factors]]:
-        """The task's rows, with each group of columns in turn."""
-        product, groups, followers = self.product, self.groups, None
-        row_width, width = group_width(product.left, groups), group_width(product.right, groups)
-        if _is_alone(product.query, groups):
+    def each_stripe(self, records: Iterable[Any]) -> Iterator[tuple[Array, int, Factors]]:
+        """The task's rows, with each stripe of columns in turn."""
+        product, stripes, followers = self.product, self.stripes, None
+        row_width, width = stripe_width(product.left, stripes), stripe_width(product.right, stripes)
+        if _is_alone(product.query, stripes):
             for number, own in groupby(records, lambda record: record[0]):
                 if len(rows := self._rows(0, number)):
                     pieces = (piece for _, (_, some) in own for piece in some)
                     yield rows, 0, self._loader(rows, 0).alone(pieces, width)
             return
-        for (number, (own_group, own_pieces)), (group, pieces) in records:
-            if len(rows := self._rows(own_group, number)):
-                followers = followers or unpack_rows(own_pieces, row_width, rows // groups)
-                own_pieces.clear()  # they come again with every group
-                yield rows, group, self._loader(rows, group).beside(followers, pieces, width)
+        for (number, (own_stripe, own_pieces)), (stripe, pieces) in records:
+            if len(rows := self._rows(own_stripe, number)):
+                followers = followers or unpack_rows(own_pieces, row_width, rows // stripes)
+                own_pieces.clear()  # they come again with every stripe
+                yield rows, stripe, self._loader(rows, stripe).beside(followers, pieces, width)
 
-    def _rows(self, group: int, number: int) -> Array:
+    def _rows(self, stripe: int, number: int) -> Array:
         rows = self.product.rows()
-        return rows[rows % self.groups == group][number :: self.slices].copy()
+        return rows[rows % self.stripes == stripe][number :: self.slices].copy()
 
-    def _loader(self, rows: Array, group: int) -> ColumnLoader:
+    def _loader(self, rows: Array, stripe: int) -> ColumnLoader:
         right = self.product.right
         followers = right.vocabulary.followers[
-            right.vocabulary.by_popularity[group : right.size : self.groups]
+            right.vocabulary.by_popularity[stripe : right.size : self.stripes]
         ]
         counted = int(np.count_nonzero(followers > 1))
         # Leaving out the columns with one follower pays only if the average user has some.
@@ -178,67 +185,72 @@ class _Loading(NamedTuple):
         return ColumnLoader(self.product, rows, stack)
 
 
-def _is_alone(query: Query, groups: int) -> bool:
-    """Whether one group is both the rows and the columns."""
-    return groups == 1 and query.has_one_matrix
+def _is_alone(query: Query, stripes: int) -> bool:
+    """Whether one stripe is both the rows and the columns."""
+    return stripes == 1 and query.has_one_matrix
 
 
-def _size(pieces: list[GroupPiece]) -> int:
+def _size(pieces: list[StripePiece]) -> int:
     return sum(len(one.follows) + len(one.degrees) + len(one.own_rows) for one in pieces)
 
 
-def _groups_and_slices(size: ProblemSize) -> tuple[int, int]:
-    """The fewest groups that fit. Short lists are better kept whole, in more slices of the rows."""
-    groups, most_groups = 1, max(1, min(size.left_accounts, size.columns))
-    while groups < most_groups and not _fits(size, groups, _slices(size, groups)):
-        groups += 1 + groups // 16
-    groups = min(groups, most_groups)
-    if groups > 1 and size.query.has_one_matrix:
-        most_slices = min(_MORE_TASKS_IF_WHOLE * groups * _slices(size, groups), size.rows)
+def _stripes_and_slices(size: ProblemSize) -> tuple[int, int]:
+    """The fewest stripes that fit. Short lists are best kept whole, in more slices of the rows."""
+    stripes, most_stripes = 1, max(1, min(size.left_accounts, size.columns))
+    while stripes < most_stripes and not _fits(size, stripes, _slices(size, stripes)):
+        stripes += 1 + stripes // 16
+    stripes = min(stripes, most_stripes)
+    if stripes > 1 and size.query.has_one_matrix:
+        most_slices = min(_MORE_TASKS_IF_WHOLE * stripes * _slices(size, stripes), size.rows)
         for slices in range(_slices(size, 1), most_slices + 1):
             if slices % size.cores == 0 and _fits(size, 1, slices):
                 return 1, slices
-    return groups, _slices(size, groups)
+    return stripes, _slices(size, stripes)
 
 
-def _slices(size: ProblemSize, groups: int) -> int:
-    """How many tasks share one group's rows."""
+def _slices(size: ProblemSize, stripes: int) -> int:
+    """How many tasks share one stripe's rows."""
     list_bytes = size.rows * min(size.query.top or 0, size.columns) * ENTRY_BYTES
-    # Each task fetches every group, so their number follows the cores and not the work.
+    # Each task fetches every stripe, so their number follows the cores and not the work.
     needed = list_bytes / (size.memory / 2)
-    tasks = size.whole_rounds(max(needed, min(size.steps / _STEPS_FOR_A_TASK, size.cores)))
-    slices = math.ceil(tasks / groups)
-    if 1 < groups < 4 * size.cores and groups * slices % size.cores:
+    tasks = size.whole_rounds(
+        max(needed, min(size.increments / _INCREMENTS_FOR_A_TASK, size.cores))
+    )
+    slices = math.ceil(tasks / stripes)
+    if 1 < stripes < 4 * size.cores and stripes * slices % size.cores:
         slices += 1  # a last round with idle cores costs less when tasks are short
     return slices
 
 
-def _fits(size: ProblemSize, groups: int, slices: int) -> bool:
-    """Whether a task can hold one group's follows, and the followers of its own rows."""
-    query, in_group = size.query, max(size.left_follows, size.right_follows) / groups
-    in_rows = size.left_follows / (groups * slices)
+def _fits(size: ProblemSize, stripes: int, slices: int) -> bool:
+    """Whether a task can hold one stripe's follows, and the followers of its own rows."""
+    query, in_stripe = size.query, max(size.left_follows, size.right_follows) / stripes
+    in_rows = size.left_follows / (stripes * slices)
     user_bytes = 4 + 8 * query.is_weighted
-    if _is_alone(query, groups):
+    if _is_alone(query, stripes):
         if query.wanted_rows is None:  # a list is kept if one of its accounts is the task's
-            length = size.steps * (1 + query.is_triangular) / max(in_group, 1) + query.is_triangular
-            in_group *= 1 - (1 - 1 / slices) ** max(length, 1)
-        needed = 4 * (in_group + in_rows) + user_bytes * min(size.users, in_rows)
-    else:  # packed groups come in pairs, and the followers are numbered again for each
-        needed = 7 * in_group + 12 * in_rows + (8 + user_bytes) * min(size.users, in_rows)
-    return needed <= 0.75 * size.memory and in_group <= _MOST_FOLLOWS_IN_A_GROUP
+            length = (
+                size.increments * (1 + query.is_triangular) / max(in_stripe, 1)
+                + query.is_triangular
+            )
+            in_stripe *= 1 - (1 - 1 / slices) ** max(length, 1)
+        needed = 4 * (in_stripe + in_rows) + user_bytes * min(size.users, in_rows)
+    else:  # packed stripes come in pairs, and the followers are numbered again for each
+        needed = 7 * in_stripe + 12 * in_rows + (8 + user_bytes) * min(size.users, in_rows)
+    return needed <= 0.75 * size.memory and in_stripe <= _MOST_FOLLOWS_IN_A_STRIPE
 
 
 def _offer(
-    rows: Array, group: int, factors: Factors, product: Product, groups: int, best: Heaps
+    rows: Array, stripe: int, factors: Factors, product: Product, stripes: int, best: Heaps
 ) -> None:
     query, left, right = product.query, product.left.vocabulary, product.right.vocabulary
     row_ids = left.by_popularity[rows]
-    column_ids = right.by_popularity[group : product.right.size : groups].copy()
-    own_column = np.where((rows % groups == group) & query.is_symmetric, rows // groups, -1)
+    column_ids = right.by_popularity[stripe : product.right.size : stripes].copy()
+    own_column = np.where((rows % stripes == stripe) & query.is_symmetric, rows // stripes, -1)
     offer_neighbors(
         RowSide(factors.followers, left.followers[row_ids], own_column, factors.own_users),
         ColumnSide(factors.lists, right.followers[column_ids], column_ids),
         product.scorer,
-        Cut(query.min_count, query.min_score),
+        Floors(query.min_count, query.min_score),
         best,
     )

@@ -10,7 +10,7 @@ from cofollow.counting.data.product import Product
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.plan import BATCH_CELLS, Plan, PlanCost, ProblemSize
 from cofollow.kernels.cells import Cells
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime, on_disk
 
 # One integer holds a pair's count, a mark for "followed" and its weight, so adding adds all three.
@@ -26,7 +26,7 @@ class ClassicPlan(Plan):
     @staticmethod
     def estimate(size: ProblemSize) -> PlanCost:
         """Only a bound, as no one knows how many pairs are distinct before they are counted."""
-        records = size.steps + (size.right_follows if size.query.exclude_followed else 0)
+        records = size.increments + (size.right_follows if size.query.exclude_followed else 0)
         combined = min(size.shards * size.cells, records)
         distinct = min(size.cells, records)
         tasks = min(size.whole_rounds(distinct * _DICT_ENTRY_BYTES * 4 / size.memory), 2000)
@@ -45,9 +45,9 @@ class ClassicPlan(Plan):
             obstacle = "--plan classic only pairs a matrix with itself. Use --plan blocks."
         return PlanCost(1, tasks, on_disk(shuffled, 10 * size.shards * tasks), obstacle)
 
-    def uncut_cells(
-        self, product: Product, shards: Blocks[Shard], runtime: Runtime
-    ) -> Blocks[Cells]:
+    def all_cells(
+        self, product: Product, shards: Dataset[Shard], runtime: Runtime
+    ) -> Dataset[Cells]:
         width = product.right.size
 
         def to_cells(totals: Iterable[tuple[int, int]]) -> Iterator[Cells]:

@@ -1,6 +1,6 @@
-"""What the blocks plan shuffles: a shard's filtered follows in one group of accounts.
+"""What the blocks plan shuffles: a shard's filtered follows in one stripe of accounts.
 
-Popularity index p is in group p % groups, as column p // groups. Striding gives every group the
+Popularity index p is in stripe p % stripes, as column p // stripes. Striding gives every stripe the
 same mix of popular and rare accounts, and so the same work.
 """
 
@@ -16,16 +16,16 @@ from cofollow.kernels.csr import Csr
 from cofollow.kernels.packing import pack_counts, pack_sorted
 
 
-class GroupPiece(NamedTuple):
+class StripePiece(NamedTuple):
     shard: ShardKey
-    users: int  # those with a follow in this group
+    users: int  # those with a follow in this stripe
     follows: bytes
     degrees: bytes
     own_rows: bytes
 
 
-def group_width(side: Side, groups: int) -> int:
-    return -(-side.size // groups)
+def stripe_width(side: Side, stripes: int) -> int:
+    return -(-side.size // stripes)
 
 
 def without_idle_users(operands: Operands, product: Product) -> Operands:
@@ -52,23 +52,23 @@ def without_idle_users(operands: Operands, product: Product) -> Operands:
     )
 
 
-def pack_groups(
-    shard: ShardKey, follows: Csr, degrees: Array, own_row: Array, groups: int, width: int
-) -> Iterator[tuple[int, GroupPiece]]:
-    for group, part in enumerate([follows] if groups == 1 else _by_group(follows, groups)):
-        present = part.lengths() > 0
-        packed = GroupPiece(
+def pack_stripes(
+    shard: ShardKey, follows: Csr, degrees: Array, own_row: Array, stripes: int, width: int
+) -> Iterator[tuple[int, StripePiece]]:
+    for stripe, own in enumerate([follows] if stripes == 1 else _by_stripe(follows, stripes)):
+        present = own.lengths() > 0
+        packed = StripePiece(
             shard,
             int(np.count_nonzero(present)),
-            pack_sorted(part.keys(width)),
+            pack_sorted(own.keys(width)),
             pack_counts(degrees[present]) if len(degrees) else b"",
             pack_counts(own_row[present] + 1) if len(own_row) else b"",
         )
-        yield group, packed
+        yield stripe, packed
 
 
-def _by_group(follows: Csr, groups: int) -> Iterator[Csr]:
-    columns, group_of = np.divmod(follows.items, np.uint32(groups))
+def _by_stripe(follows: Csr, stripes: int) -> Iterator[Csr]:
+    columns, stripe_of = np.divmod(follows.items, np.uint32(stripes))
     users = follows.row_of_item()
-    for at in split_by(group_of, groups):
+    for at in split_by(stripe_of, stripes):
         yield Csr.of(np.bincount(users[at], minlength=follows.row_count()), columns[at])

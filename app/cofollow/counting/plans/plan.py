@@ -14,7 +14,7 @@ from cofollow.counting.data.shard import Shard
 from cofollow.kernels.caps import Cap, offer_all_capped
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.heaps import Heaps, neighbor_and_count, neighbor_key
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 BATCH_CELLS = 1 << 18
@@ -32,7 +32,7 @@ class ProblemSize:
     left_follows: int  # with order, these three are events
     right_follows: int
     all_follows: int  # before the threshold
-    steps: int  # increments of a cell
+    increments: int  # of cells, in all
     list_entries: int | None  # a bound on the entries of all lists, where one was measured
     shards: int
     memory: int
@@ -44,7 +44,7 @@ class ProblemSize:
 
     @property
     def most_results(self) -> int:
-        most = min(self.cells, self.steps)
+        most = min(self.cells, self.increments)
         if self.query.top:
             most = min(most, self.rows * self.query.top)
         return most if self.list_entries is None else min(most, self.list_entries)
@@ -65,7 +65,7 @@ class ProblemSize:
 class PlanCost:
     """How a plan would cut up a product, and the most that it would write."""
 
-    groups: int  # tiles, or groups of columns
+    stripes: int  # tiles, or stripes of columns
     tasks: int
     shuffle_bytes: int
     obstacle: str | None = None  # why it cannot run
@@ -86,18 +86,18 @@ class Plan(ABC):
     def estimate(size: ProblemSize) -> PlanCost: ...
 
     @abstractmethod
-    def uncut_cells(
-        self, product: Product, shards: Blocks[Shard], runtime: Runtime
-    ) -> Blocks[Cells]:
+    def all_cells(
+        self, product: Product, shards: Dataset[Shard], runtime: Runtime
+    ) -> Dataset[Cells]:
         """By popularity index, with a count of 0 for what `exclude_followed` leaves out.
 
         A plan may skip cells below the minimum count. For lists, a task has whole rows.
         """
 
-    def cells(self, product: Product, shards: Blocks[Shard], runtime: Runtime) -> Blocks[Cells]:
-        return self.uncut_cells(product, shards, runtime).map(product.cut)
+    def cells(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Cells]:
+        return self.all_cells(product, shards, runtime).map(product.filtered)
 
-    def top(self, product: Product, shards: Blocks[Shard], runtime: Runtime) -> Blocks[Neighbors]:
+    def top(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Neighbors]:
         """Each row's best cells."""
         length, batch = min(product.query.top or 1, product.right.size), self.size.batch
 
@@ -118,8 +118,8 @@ class Plan(ABC):
 
 def ranked_lists(best: Heaps, accounts: Array, batch: int) -> Iterator[Neighbors]:
     """Use up the heaps of some accounts, about `batch` entries at a time."""
-    step = max(1, batch // best.scores.shape[1])
-    for start in range(0, len(accounts), step):
-        row, rank, score, key = best.ranked(start, start + step)
+    stride = max(1, batch // best.scores.shape[1])
+    for start in range(0, len(accounts), stride):
+        row, rank, score, key = best.ranked(start, start + stride)
         neighbor, count = neighbor_and_count(key)
         yield Neighbors(accounts[row], rank, neighbor, score, count)

@@ -11,7 +11,7 @@ from cofollow.counting.plans.plan import Plan, ProblemSize
 from cofollow.counting.plans.sequences import SequencesPlan
 from cofollow.counting.plans.tiles import TilesPlan
 from cofollow.kernels.cells import Cells
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 
@@ -42,7 +42,7 @@ class PlannedProduct:
 
     product: Product
     plan: Plan
-    shards: Blocks[Shard]
+    shards: Dataset[Shard]
     runtime: Runtime
 
     def at_least(self, count: int) -> "PlannedProduct":
@@ -54,14 +54,14 @@ class PlannedProduct:
         filters = (*self.product.filters, keeps)
         return replace(self, product=replace(self.product, filters=filters))
 
-    def cells(self) -> Blocks[Cells]:
+    def cells(self) -> Dataset[Cells]:
         begin_phase("pairs")
         if not (self.product.left.size and self.product.right.size):
-            return self.runtime.blocks_of([])
+            return self.runtime.distribute([])
         return self.plan.cells(self.product, self.shards, self.runtime)
 
-    def top(self) -> Blocks[Neighbors]:
+    def top(self) -> Dataset[Neighbors]:
         begin_phase("pairs")
         if not (self.product.left.size and self.product.right.size):
-            return self.runtime.blocks_of([])
+            return self.runtime.distribute([])
         return self.plan.top(self.product, self.shards, self.runtime)

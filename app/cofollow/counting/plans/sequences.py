@@ -12,7 +12,7 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, sort_order
 from cofollow.counting.data.product import Neighbors, Product
-from cofollow.counting.data.shard import Part, Shard
+from cofollow.counting.data.shard import Layer, Shard
 from cofollow.counting.data.steps import REACH, STEP
 from cofollow.counting.data.values import NO_OWNER, OWNER
 from cofollow.counting.plans.plan import Plan, PlanCost, ProblemSize, ranked_lists
@@ -28,14 +28,14 @@ from cofollow.kernels.packing import (
     unpack_sorted,
 )
 from cofollow.kernels.scores import NEXT_FADING
-from cofollow.kernels.top import Cut
+from cofollow.kernels.top import Floors
 from cofollow.kernels.windows import windows, within_windows
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime, on_disk
 
 _BATCH_ROWS = 1 << 18  # of a piece, which is unpacked at once
 _RECORD_BYTES = 24 << 20
-_STEPS_FOR_A_TASK = 5e6
+_INCREMENTS_FOR_A_TASK = 5e6
 _VISIT_BYTES, _EVENT_BYTES = 28, 12  # while a task loads
 
 
@@ -80,9 +80,9 @@ class SequencesPlan(Plan):
         pieces, tasks = size.shards + size.all_follows // _BATCH_ROWS, _tasks(size)
         return PlanCost(1, tasks, on_disk(shuffled, 2 * pieces), reread_bytes=shuffled * tasks)
 
-    def uncut_cells(
-        self, product: Product, shards: Blocks[Shard], runtime: Runtime
-    ) -> Blocks[Cells]:
+    def all_cells(
+        self, product: Product, shards: Dataset[Shard], runtime: Runtime
+    ) -> Dataset[Cells]:
         batch = self.size.batch
 
         def count(task: tuple[Array, Visits]) -> Iterator[Cells]:
@@ -92,7 +92,7 @@ class SequencesPlan(Plan):
 
         return self._loaded(product, shards, runtime).flat_map(count)
 
-    def top(self, product: Product, shards: Blocks[Shard], runtime: Runtime) -> Blocks[Neighbors]:
+    def top(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Neighbors]:
         if product.asks_about_each_cell:
             return super().top(product, shards, runtime)
         query, scorer, batch = product.query, product.scorer, self.size.batch
@@ -111,7 +111,7 @@ class SequencesPlan(Plan):
                 Accounts.of(right.followers[column_ids], scorer.beta),
                 column_ids,
                 scorer,
-                Cut(query.min_count, query.min_score),
+                Floors(query.min_count, query.min_score),
                 best,
             )
             return ranked_lists(best, row_ids, batch)
@@ -119,8 +119,8 @@ class SequencesPlan(Plan):
         return self._loaded(product, shards, runtime).flat_map(rank)
 
     def _loaded(
-        self, product: Product, shards: Blocks[Shard], runtime: Runtime
-    ) -> Blocks[tuple[Array, Visits]]:
+        self, product: Product, shards: Dataset[Shard], runtime: Runtime
+    ) -> Dataset[tuple[Array, Visits]]:
         """Each task's rows, with their visits."""
         slices, records = self.cost.tasks, math.ceil(self.cost.shuffle_bytes / _RECORD_BYTES)
 
@@ -146,32 +146,32 @@ class SequencesPlan(Plan):
 def _tasks(size: ProblemSize) -> int:
     def held(tasks: int) -> float:
         lists = size.rows * min(size.query.top or 0, size.columns) * ENTRY_BYTES
-        events = min(size.right_follows, size.steps / tasks)
+        events = min(size.right_follows, size.increments / tasks)
         return (lists + _VISIT_BYTES * size.left_follows) / tasks + _EVENT_BYTES * events
 
-    tasks = max(1, min(math.ceil(size.steps / _STEPS_FOR_A_TASK), size.cores))
+    tasks = max(1, min(math.ceil(size.increments / _INCREMENTS_FOR_A_TASK), size.cores))
     while tasks < size.rows and held(tasks) > size.memory:
         tasks += 1 + tasks // 8
     return size.whole_rounds(tasks)
 
 
 def _pieces(shard: Shard, product: Product) -> Iterator[_Piece]:
-    query, parts, owners = product.query, _sides(shard, product), shard.part(OWNER).values
-    sides = list(zip(parts, (product.left.size, product.right.size), strict=False))
+    query, layers, owners = product.query, _sides(shard, product), shard.layer(OWNER).values
+    sides = list(zip(layers, (product.left.size, product.right.size), strict=False))
     own_rows = product.left.indexes(shard.users) if query.exclude_followed else NOTHING
-    both = Csr(np.add.reduce([part.follows.starts for part, _ in sides]), NOTHING)
+    both = Csr(np.add.reduce([layer.follows.starts for layer, _ in sides]), NOTHING)
     for users in both.row_ranges(_BATCH_ROWS * len(sides)):
         busy = np.flatnonzero(both.rows(users.start, users.stop).lengths())
-        own_sides = [(part.of_users(users), width) for part, width in sides]
-        steps = [int(part.values[STEP][0]) for part, _ in own_sides if len(part.follows.items)]
+        own_sides = [(layer.of_users(users), width) for layer, width in sides]
+        steps = [int(layer.values[STEP][0]) for layer, _ in own_sides if len(layer.follows.items)]
         if steps:
-            packed = [_packed(part, busy, width, min(steps)) for part, width in own_sides]
+            packed = [_packed(layer, busy, width, min(steps)) for layer, width in own_sides]
             own = pack_counts(own_rows[users.start + busy] + 1) if len(own_rows) else b""
             keys = owners[OWNER][users.start + busy].tobytes() if query.by_owner else b""
             yield _Piece(packed[0], packed[1] if packed[1:] else (), own, keys)
 
 
-def _sides(shard: Shard, product: Product) -> list[Part]:
+def _sides(shard: Shard, product: Product) -> list[Layer]:
     """The left events, and the right ones unless they are the same."""
     query = product.query
     if not query.by_owner:
@@ -179,21 +179,21 @@ def _sides(shard: Shard, product: Product) -> list[Part]:
         if query.has_one_matrix:
             return left
         return [*left, product.right.filtered_events(shard, query.allowed_columns)]
-    has_owner = shard.part(OWNER).values[OWNER] != NO_OWNER
+    has_owner = shard.layer(OWNER).values[OWNER] != NO_OWNER
     both = product.left.filtered(shard), product.right.filtered(shard, query.allowed_columns)
     sides, numbers = [], np.cumsum(both[0].lengths() + both[1].lengths() > 0)
     for step, follows in enumerate(both):
         follows = follows.where(has_owner[follows.row_of_item()])
         steps = 2 * numbers[follows.row_of_item()] + step
-        sides.append(Part(follows, {STEP: steps, REACH: np.full(len(steps), 1 - step)}))
+        sides.append(Layer(follows, {STEP: steps, REACH: np.full(len(steps), 1 - step)}))
     return sides
 
 
-def _packed(part: Part, users: Array, width: int, first_step: int) -> tuple[bytes, ...]:
-    keys = (part.values[STEP].astype(np.int64) - first_step) * width + part.follows.items
+def _packed(layer: Layer, users: Array, width: int, first_step: int) -> tuple[bytes, ...]:
+    keys = (layer.values[STEP].astype(np.int64) - first_step) * width + layer.follows.items
     keys.sort()  # only within a step, whose events all have one reach
-    lengths = part.follows.lengths()[users]
-    return pack_counts(lengths), pack_sorted(keys), pack_counts(part.values[REACH])
+    lengths = layer.follows.lengths()[users]
+    return pack_counts(lengths), pack_sorted(keys), pack_counts(layer.values[REACH])
 
 
 class _Loader:

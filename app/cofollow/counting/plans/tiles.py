@@ -14,7 +14,7 @@ from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.packing import pack_counts, packed_bytes, unpack_counts
 from cofollow.kernels.user_lists import UserLists, as_positions
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime, on_disk
 
 Tile = tuple[bytes, bytes]  # packed counts, and raw weights if there are any
@@ -29,7 +29,7 @@ class TilesPlan(Plan):
     @staticmethod
     def estimate(size: ProblemSize) -> PlanCost:
         tiles = size.whole_rounds(max(size.cells * 64 / size.memory, size.cells / _TILE_CELLS))
-        total = size.steps
+        total = size.increments
         if size.query.exclude_followed:  # counts are doubled, to make room for a mark
             total = 2 * total + size.right_follows
         shuffled = packed_bytes(size.shards * (size.cells + tiles), total)
@@ -47,10 +47,10 @@ class TilesPlan(Plan):
         tasks = min(tiles, max(size.cores, math.ceil(held / (size.memory / 16))))
         return PlanCost(tiles, tasks, on_disk(shuffled, size.shards * tiles), obstacle)
 
-    def uncut_cells(
-        self, product: Product, shards: Blocks[Shard], runtime: Runtime
-    ) -> Blocks[Cells]:
-        tiles = self.cost.groups
+    def all_cells(
+        self, product: Product, shards: Dataset[Shard], runtime: Runtime
+    ) -> Dataset[Cells]:
+        tiles = self.cost.stripes
 
         def count_shard(shard: Shard) -> Iterator[tuple[int, Tile]]:
             operands, rows = product.operands(shard), product.rows()

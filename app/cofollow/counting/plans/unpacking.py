@@ -1,6 +1,6 @@
 """Unpack the blocks plan's pieces into the two sides that a task multiplies.
 
-Pieces are read a few users at a time, so that a task never holds a group twice.
+Pieces are read a few users at a time, so that a task never holds a stripe twice.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Product
 from cofollow.counting.data.shard import ShardKey
 from cofollow.counting.data.sorted_rows import UNPACKED_CELLS
-from cofollow.counting.plans.pieces import GroupPiece
+from cofollow.counting.plans.pieces import StripePiece
 from cofollow.kernels.csr import Csr, Stack, filled_rows
 from cofollow.kernels.keys import find_sorted
 from cofollow.kernels.packing import packed_count, unpack_counts, unpack_in_turn
@@ -26,7 +26,7 @@ from cofollow.kernels.user_lists import (
 
 
 class Factors(NamedTuple):
-    """A task's rows against one group of columns."""
+    """A task's rows against one stripe of columns."""
 
     followers: Csr  # of each row
     lists: UserLists
@@ -56,8 +56,8 @@ class ColumnLoader:
         self._product, self._rows, self._stack = product, rows, stack
         self._own_users = np.full(len(rows), -1)
 
-    def alone(self, pieces: Iterable[GroupPiece], width: int) -> Factors:
-        """Where one group is both sides."""
+    def alone(self, pieces: Iterable[StripePiece], width: int) -> Factors:
+        """Where one stripe is both sides."""
         accounts, row_of = self._product.left.vocabulary, _numbers(self._rows, width)
         stack = FollowerStack(accounts.followers[accounts.by_popularity[self._rows]])
         for users in _unpacked(pieces, width):
@@ -67,7 +67,7 @@ class ColumnLoader:
             stack.add(rows, self._add(users, follows_a_row)[followers])
         return Factors(stack.followers(), self._stack.lists(), self._own_users)
 
-    def beside(self, followers: RowFollowers, pieces: list[GroupPiece], width: int) -> Factors:
+    def beside(self, followers: RowFollowers, pieces: list[StripePiece], width: int) -> Factors:
         positions = np.full(followers.total, -1, np.int32)
         for users in _unpacked(_emptying(pieces), width):
             first, known = followers.in_shard.get(users.shard, (0, NOTHING))
@@ -91,8 +91,8 @@ class ColumnLoader:
         return positions
 
 
-def unpack_rows(pieces: list[GroupPiece], width: int, rows: Array) -> RowFollowers:
-    """`rows` are as their group numbers them."""
+def unpack_rows(pieces: list[StripePiece], width: int, rows: Array) -> RowFollowers:
+    """`rows` are as their stripe numbers them."""
     follows = sum(packed_count(piece.follows) for piece in pieces)
     stack, row_of = Stack(sum(piece.users for piece in pieces), follows), _numbers(rows, width)
     found: dict[ShardKey, tuple[int, list[Array]]] = {}
@@ -103,16 +103,16 @@ def unpack_rows(pieces: list[GroupPiece], width: int, rows: Array) -> RowFollowe
             users.numbers[kept].astype(np.uint32)
         )
         stack.add(own.take(kept))
-    in_shard = {shard: (first, np.concatenate(parts)) for shard, (first, parts) in found.items()}
+    in_shard = {shard: (first, np.concatenate(own)) for shard, (first, own) in found.items()}
     return RowFollowers(stack.matrix().transposed(len(rows)), in_shard, stack.rows)
 
 
-def _emptying(pieces: list[GroupPiece]) -> Iterator[GroupPiece]:
+def _emptying(pieces: list[StripePiece]) -> Iterator[StripePiece]:
     while pieces:
         yield pieces.pop()
 
 
-def _unpacked(pieces: Iterable[GroupPiece], width: int) -> Iterator[_Users]:
+def _unpacked(pieces: Iterable[StripePiece], width: int) -> Iterator[_Users]:
     for piece in pieces:
         degrees = unpack_counts(piece.degrees) if piece.degrees else NOTHING
         own_rows = unpack_counts(piece.own_rows) - 1 if piece.own_rows else NOTHING

@@ -15,13 +15,13 @@ from cofollow.counting.data.product import Side
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.kernels.tails import tails_within, upper_tails
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 
 _MOST_FACTORS = 48
 _TOLERANCE = 1e-10
-_MOST_FITTING_STEPS = 2e9  # a degree that leaves no choice, such as following all, never settles
+_MOST_FITTING_WORK = 2e9  # a degree that leaves no choice, such as following all, never settles
 
 
 @dataclass(frozen=True)
@@ -55,15 +55,15 @@ class NullModel:
 def fit_null_model(followers: FollowerCounts, side: Side, runtime: Runtime) -> Shared[NullModel]:
     """On all follows, whatever the threshold."""
     begin_phase("significance")
-    part = side.part
+    layer = side.layer
 
     def degrees_in(shard: Shard) -> Counter[int]:
-        degrees, users = np.unique(shard.matrix(part).lengths(), return_counts=True)
+        degrees, users = np.unique(shard.matrix(layer).lengths(), return_counts=True)
         return Counter(dict(zip(degrees.tolist(), users.tolist(), strict=True)))
 
     by_degree = followers.follows.shards.map(degrees_in).reduce(Counter.__add__)
     degrees, users = np.array(sorted(item for item in by_degree.items() if item[0])).T
-    histogram = followers.histograms[part]
+    histogram = followers.histograms[layer]
     chances = fit_chances(degrees, users, histogram.followers, histogram.accounts)
     kept, degree_class = np.unique(side.vocabulary.followers, return_inverse=True)
     chances = chances[:, np.searchsorted(histogram.followers, kept)]
@@ -77,7 +77,7 @@ def fit_chances(
     """The chance of a follow, for each degree of user and each degree of account."""
     root = math.sqrt(user_degrees @ users)
     x, y = user_degrees / root, account_degrees / root
-    for _ in range(max(50, min(20_000, int(_MOST_FITTING_STEPS / len(x) / len(y))))):
+    for _ in range(max(50, min(20_000, int(_MOST_FITTING_WORK / len(x) / len(y))))):
         x = user_degrees / ((1 / (1 + np.outer(x, y))) @ (accounts * y))
         y, before = account_degrees / ((users * x) @ (1 / (1 + np.outer(x, y)))), y
         if np.abs(y / before - 1).max() < _TOLERANCE:

@@ -1,4 +1,4 @@
-"""Step 2: pick the followed threshold, and refuse a run that cannot fit."""
+"""Stage 2: pick the followed threshold, and refuse a run that cannot fit."""
 
 from dataclasses import dataclass
 

@@ -83,18 +83,18 @@ class CostModel:
         return self.at(threshold, Survey([threshold], work, np.zeros(0)), threshold)
 
     def at(self, threshold: int, survey: Survey, surveyed_from: int) -> ThresholdCost:
-        workload, runtime, step = self.workload, self.runtime, survey.thresholds.index(threshold)
+        workload, runtime, level = self.workload, self.runtime, survey.thresholds.index(threshold)
         plans, reasons, occurrences, wanted = [], [], {}, {}
         for query, work in zip(workload.queries, survey.work, strict=True):
-            size = self._size(query, threshold, work, step)
+            size = self._size(query, threshold, work, level)
             plan, reason = choose_plan(size, workload.options.plan, bool(runtime.max_disk))
             plans.append(plan)
             reasons.append(reason)
             # Two queries of one product make the same pairs.
             product = query.left, query.right, query.steps
             if not query.by_owner:
-                occurrences[product] = int(work.occurrences[step])
-                wanted[product] = int(min(work.occurrences[step], work.steps[step]))
+                occurrences[product] = int(work.occurrences[level])
+                wanted[product] = int(min(work.occurrences[level], work.increments[level]))
         later = 0 if workload.is_dry_run else workload.later_disk(plans, self.followers)
         broadcast = broadcast_bytes(self.followers, threshold, runtime)
         before = self.spent
@@ -127,16 +127,16 @@ class CostModel:
             threshold, plans, reasons[0], sum(wanted.values()), summed, shuffled + later, row
         )
 
-    def _fewest_occurrences(self, part: str, threshold: int) -> int:
+    def _fewest_occurrences(self, layer: str, threshold: int) -> int:
         """If all users followed equally many, or if the heaviest lost every dropped follow."""
         followers = self.followers
-        kept = followers.histograms[part].follows_from(threshold)
+        kept = followers.histograms[layer].follows_from(threshold)
         if_even = kept * (kept - followers.users) // (2 * followers.users)
         dropped = sum(one.follows_from(1) for one in followers.histograms.values()) - kept
         return max(if_even, math.comb(max(followers.most_follows - dropped, 0), 2))
 
-    def _size(self, query: Query, threshold: int, work: Occurrences, step: int) -> ProblemSize:
-        left, right = (self.followers.histograms[part] for part in (query.left, query.right))
+    def _size(self, query: Query, threshold: int, work: Occurrences, level: int) -> ProblemSize:
+        left, right = (self.followers.histograms[layer] for layer in (query.left, query.right))
         least = max(threshold, query.min_count)  # no count exceeds an account's followers
         accounts, entries = left.accounts_from(least), None
         if len(work.reach):
@@ -144,7 +144,7 @@ class CostModel:
         follows = [left.follows_from(least), right.follows_from(least)]
         all_follows = max(left.follows_from(1), right.follows_from(1))
         if len(work.events):
-            follows, all_follows = work.events[:, step].tolist(), self.followers.follows.rows
+            follows, all_follows = work.events[:, level].tolist(), self.followers.follows.rows
         return ProblemSize(
             query,
             users=self.followers.users,
@@ -156,7 +156,9 @@ class CostModel:
             left_follows=follows[0],
             right_follows=follows[1],
             all_follows=all_follows,
-            steps=int(work.occurrences[step] if query.is_triangular else work.steps[step]),
+            increments=int(
+                work.occurrences[level] if query.is_triangular else work.increments[level]
+            ),
             list_entries=entries,
             shards=self.followers.follows.shard_count,
             memory=self.runtime.memory,

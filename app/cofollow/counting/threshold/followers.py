@@ -1,4 +1,4 @@
-"""Step 1: count each account's followers."""
+"""Stage 1: count each account's followers."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -18,7 +18,7 @@ from cofollow.counting.data.shard import Shard
 from cofollow.counting.threshold.histogram import Histogram
 from cofollow.kernels.keys import hash64
 from cofollow.kernels.packing import pack_counts, unpack_counts
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 
@@ -29,7 +29,7 @@ SENT_WITH_SUMMARIES = 12 << 20  # up to here, the accounts come along and save a
 
 class AccountCounts(NamedTuple):
     ids: pa.Array
-    followers: dict[str, Array]  # by part
+    followers: dict[str, Array]  # by layer
 
     def reaching(self, least: int) -> "AccountCounts":
         kept = np.flatnonzero(np.maximum.reduce(list(self.followers.values())) >= least)
@@ -42,8 +42,8 @@ class _Users(NamedTuple):
     standing: Standing = Standing()
 
     @classmethod
-    def total(cls, parts: Sequence["_Users"]) -> "_Users":
-        numbers, most, standings = zip(*parts, strict=True)
+    def total(cls, partials: Sequence["_Users"]) -> "_Users":
+        numbers, most, standings = zip(*partials, strict=True)
         return cls(sum(numbers), max(most), Standing.total(standings))
 
 
@@ -67,7 +67,7 @@ class _Summary(NamedTuple):
 @dataclass(frozen=True)
 class FollowerCounts:
     follows: Interactions
-    counts: Blocks[AccountCounts]
+    counts: Dataset[AccountCounts]
     held: list[AccountCounts] | None  # the same, if they are few
     histograms: dict[str, Histogram]
     users: int
@@ -98,10 +98,10 @@ def reused(follows: Interactions, runtime: Runtime, key: Hashable, compute: Call
 def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
     by_size = math.ceil(follows.rows * _BYTES_TO_MERGE / runtime.memory)
     buckets = max(min(follows.shard_count, runtime.cores), by_size)
-    parts, is_text, spent = follows.parts, follows.account_type.is_text, runtime.spent()
-    blocks = follows.shards.flat_map(lambda shard: _blocks(shard, parts, buckets))
+    layers, is_text, spent = follows.layers, follows.account_type.is_text, runtime.spent()
+    blocks = follows.shards.flat_map(lambda shard: _blocks(shard, layers, buckets))
     grouped = runtime.group_within_budget(blocks, buckets, "Counting followers").values()
-    merged = runtime.cache(grouped.map(lambda own: _merged(own, parts, is_text)))
+    merged = runtime.cache(grouped.map(lambda own: _merged(own, layers, is_text)))
     most_sent = SENT_WITH_SUMMARIES // buckets
     summaries = merged.map(lambda one: _summarize(*one, most_sent)).collect()
     users = _Users.total([one.users for one in summaries])
@@ -113,7 +113,7 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
         follows,
         merged.map(lambda one: one[0]),
         held if len(held) == len(summaries) else None,
-        {part: Histogram.total([one.histograms[part] for one in summaries]) for part in parts},
+        {layer: Histogram.total([one.histograms[layer] for one in summaries]) for layer in layers},
         users=users.number,
         most_follows=users.most_follows,
         id_span=max(ends) - min(ends) if ends else None,
@@ -124,9 +124,9 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
     )
 
 
-def _blocks(shard: Shard, parts: tuple[str, ...], buckets: int) -> Iterator[tuple[int, _Block]]:
-    counts = [shard.matrix(part).item_counts(len(shard.accounts)) for part in parts]
-    follows = np.add.reduce([shard.matrix(part).lengths() for part in parts])
+def _blocks(shard: Shard, layers: tuple[str, ...], buckets: int) -> Iterator[tuple[int, _Block]]:
+    counts = [shard.matrix(layer).item_counts(len(shard.accounts)) for layer in layers]
+    follows = np.add.reduce([shard.matrix(layer).lengths() for layer in layers])
     most = int(follows.max(initial=0))
     users = _Users(int(np.count_nonzero(follows)), most, _standing(shard.users, follows))
     followed = np.flatnonzero(np.add.reduce(counts))
@@ -137,15 +137,15 @@ def _blocks(shard: Shard, parts: tuple[str, ...], buckets: int) -> Iterator[tupl
 
 
 def _merged(
-    blocks: list[_Block], parts: tuple[str, ...], is_text: bool
+    blocks: list[_Block], layers: tuple[str, ...], is_text: bool
 ) -> tuple[AccountCounts, _Users, Standing]:
     accounts, indexes = IdSet.union([IdSet.unpack(block.accounts) for block in blocks])
-    totals = np.zeros((len(parts), len(accounts)), np.int64)
+    totals = np.zeros((len(layers), len(accounts)), np.int64)
     for block, at in zip(blocks, indexes, strict=True):
         for total, packed in zip(totals, block.followers, strict=True):
             total[at] += unpack_counts(packed)
     spelt = accounts.ids().cast(ids.TEXT) if is_text else to_arrow(accounts.keys)
-    counts = AccountCounts(spelt, dict(zip(parts, totals, strict=True)))
+    counts = AccountCounts(spelt, dict(zip(layers, totals, strict=True)))
     users = _Users.total([one.users for one in blocks])
     return counts, users, _standing(accounts, totals.sum(axis=0))
 
@@ -167,7 +167,7 @@ def _summarize(
     sizes, ends = ids.text_sizes(counts.ids), NOTHING
     if counts.ids.type == ids.INTEGER and len(counts.ids):
         ends = ids.unsorted(counts.ids).keys[[0, -1]]
-    histograms = {part: Histogram.counted(own, sizes) for part, own in counts.followers.items()}
+    histograms = {layer: Histogram.counted(own, sizes) for layer, own in counts.followers.items()}
     is_small = counts.ids.nbytes + 8 * len(counts.ids) * len(histograms) <= most_sent
     examples = [str(one) for one in counts.ids[:20].to_pylist()]
     whole = counts if is_small else None

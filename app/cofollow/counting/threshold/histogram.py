@@ -32,8 +32,8 @@ class Histogram:
         return cls(distinct, accounts[distinct], np.bincount(followers, text_bytes, 1)[distinct])
 
     @classmethod
-    def total(cls, parts: Sequence["Histogram"]) -> "Histogram":
-        columns = zip(*((p.followers, p.accounts, p.text_bytes) for p in parts), strict=True)
+    def total(cls, partials: Sequence["Histogram"]) -> "Histogram":
+        columns = zip(*((p.followers, p.accounts, p.text_bytes) for p in partials), strict=True)
         return cls.of(*(np.concatenate(column) for column in columns))
 
     @property
@@ -61,8 +61,8 @@ class Histogram:
 
     def candidate_thresholds(self) -> list[int]:
         """1, 2, 3, 5, 10, 20 and so on, to the first that no account reaches."""
-        steps = [step * 10**power for power in range(10) for step in (1, 2, 3, 5)]
-        return steps[: sum(step <= self.highest for step in steps) + 1]
+        every = [digit * 10**power for power in range(10) for digit in (1, 2, 3, 5)]
+        return every[: sum(one <= self.highest for one in every) + 1]
 
     def summary(self) -> dict[str, float]:
         mean = self.follows_from(1) / self.accounts_from(1)

@@ -1,4 +1,4 @@
-"""Step 3: broadcast the accounts that reach a threshold."""
+"""Stage 3: broadcast the accounts that reach a threshold."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,27 +8,27 @@ from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.vocabulary import BYTES_PER_ACCOUNT, Vocabulary
 from cofollow.counting.threshold.followers import AccountCounts, FollowerCounts, reused
 from cofollow.kernels.packing import packed_bytes
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 from cofollow.spark.runtime import Runtime
 
-Qualifying = dict[str, Shared[Vocabulary]]  # by part
+Qualifying = dict[str, Shared[Vocabulary]]  # by layer
 
 
 def broadcast_qualifying(followers: FollowerCounts, threshold: int, runtime: Runtime) -> Qualifying:
     def broadcast() -> Qualifying:
         found = followers.collect(lambda counts: counts.reaching(threshold))
         accounts, qualifying = pa.concat_arrays([one.ids for one in found]), {}
-        for part in followers.histograms:
-            counts = np.concatenate([one.followers[part] for one in found])
+        for layer in followers.histograms:
+            counts = np.concatenate([one.followers[layer] for one in found])
             kept = np.flatnonzero(counts >= threshold)
-            qualifying[part] = runtime.broadcast(Vocabulary.of(take(accounts, kept), counts[kept]))
+            qualifying[layer] = runtime.broadcast(Vocabulary.of(take(accounts, kept), counts[kept]))
         return qualifying
 
     return reused(followers.follows, runtime, account_totals(followers, threshold), broadcast)
 
 
 def most_followed(
-    followers: FollowerCounts, part: str, count: int, allowed: Shared[IdSet] | None
+    followers: FollowerCounts, layer: str, count: int, allowed: Shared[IdSet] | None
 ) -> Vocabulary:
     """The first `count` accounts by followers and then by ID."""
 
@@ -41,7 +41,7 @@ def most_followed(
         return Vocabulary(take(whole.ids, first), whole.followers[first])
 
     def own_head(counts: AccountCounts) -> Vocabulary:
-        return head(counts.ids, counts.followers[part])
+        return head(counts.ids, counts.followers[layer])
 
     heads = followers.collect(own_head)
     return head(

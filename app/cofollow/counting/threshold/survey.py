@@ -23,7 +23,7 @@ class Occurrences(NamedTuple):
     """Of one query. All but the last have an entry for each threshold."""
 
     occurrences: Array
-    steps: Array  # for whole rows, and just the wanted ones
+    increments: Array  # for whole rows, and just the wanted ones
     heaviest: Array  # the most occurrences of one user
     heaviest_user: Array  # that user's key
     events: Array  # with order: a row for the left side, and one for the right
@@ -33,7 +33,7 @@ class Occurrences(NamedTuple):
         is_heavier = other.heaviest > self.heaviest
         return Occurrences(
             self.occurrences + other.occurrences,
-            self.steps + other.steps,
+            self.increments + other.increments,
             np.where(is_heavier, other.heaviest, self.heaviest),
             np.where(is_heavier, other.heaviest_user, self.heaviest_user),
             self.events + other.events,
@@ -76,8 +76,8 @@ def survey_work(
 
 
 def _work(shard: Shard, query: Query, qualifying: Qualifying, thresholds: list[int]) -> Occurrences:
-    def levels(part: str) -> Array:
-        vocabulary = qualifying[part].value
+    def levels(layer: str) -> Array:
+        vocabulary = qualifying[layer].value
         counts = np.append(vocabulary.followers, 0)[vocabulary.find(shard.accounts)]
         return np.searchsorted(thresholds, counts, side="right").astype(np.uint8)
 
@@ -87,12 +87,12 @@ def _work(shard: Shard, query: Query, qualifying: Qualifying, thresholds: list[i
         shard, query, right_levels, len(thresholds)
     )
     sums = pairs.sums(left_levels)
-    occurrences, steps, heaviest = sums.products, sums.products, sums.largest
+    occurrences, increments, heaviest = sums.products, sums.products, sums.largest
     if query.is_mutual:
         occurrences, heaviest = (sums.products - sums.lefts) // 2, heaviest // 2
     if query.wanted_rows is not None:
         is_wanted = query.wanted_rows.value.find(shard.accounts) >= 0
-        steps = pairs.sums(left_levels * is_wanted).products
+        increments = pairs.sums(left_levels * is_wanted).products
     reach = NOTHING
     if query.is_summed:
         vocabulary = qualifying[query.left].value
@@ -100,7 +100,7 @@ def _work(shard: Shard, query: Query, qualifying: Qualifying, thresholds: list[i
         reach[vocabulary.find_popular(shard.accounts, len(vocabulary))] = pairs.reach()
     keys = shard.users.keys if len(shard.users) else np.zeros(1, np.int64)
     events = pairs.events(left_levels)
-    return Occurrences(occurrences, steps, heaviest, keys[sums.largest_user], events, reach)
+    return Occurrences(occurrences, increments, heaviest, keys[sums.largest_user], events, reach)
 
 
 class _Pairs:
@@ -124,7 +124,7 @@ class _Pairs:
 class _OrderedPairs(_Pairs):
     def __init__(self, shard: Shard, query: Query, right_levels: Array, count: int) -> None:
         super().__init__(shard, query, right_levels, count)
-        left, right = shard.part(in_order(query.left)), shard.part(in_order(query.right))
+        left, right = shard.layer(in_order(query.left)), shard.layer(in_order(query.right))
         self.left, self.right = left.follows, right.follows
         self.windows = windows(left.values[STEP], left.values[REACH], right.values[STEP])
 

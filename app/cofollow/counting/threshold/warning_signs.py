@@ -47,8 +47,8 @@ class DominantUser(NamedTuple):
 
 
 def dominant_user(followers: FollowerCounts, threshold: Threshold) -> DominantUser | None:
-    work, step = threshold.survey.work[0], threshold.survey.thresholds.index(threshold.value)
-    for at in (step, max(step - 1, 0)):  # the user may be why the threshold is not lower
+    work, level = threshold.survey.work[0], threshold.survey.thresholds.index(threshold.value)
+    for at in (level, max(level - 1, 0)):  # the user may be why the threshold is not lower
         total, own = int(work.occurrences[at]), int(work.heaviest[at])
         if total >= NOTABLE_WORK and own > total / 2:
             user = followers.follows.spell_user(int(work.heaviest_user[at]))

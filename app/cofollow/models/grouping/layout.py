@@ -76,8 +76,8 @@ def _centers(between: Links, radii: Array, seed: int) -> Array:
     pairs = np.flatnonzero(totals)
     pulled = _springs(Links(*np.divmod(pairs, max(count, 1)), np.sqrt(totals[pairs])), count, seed)
     extent = np.sqrt(np.sum(radii[:count] ** 2))
-    steps = np.arange(6000)
-    spots = _spiral(steps * (2.6 * extent) ** 2 / len(steps), steps)
+    turns = np.arange(6000)
+    spots = _spiral(turns * (2.6 * extent) ** 2 / len(turns), turns)
     wanted, centers = extent * _evened(pulled), np.zeros(len(radii), complex)
     room = np.full(len(spots), np.inf)
     for number in range(count):
@@ -103,8 +103,8 @@ def _settled(offsets: Array, is_placed: Array, both: Links) -> Array:
         )
         offsets[total > 0] = (x + 1j * y)[total > 0] / total[total > 0]
         is_placed = is_placed | (total > 0)
-    steps = np.arange(len(offsets))
-    return offsets + 0.06 * np.sqrt(steps * 0.7548776662 % 1) * np.exp(1j * _GOLDEN_ANGLE * steps)
+    turns = np.arange(len(offsets))
+    return offsets + 0.06 * np.sqrt(turns * 0.7548776662 % 1) * np.exp(1j * _GOLDEN_ANGLE * turns)
 
 
 def _evened(points: Array) -> Array:
@@ -117,5 +117,5 @@ def _evened(points: Array) -> Array:
     return np.asarray(np.sqrt((outward + 0.5) / len(points)) * -np.exp(2j * np.pi * turns))
 
 
-def _spiral(squared_radii: Array, steps: Array) -> Array:
-    return np.asarray(np.sqrt(squared_radii) * np.exp(1j * _GOLDEN_ANGLE * steps))
+def _spiral(squared_radii: Array, turns: Array) -> Array:
+    return np.asarray(np.sqrt(squared_radii) * np.exp(1j * _GOLDEN_ANGLE * turns))

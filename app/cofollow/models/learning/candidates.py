@@ -17,7 +17,7 @@ from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Workspace
 from cofollow.models.recommending.blending import Rules
 from cofollow.models.recommending.histories import ModelIndex
 from cofollow.models.recommending.suggestions import Suggester, batches
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 
 CANDIDATES = {1: 100, 2: 70}  # from each kind of list, by the number of kinds. They overlap
 BATCH_CANDIDATES = 1 << 16
@@ -50,7 +50,7 @@ class FeatureIndex:
         return max(top, CANDIDATES[len(self.kinds)])
 
     def held_bytes(self, top: int) -> int:
-        """For each user, between two groups of lists."""
+        """For each user, between two stripes of lists."""
         return self.length(top) * len(self.kinds) * (4 * self.signal_count() + 16)
 
 
@@ -68,7 +68,7 @@ def _signal_names(index: ModelIndex, kinds: tuple[str, ...]) -> list[str]:
     ]
     names += [f"{kind}: {name}" for kind in kinds for name in SECOND_HOP]
     names += [f"{kind}: the list's own score" for kind in kinds]
-    return names + [f"the user's own {part}" for part in index.parts]
+    return names + [f"the user's own {layer}" for layer in index.layers]
 
 
 class Described(NamedTuple):
@@ -88,7 +88,7 @@ class _Gathered(NamedTuple):
 
 
 class Describer:
-    """For one slice of a shard's users. With several groups of lists, it must meet them twice."""
+    """For one slice of a shard's users. With several stripes of lists, it must read them twice."""
 
     def __init__(self, shard: Shard, features: FeatureIndex, rules: Rules, own: range) -> None:
         index, self._features = features.index, features
@@ -103,8 +103,8 @@ class Describer:
         firsts = np.arange(0, self._first_hop, len(DIRECT)).reshape(len(features.kinds), -1)
         self._first_signals = np.repeat(firsts, sizes, axis=1)  # by kind and list
         found = index.accounts.value.find(shard.accounts)
-        parts = [shard.part(name).renumbered(found) for name in index.parts]
-        self._own = [Terms(one.follows, one.values.get(WEIGHT, NO_WEIGHTS)) for one in parts]
+        layers = [shard.layer(name).renumbered(found) for name in index.layers]
+        self._own = [Terms(one.follows, one.values.get(WEIGHT, NO_WEIGHTS)) for one in layers]
         self._log_followers, self._lengths = np.log(self._followers), finder.lists.lengths()
         logs = np.log(of_lists)[finder.lists.items]
         totals = np.bincount(finder.lists.row_of_item(), logs, len(self._lengths))
@@ -112,10 +112,13 @@ class Describer:
         self._slots = np.zeros(len(self._followers) + 1, np.uint32)
         self._gathered: dict[range, _Gathered] = {}
 
-    def meet(self, lists: NeighborLists, is_last: bool) -> Iterator[Described]:
+    def read_stripe(self, lists: NeighborLists, is_last: bool) -> Iterator[Described]:
         kinds = np.split(lists.spans, len(self._finders))
         of_kind = [lists._replace(spans=spans) for spans in kinds]
-        is_finding, space = not self._gathered, Workspace.of(self._finder.width // lists.groups + 1)
+        is_finding, space = (
+            not self._gathered,
+            Workspace.of(self._finder.width // lists.stripes + 1),
+        )
         size = BATCH_CANDIDATES // (self._finder.length * len(kinds))
         for batch in batches(self._finder.users, size):
             if is_finding:
@@ -123,7 +126,7 @@ class Describer:
                     finder.add(batch, own, space)
                 if is_last:
                     self._gathered[batch] = self._gather(batch)
-            if lists.groups == 1 or not is_finding:
+            if lists.stripes == 1 or not is_finding:
                 self._add_signals(batch, of_kind)
                 if is_last:
                     yield self._described(batch, self._gathered.pop(batch))

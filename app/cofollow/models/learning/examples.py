@@ -17,7 +17,7 @@ from cofollow.models.learning.candidates import Described, FeatureIndex
 from cofollow.models.learning.ranker import for_each_batch
 from cofollow.models.recommending import holdout
 from cofollow.models.recommending.model import Model
-from cofollow.spark.blocks import Blocks, Shared
+from cofollow.spark.dataset import Dataset, Shared
 
 MOST_USERS = 24_000
 _MOST_FEATURES = 60  # with more, as of many actions, the sample shrinks to keep its size
@@ -53,7 +53,7 @@ class Sample(NamedTuple):
         """When it begins."""
 
         def times(shard: Shard) -> Array:
-            return shard.part().take(np.flatnonzero(self.has(shard))).values.get(TIME, NOTHING)
+            return shard.layer().take(np.flatnonzero(self.has(shard))).values.get(TIME, NOTHING)
 
         found = np.sort(np.concatenate(rows.shards.map(times).collect()))
         return int(found[int(len(found) * (1 - _PERIOD_SHARE))]) if len(found) else 0
@@ -80,7 +80,7 @@ class Examples(NamedTuple):
 
 
 def collect_examples(
-    model: Model, features: FeatureIndex, tested: Blocks[Shard], sample: Sample
+    model: Model, features: FeatureIndex, tested: Dataset[Shard], sample: Sample
 ) -> Examples | None:
     """In an order that no partitioning changes."""
     accounts = model.index.accounts
@@ -111,14 +111,14 @@ def lately(rows: Interactions, accounts: Shared[Vocabulary], since: int | None) 
     """Each account's rows since a time. With only an order, rows count as in a sequence."""
 
     def count(shard: Shard) -> Array:
-        part, width = shard.part(), len(accounts.value)
-        amounts: Array = np.ones(len(part.follows.items))
+        layer, width = shard.layer(), len(accounts.value)
+        amounts: Array = np.ones(len(layer.follows.items))
         if since is not None:
-            amounts = part.values.get(TIME, NOTHING) >= since
-        elif ORDER in part.values:  # rounded, so that the order of adding cannot matter
-            steps = Steps.of(part)
+            amounts = layer.values.get(TIME, NOTHING) >= since
+        elif ORDER in layer.values:  # rounded, so that the order of adding cannot matter
+            steps = Steps.of(layer)
             amounts = steps.for_each_row(np.rint(1024 * step_weights(steps.still_to_come())) / 1024)
-        found = accounts.value.find(shard.accounts)[part.follows.items]
+        found = accounts.value.find(shard.accounts)[layer.follows.items]
         return np.bincount(found + 1, amounts, width + 1)[1:]
 
     return rows.shards.map(count).reduce(np.add)

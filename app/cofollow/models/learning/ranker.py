@@ -10,10 +10,10 @@ from cofollow.counting.data.shard import Shard
 from cofollow.kernels.heaps import Entries
 from cofollow.kernels.trees import Trees
 from cofollow.models.learning.candidates import Described, Describer, FeatureIndex
-from cofollow.models.recommending.lists import Meeting
+from cofollow.models.recommending.lists import StripeReader
 from cofollow.models.recommending.model import Model
 from cofollow.models.recommending.suggestions import Suggester, Suggestions
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 
 T = TypeVar("T")
 
@@ -21,19 +21,19 @@ T = TypeVar("T")
 def for_each_batch(
     model: Model,
     features: FeatureIndex,
-    shards: Blocks[Shard],
+    shards: Dataset[Shard],
     start: Callable[[Shard], Callable[[Described], T]],
-) -> Blocks[T]:
+) -> Dataset[T]:
     """`start` gives the function that gets one shard's candidates."""
     lists, rules = model.lists, model.rules
     assert lists
 
-    def start_slice(shard: Shard, own: range) -> Meeting[T]:
+    def start_slice(shard: Shard, own: range) -> StripeReader[T]:
         describer, use = Describer(shard, features, rules, own), start(shard)
-        return lambda group, is_last: map(use, describer.meet(group, is_last))
+        return lambda stripe, is_last: map(use, describer.read_stripe(stripe, is_last))
 
     held = model.sizes.users * features.held_bytes(rules.top)
-    return lists.brought_to(shards, held, start_slice, min(lists.layout.groups, 2))
+    return lists.brought_to(shards, held, start_slice, min(lists.layout.stripes, 2))
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class TreeRanker:
     features: FeatureIndex
     trees: Trees
 
-    def suggest(self, model: Model, shards: Blocks[Shard]) -> Blocks[Suggestions]:
+    def suggest(self, model: Model, shards: Dataset[Shard]) -> Dataset[Suggestions]:
         index, rules, trees = model.index, model.rules, self.trees
 
         def start(shard: Shard) -> Callable[[Described], Suggestions]:

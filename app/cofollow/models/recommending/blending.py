@@ -10,7 +10,7 @@ from cofollow.common.arrays import Array
 from cofollow.counting.data.ids import IdSet
 from cofollow.kernels.filling import POPULAR
 from cofollow.kernels.heaps import ENTRY_BYTES, LAST_INDEX, Entries
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 
 # A suggestion's cause is the list that added most, one of these, or POPULAR.
 AGAIN, SEEN = POPULAR - 2, POPULAR - 1
@@ -37,7 +37,7 @@ class Rules:
         return bool(self.max_per_category or self.max_per_because)
 
     def held_bytes(self, usual_history: float, accounts: int) -> int:
-        """About what a user keeps from one group of lists to the next."""
+        """About what a user keeps from one stripe of lists to the next."""
         entries = self.top
         if self.max_per_because:
             spare = min(self.top, usual_history * self.max_per_because) * bool(

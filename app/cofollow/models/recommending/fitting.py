@@ -15,7 +15,7 @@ from cofollow.models.recommending.model import Model
 from cofollow.options.counting import ListOptions
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 
@@ -23,7 +23,7 @@ class AccountLists(NamedTuple):
     """There are lists for each scorer in turn, and under it for each action."""
 
     accounts: Qualifying
-    lists: Sequence[Blocks[Neighbors]] = ()
+    lists: Sequence[Dataset[Neighbors]] = ()
     scorers: Sequence[Scorer] = ()
     entries: int = 0  # at most
 
@@ -46,14 +46,14 @@ def fit(
         inputs.lookups.candidates,
         repeats=options.repeats,
         again=options.repeats,
-        seen=len(histories.parts) > 1,
+        seen=len(histories.layers) > 1,
         fill=options.fill,
         categories=runtime.broadcast(labels.numbers(accounts.value.ids)) if labels else None,
         max_per_category=options.max_per_category,
         max_per_because=options.max_per_because,
     )
     model = Model(
-        ModelIndex(found.accounts, inputs.target, accounts, histories.parts), rules, sizes
+        ModelIndex(found.accounts, inputs.target, accounts, histories.layers), rules, sizes
     )
     if not found.lists:
         return model.baseline()

@@ -10,7 +10,7 @@ from cofollow.common.contents import main_table
 from cofollow.common.errors import CofollowError
 from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.regrouping import group_by_user
-from cofollow.counting.data.shard import TEST, Part, Shard
+from cofollow.counting.data.shard import TEST, Layer, Shard
 from cofollow.counting.data.steps import Steps
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.threshold.followers import count_followers
@@ -20,11 +20,11 @@ from cofollow.options.reading import HistoryOptions
 from cofollow.output.checksums import verify
 from cofollow.output.records import check_keys, check_rows, read_record
 from cofollow.reading.inputs import Origin, read_rows
-from cofollow.spark.blocks import Blocks, Shared
+from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import resolve
 
-_LISTS = "lists"  # the part that holds them
+_LISTS = "lists"  # the layer that holds them
 
 
 def read_given_lists(runtime: Runtime, origin: Origin, options: HistoryOptions) -> Interactions:
@@ -47,19 +47,21 @@ def read_given_lists(runtime: Runtime, origin: Origin, options: HistoryOptions) 
 
 
 def as_suggestions(
-    runtime: Runtime, lists: Interactions, tested: Blocks[Shard], tested_bytes: int, top: int
-) -> tuple[Blocks[Suggestions], Shared[Vocabulary]]:
+    runtime: Runtime, lists: Interactions, tested: Dataset[Shard], tested_bytes: int, top: int
+) -> tuple[Dataset[Suggestions], Shared[Vocabulary]]:
     """For the users of `tested`. Also the accounts that the lists hold."""
     [accounts] = broadcast_qualifying(count_followers(lists, runtime), 1, runtime).values()
 
     def without_weights(shard: Shard) -> Shard:
-        return shard.with_parts({name: Part(part.follows) for name, part in shard.parts.items()})
+        return shard.with_layers(
+            {name: Layer(layer.follows) for name, layer in shard.layers.items()}
+        )
 
     def ranked(shard: Shard) -> Iterator[Suggestions]:
-        part = shard.part(_LISTS)
-        steps = Steps.of(part)
-        user = part.follows.row_of_item()
-        account = accounts.value.find(shard.accounts)[part.follows.items[steps.rows]]
+        layer = shard.layer(_LISTS)
+        steps = Steps.of(layer)
+        user = layer.follows.row_of_item()
+        account = accounts.value.find(shard.accounts)[layer.follows.items[steps.rows]]
         if ((np.diff(steps.of_row) == 0) & (np.diff(account) != 0)).any():
             raise CofollowError("--lists gives one user two accounts at one rank. Keep one.")
         # An account counts where it first stands.
@@ -67,12 +69,12 @@ def as_suggestions(
         user, account = user[firsts], account[firsts]
         rank = np.arange(len(user)) - np.searchsorted(user, user) + 1
         kept = (rank <= top) & (shard.matrix(TEST).lengths()[user] > 0)
-        others = shard.with_parts(
-            {name: own for name, own in shard.parts.items() if name != _LISTS}
+        others = shard.with_layers(
+            {name: own for name, own in shard.layers.items() if name != _LISTS}
         )
         yield Suggestions(others, user[kept], rank[kept], account[kept], NOTHING, NOTHING)
 
-    own = lists.shards.map(lambda shard: shard.with_parts({_LISTS: shard.part()}))
+    own = lists.shards.map(lambda shard: shard.with_layers({_LISTS: shard.layer()}))
     both, size = tested.map(without_weights).union(own), tested_bytes + lists.peak_bytes
     shards, _ = group_by_user(runtime, both, size, "Matching the given lists with the test users")
     return shards.flat_map(ranked), accounts

@@ -11,11 +11,11 @@ import pyarrow as pa
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.events import WEIGHT
 from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.shard import BARRED, Part, Shard
+from cofollow.counting.data.shard import BARRED, Layer, Shard
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.summing import NO_WEIGHTS
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 
 
 class Owned(NamedTuple):
@@ -30,12 +30,12 @@ class Owned(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelIndex:
-    """The parts whose accounts have lists, and the one whose accounts are suggested."""
+    """The layers whose accounts have lists, and the one whose accounts are suggested."""
 
     sources: Mapping[str, Shared[Vocabulary]]
     target: str
     accounts: Shared[Vocabulary]
-    parts: tuple[str, ...]  # of a history
+    layers: tuple[str, ...]  # of a history
 
     def offsets(self) -> list[int]:
         """Where each source's lists begin, and last the number of lists."""
@@ -43,31 +43,31 @@ class ModelIndex:
 
     def lists(self, shard: Shard) -> tuple[Csr, Array]:
         """The lists that each user sums, and their weights if there are any."""
-        parts = []
+        layers = []
         for (name, source), offset in zip(self.sources.items(), self.offsets(), strict=False):
             found = source.value.find(shard.accounts)
-            part = shard.part(name).renumbered(np.where(found < 0, -1, found + offset))
-            parts.append(part.where(part.values[WEIGHT] > 0) if part.values else part)
-        if len(parts) == 1:
-            return parts[0].follows, parts[0].values.get(WEIGHT, NO_WEIGHTS)
-        users, order = _by_user(parts)
-        items = np.concatenate([NOTHING, *(part.follows.items for part in parts)])[order]
+            layer = shard.layer(name).renumbered(np.where(found < 0, -1, found + offset))
+            layers.append(layer.where(layer.values[WEIGHT] > 0) if layer.values else layer)
+        if len(layers) == 1:
+            return layers[0].follows, layers[0].values.get(WEIGHT, NO_WEIGHTS)
+        users, order = _by_user(layers)
+        items = np.concatenate([NOTHING, *(layer.follows.items for layer in layers)])[order]
         lists = Csr.of(np.bincount(users, minlength=len(shard.users)), items)
-        if not any(part.values for part in parts):
+        if not any(layer.values for layer in layers):
             return lists, NO_WEIGHTS
-        return lists, np.concatenate([_weights(part) for part in parts])[order]
+        return lists, np.concatenate([_weights(layer) for layer in layers])[order]
 
     def owned(self, shard: Shard) -> Owned:
         found, width = self.accounts.value.find(shard.accounts), len(self.accounts.value)
-        target = shard.part(self.target).renumbered(found)
-        if len(self.parts) == 1 and BARRED not in shard.parts:
+        target = shard.layer(self.target).renumbered(found)
+        if len(self.layers) == 1 and BARRED not in shard.layers:
             every = np.ones(len(target.follows.items), np.bool_)
             return Owned(target.follows, every, _weights(target), (~every).view(np.int8), ~every)
-        names = [BARRED, *(name for name in self.parts if name != self.target)]
-        parts = [target, *(shard.part(name).renumbered(found) for name in names)]
-        cells = np.concatenate([part.follows.keys(width) for part in parts])
+        names = [BARRED, *(name for name in self.layers if name != self.target)]
+        layers = [target, *(shard.layer(name).renumbered(found) for name in names)]
+        cells = np.concatenate([layer.follows.keys(width) for layer in layers])
         keys, slots = np.unique(cells, return_inverse=True)
-        ends = np.cumsum([len(part.follows.items) for part in parts[:2]])
+        ends = np.cumsum([len(layer.follows.items) for layer in layers[:2]])
         on_target, barred, elsewhere = np.split(slots, ends)
         return Owned(
             Csr.from_keys(keys, len(shard.users), width),
@@ -93,10 +93,10 @@ def row_maxima(matrix: Csr, values: Array) -> Array:
     return maxima
 
 
-def _weights(part: Part) -> Array:
-    return part.values[WEIGHT] if part.values else np.ones(len(part.follows.items))
+def _weights(layer: Layer) -> Array:
+    return layer.values[WEIGHT] if layer.values else np.ones(len(layer.follows.items))
 
 
-def _by_user(parts: list[Part]) -> tuple[Array, Array]:
-    users = np.concatenate([NOTHING, *(part.follows.row_of_item() for part in parts)])
+def _by_user(layers: list[Layer]) -> tuple[Array, Array]:
+    users = np.concatenate([NOTHING, *(layer.follows.row_of_item() for layer in layers)])
     return users, np.argsort(users, kind="stable")

@@ -1,4 +1,4 @@
-"""Split rows into training and test. A user's test follows are one more part of the same shard."""
+"""Split rows into training and test. A user's test follows are one more layer of the same shard."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.events import action_codes
 from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.regrouping import group_by_user
-from cofollow.counting.data.shard import BARRED, FOLLOWS, TEST, Part, Shard
+from cofollow.counting.data.shard import BARRED, FOLLOWS, TEST, Layer, Shard
 from cofollow.counting.data.steps import Steps
 from cofollow.counting.data.values import ACTION, TIME
 from cofollow.kernels.keys import hash64
@@ -25,26 +25,26 @@ def by_seed(action: str | None, share: float, seed: int) -> HeldOut:
     """A follow's fate depends on its two IDs and the seed, not on where it was read."""
 
     def held_out(shard: Shard) -> Array:
-        part = shard.part()
+        layer = shard.layer()
         users = hash64(hash64(shard.users.keys) ^ hash64(np.array([seed])))
-        accounts = hash64(shard.accounts.keys)[part.follows.items]
-        drawn = hash64(np.repeat(users, part.follows.lengths()) + accounts) < int(share * 2**63)
-        return drawn & _is_action(part, action)
+        accounts = hash64(shard.accounts.keys)[layer.follows.items]
+        drawn = hash64(np.repeat(users, layer.follows.lengths()) + accounts) < int(share * 2**63)
+        return drawn & _is_action(layer, action)
 
     return held_out
 
 
 def from_time(moment: int) -> HeldOut:
-    return lambda shard: shard.part().values.get(TIME, NOTHING) >= moment
+    return lambda shard: shard.layer().values.get(TIME, NOTHING) >= moment
 
 
 def last_step(action: str | None) -> HeldOut:
     """Each user's last step with the action, and all after it, if any step came before."""
 
     def held_out(shard: Shard) -> Array:
-        part = shard.part()
-        steps = Steps.of(part)
-        acted = steps.of_row[_is_action(part, action)[steps.rows]]
+        layer = shard.layer()
+        steps = Steps.of(layer)
+        acted = steps.of_row[_is_action(layer, action)[steps.rows]]
         last = np.full(len(shard.users), -1)
         np.maximum.at(last, steps.user[acted], acted)
         own, first = last[steps.user], np.searchsorted(steps.user, steps.user)
@@ -74,12 +74,12 @@ def _quantile(rows: Interactions, share: float) -> int:
 
 
 def _histogram(low: int, width: int, shard: Shard) -> Array:
-    bins = (shard.part().values.get(TIME, NOTHING) - low) // width
+    bins = (shard.layer().values.get(TIME, NOTHING) - low) // width
     return np.bincount(bins[(bins >= 0) & (bins < _BINS)], minlength=_BINS)
 
 
 def _first_after(moment: int, shard: Shard) -> int:
-    times = shard.part().values.get(TIME, NOTHING)
+    times = shard.layer().values.get(TIME, NOTHING)
     return int(times[times > moment].min(initial=2**63 - 1))
 
 
@@ -92,12 +92,12 @@ def split(
     """
 
     def split_shard(shard: Shard) -> Shard:
-        part, is_out = shard.part(), held_out(shard)
-        test = _test(part, is_out & _is_action(part, action))
-        parts = {**shard.parts, FOLLOWS: part.where(~is_out), TEST: test}
-        if BARRED in parts and moment is not None:
-            parts[BARRED] = parts[BARRED].where(parts[BARRED].values[TIME] < moment)
-        return shard.with_parts(parts)
+        layer, is_out = shard.layer(), held_out(shard)
+        test = _test(layer, is_out & _is_action(layer, action))
+        layers = {**shard.layers, FOLLOWS: layer.where(~is_out), TEST: test}
+        if BARRED in layers and moment is not None:
+            layers[BARRED] = layers[BARRED].where(layers[BARRED].values[TIME] < moment)
+        return shard.with_layers(layers)
 
     def split_rows(rows: Interactions) -> Interactions:
         return replace(rows, shards=runtime.cache(rows.shards.map(split_shard)))
@@ -115,7 +115,7 @@ def join_with_test(
     """Each user's rows, with any more of its history and with its test follows."""
 
     def as_test(shard: Shard) -> Shard:
-        return shard.with_parts({TEST: _test(shard.part(), _is_action(shard.part(), action))})
+        return shard.with_layers({TEST: _test(shard.layer(), _is_action(shard.layer(), action))})
 
     every, size = rows.shards.union(test.shards.map(as_test)), rows.peak_bytes + test.peak_bytes
     if histories:
@@ -131,11 +131,11 @@ def already_had(shard: Shard, target: str) -> Array:
     return np.isin(shard.matrix(TEST).keys(width), shard.matrix(target).keys(width))
 
 
-def _test(part: Part, chosen: Array) -> Part:
-    return Part(part.where(chosen).distinct())
+def _test(layer: Layer, chosen: Array) -> Layer:
+    return Layer(layer.where(chosen).distinct())
 
 
-def _is_action(part: Part, action: str | None) -> Array:
-    if action is None or ACTION not in part.values:
-        return np.ones(len(part.follows.items), np.bool_)
-    return np.asarray(part.values[ACTION] == action_codes([action])[0])
+def _is_action(layer: Layer, action: str | None) -> Array:
+    if action is None or ACTION not in layer.values:
+        return np.ones(len(layer.follows.items), np.bool_)
+    return np.asarray(layer.values[ACTION] == action_codes([action])[0])

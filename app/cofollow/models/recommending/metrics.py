@@ -16,7 +16,7 @@ from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.kernels.keys import hash64
 from cofollow.models.recommending.holdout import already_had
 from cofollow.models.recommending.suggestions import Suggestions
-from cofollow.spark.blocks import Blocks, Shared
+from cofollow.spark.dataset import Dataset, Shared
 
 MOST_PAIRED_USERS = 2_000_000  # past this, the spread of a margin is taken from a sample
 
@@ -52,11 +52,11 @@ class TestUsers(NamedTuple):
         return math.ceil(self.count / MOST_PAIRED_USERS)
 
 
-def test_histories(histories: Interactions, target: str, drop_had: bool) -> Blocks[Shard]:
+def test_histories(histories: Interactions, target: str, drop_had: bool) -> Dataset[Shard]:
     def of_test_users(shard: Shard) -> Shard:
         if drop_had:
-            test = shard.part(TEST).where(~already_had(shard, target))
-            shard = shard.with_parts({**shard.parts, TEST: test})
+            test = shard.layer(TEST).where(~already_had(shard, target))
+            shard = shard.with_layers({**shard.layers, TEST: test})
         return shard.keep_users(shard.matrix(TEST).lengths() > 0)
 
     return histories.shards.map(of_test_users)
@@ -81,7 +81,9 @@ def count_test_users(histories: Interactions, target: str, drop_had: bool) -> Te
     return TestUsers(sum(users), sum(known), sum(had), sizes)
 
 
-def judge(suggestions: Blocks[Suggestions], accounts: Shared[Vocabulary], users: TestUsers) -> Hits:
+def judge(
+    suggestions: Dataset[Suggestions], accounts: Shared[Vocabulary], users: TestUsers
+) -> Hits:
     def judge_block(block: Suggestions) -> Hits:
         if not len(block.user):
             return Hits()

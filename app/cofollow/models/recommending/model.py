@@ -8,14 +8,14 @@ from cofollow.counting.data.shard import Shard
 from cofollow.models.recommending.blending import Rules
 from cofollow.models.recommending.histories import ModelIndex
 from cofollow.models.recommending.suggestions import Suggester, Suggestions
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 
 if TYPE_CHECKING:  # `load` does without PySpark
     from cofollow.models.recommending.lists import ShuffledLists
 
 
 class Ranker(Protocol):
-    def suggest(self, model: "Model", shards: Blocks[Shard]) -> Blocks[Suggestions]: ...
+    def suggest(self, model: "Model", shards: Dataset[Shard]) -> Dataset[Suggestions]: ...
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,17 @@ class Model:
     lists: "ShuffledLists | None" = None
     ranker: Ranker | None = None
 
-    def suggest(self, shards: Blocks[Shard]) -> Blocks[Suggestions]:
+    def suggest(self, shards: Dataset[Shard]) -> Dataset[Suggestions]:
         index, rules = self.index, self.rules
         if self.ranker:
             return self.ranker.suggest(self, shards)
         if self.lists is None:
-            return shards.flat_map(lambda shard: Suggester(shard, index, rules).meet(None, True))
+            return shards.flat_map(
+                lambda shard: Suggester(shard, index, rules).read_stripe(None, True)
+            )
         held = self.sizes.users * rules.held_bytes(self.sizes.mean, len(index.accounts.value))
         return self.lists.brought_to(
-            shards, held, lambda shard, own: Suggester(shard, index, rules, own).meet
+            shards, held, lambda shard, own: Suggester(shard, index, rules, own).read_stripe
         )
 
     def baseline(self, **rules: Any) -> "Model":

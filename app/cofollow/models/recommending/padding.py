@@ -12,7 +12,7 @@ from cofollow.kernels.caps import NO_CAP, Cap
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.filling import POPULAR, Fillers
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, account_and_cause, offer_all
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 
@@ -22,7 +22,7 @@ class Padding:
 
     product: Product
 
-    def padded(self, lists: Blocks[Neighbors], runtime: Runtime) -> Blocks[Neighbors]:
+    def padded(self, lists: Dataset[Neighbors], runtime: Runtime) -> Dataset[Neighbors]:
         """Also with a list for each account that had none."""
         query, left = self.product.query, self.product.left.vocabulary
         lists = runtime.cache(lists)
@@ -33,11 +33,11 @@ class Padding:
         )
         for owners in lists.map(lambda block: block.account[block.rank == 1]).collect():
             is_bare[owners] = False
-        bare, step = np.flatnonzero(is_bare), max(1, BATCH_CELLS // self._length())
-        batches = [bare[at : at + step] for at in range(0, len(bare), step)]
+        bare, stride = np.flatnonzero(is_bare), max(1, BATCH_CELLS // self._length())
+        batches = [bare[at : at + stride] for at in range(0, len(bare), stride)]
         empty = Neighbors(NOTHING, NOTHING, NOTHING, np.empty(0), NOTHING)
         own = lists.map(lambda block: (block.account[block.rank == 1], block))
-        others = runtime.blocks_of([(owners, empty) for owners in batches], runtime.cores)
+        others = runtime.distribute([(owners, empty) for owners in batches], runtime.cores)
         return own.union(others).map_each_task(self._pad_task)
 
     def _length(self) -> int:
@@ -78,11 +78,11 @@ class Padding:
             return fillers.fill(best, nothing, itself, skipped=own)
         of_fillers = fillers.cap.classes[fillers.popular]
         order = np.argsort(of_fillers, kind="stable")
-        distinct, group = np.unique(own, return_inverse=True)
+        distinct, category = np.unique(own, return_inverse=True)
         starts, stops = (
             np.searchsorted(of_fillers[order], distinct, side) for side in ("left", "right")
         )
-        for rows, start, stop in zip(split_by(group, len(distinct)), starts, stops, strict=True):
+        for rows, start, stop in zip(split_by(category, len(distinct)), starts, stops, strict=True):
             some = Heaps(*(column[rows] for column in best))
             within = fillers._replace(popular=fillers.popular[order[start:stop]])
             within.fill(some, nothing, itself[rows])

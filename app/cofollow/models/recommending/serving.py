@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.events import step_weights
-from cofollow.kernels.caps import Cap, Caps, contenders, walk
+from cofollow.kernels.caps import Cap, Caps, shortlist, walk
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.filling import POPULAR, Fillers
 from cofollow.kernels.heaps import Entries, Heaps, account_and_cause
@@ -90,7 +90,7 @@ class Server:
         if most:
             caps = Caps(Cap.of(None), Cap.of(most, np.arange(len(owners))), len(owners))
             length = best.scores.shape[1]
-            walk(contenders(user, lists, space, caps, length, Entries.none()), caps, best)
+            walk(shortlist(user, lists, space, caps, length, Entries.none()), caps, best)
         else:
             offer_candidates(user, lists, space, best)
         if fill:

@@ -22,7 +22,7 @@ from cofollow.output.checksums import verify
 from cofollow.output.records import check_keys, read_record, stored_candidates
 from cofollow.output.stored_frames import read_ranked, read_table
 from cofollow.reading.inputs import Inputs
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import AnyPath, resolve
 

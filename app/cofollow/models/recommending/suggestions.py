@@ -9,7 +9,7 @@ import numpy as np
 from cofollow.common.arrays import Array
 from cofollow.counting.data.events import WEIGHT
 from cofollow.counting.data.shard import BARRED, Shard
-from cofollow.kernels.caps import Cap, Caps, causes_of, contenders, walk
+from cofollow.kernels.caps import Cap, Caps, causes_of, shortlist, walk
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.filling import POPULAR, Fillers
 from cofollow.kernels.heaps import Entries, Heaps, account_and_cause, offer_all
@@ -50,9 +50,9 @@ class Suggester:
             self.scale = row_maxima(self.lists, weights)
             self.weights = weights / np.repeat(self.scale, self.lists.lengths())
         self.blends = rules.again or rules.seen
-        is_plain = list(sides.sources) == list(sides.parts) == [sides.target]
-        is_plain &= bool(shard.part(sides.target).values.get(WEIGHT, NO_WEIGHTS).all())
-        is_plain &= BARRED not in shard.parts
+        is_plain = list(sides.sources) == list(sides.layers) == [sides.target]
+        is_plain &= bool(shard.layer(sides.target).values.get(WEIGHT, NO_WEIGHTS).all())
+        is_plain &= BARRED not in shard.layers
         self.owned = None if is_plain and not self.blends else sides.owned(shard)
         self.known = self.owned.accounts if self.owned else self.lists
         self.totals = np.zeros(len(self.known.items) if self.blends else 0)
@@ -75,17 +75,17 @@ class Suggester:
             skipped = int(self.excluded.lengths().max(initial=0)) + 1
             self.fillers = Fillers.of(popular, self.width, self.caps.category, skipped)
         self.heaps: dict[range, Heaps] = {}
-        self.contenders: dict[range, Entries] = {}  # in place of the heaps, under caps
+        self.shortlist: dict[range, Entries] = {}  # in place of the heaps, under caps
 
     def afresh(self) -> "Suggester":
         """For the same users and other lists."""
         other = copy(self)
-        other.heaps, other.contenders, other.totals = {}, {}, np.zeros_like(self.totals)
+        other.heaps, other.shortlist, other.totals = {}, {}, np.zeros_like(self.totals)
         return other
 
-    def meet(self, lists: NeighborLists | None, is_last: bool) -> Iterator[Suggestions]:
-        """Add one group of lists. After the last, the suggestions are final."""
-        space, size = Workspace.of(self.width // lists.groups + 1 if lists else 0), self.length
+    def read_stripe(self, lists: NeighborLists | None, is_last: bool) -> Iterator[Suggestions]:
+        """Add one stripe of lists. After the last, the suggestions are final."""
+        space, size = Workspace.of(self.width // lists.stripes + 1 if lists else 0), self.length
         if self.rules.has_caps():
             room = self.caps.room(causes_of(self._users(self.users)), self.length, self.width)
             size = max(size, int(room.sum()) // max(len(room), 1))
@@ -97,10 +97,10 @@ class Suggester:
     def add(self, batch: range, lists: NeighborLists | None, space: Workspace) -> None:
         users = self._users(batch)
         if self.rules.has_caps():
-            found = self.contenders.get(batch, Entries.none())
+            found = self.shortlist.get(batch, Entries.none())
             if lists:
-                found = contenders(users, lists, space, self.caps, self.length, found)
-            self.contenders[batch] = found
+                found = shortlist(users, lists, space, self.caps, self.length, found)
+            self.shortlist[batch] = found
             return
         if batch not in self.heaps:
             self.heaps[batch] = Heaps.empty(len(batch), self.length)
@@ -108,10 +108,10 @@ class Suggester:
             offer_candidates(users, lists, space, self.heaps[batch])
 
     def best(self, batch: range) -> Heaps:
-        """Once all groups are added."""
+        """Once all stripes are added."""
         if not (self.blends or self.rules.has_caps()):
             return self.heaps.pop(batch)
-        found = self.contenders.pop(batch, None) or self.heaps.pop(batch).entries()
+        found = self.shortlist.pop(batch, None) or self.heaps.pop(batch).entries()
         if self.blends:
             scale = self.scale[batch.start : batch.stop]
             found = blend(found, scale, self._own_entries(batch.start, batch.stop), self.rules)

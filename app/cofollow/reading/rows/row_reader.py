@@ -26,7 +26,7 @@ from cofollow.reading.rows.columns import CELL, QUANTITY
 from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.nested import is_list
 from cofollow.reading.rows.read_stats import Example, ReadStats
-from cofollow.spark.blocks import Shared
+from cofollow.spark.dataset import Shared
 from cofollow.where.condition import KEPT
 
 _SAMPLED_FLOATS = 1000

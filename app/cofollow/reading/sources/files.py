@@ -90,11 +90,11 @@ class InputFile:
         if self.kind == PARQUET:
             return map(self._with_partition, self._row_groups(raw, start, stop))
         if self.is_splittable():
-            blocks = streams.byte_range(raw, start, stop)
+            chunks = streams.byte_range(raw, start, stop)
         else:
             raw.seek(0)
-            blocks = streams.decoded(raw, self.file.path, self.encoding)
-        return self.parse(streams.whole_lines(blocks, self.file.name), start, multiline, stats)
+            chunks = streams.decoded(raw, self.file.path, self.encoding)
+        return self.parse(streams.whole_lines(chunks, self.file.name), start, multiline, stats)
 
     def parse(
         self, chunks: Iterable[bytes], start: int, multiline: bool, stats: ReadStats

@@ -26,9 +26,9 @@ from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import RawRows
 from cofollow.reading.rows.spellings import GROUPED, blanked, matches
-from cofollow.reading.sources.source import Hindsight, Parser, Source
+from cofollow.reading.sources.source import Corrections, Parser, Source
 from cofollow.spark.arrow_types import for_spark, spark_type
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.frames import batches_of, frame_of
 from cofollow.where.comparing import analysed
 from cofollow.where.condition import KEPT, Condition, backticked
@@ -72,24 +72,24 @@ def filtered(
     missing = source.selection.missing_by_name(options)
     judge = Judge(condition, types, {time_column: options.time_format})
     stored = partial(_stored, judge, missing)
-    hindsight = _settle_types(judge, source, stored) if judge.open else Hindsight()
+    corrections = _settle_types(judge, source, stored) if judge.open else Corrections()
     schema = pa.schema([(_ROWS, pa.binary()), (_ORDER, pa.int64()), *judge.schema()])
     has_chance = bool(_BY_CHANCE.search(condition))
 
-    def tasks(hindsight: Hindsight) -> tuple[Blocks[Any], Parser]:
-        records, parse = source.tasks(hindsight)
+    def tasks(corrections: Corrections) -> tuple[Dataset[Any], Parser]:
+        records, parse = source.tasks(corrections)
 
         def parse_and_judge(own: Iterable[Any], stats: ReadStats) -> Iterator[RawRows]:
             try:
                 for rows in parse(own, stats):
                     kept = judge.plain_verdicts(
-                        stored(rows), hindsight.month_first, stats.day_order
+                        stored(rows), corrections.month_first, stats.day_order
                     )
                     yield rows._replace(columns=_untested(rows) | {KEPT: kept})
             except NotPlain:
                 stats.needs_spark = True
 
-        if judge.is_plain and not hindsight.needs_spark:
+        if judge.is_plain and not corrections.needs_spark:
             return records, parse_and_judge
 
         def to_batches(task: int, own: Iterable[Any]) -> Iterator[pa.RecordBatch]:
@@ -111,7 +111,7 @@ def filtered(
                         firsts, slots = _distinct(list(tested.values()), size)
                     tested = {name: take(column, firsts) for name, column in tested.items()}
                     carried = rows._replace(columns=_untested(rows), locate=None), narrowed(slots)
-                    columns = judge.with_times(tested, hindsight.month_first, stats.day_order)
+                    columns = judge.with_times(tested, corrections.month_first, stats.day_order)
                     yield batch(carried, len(firsts), columns)
                     sent += len(firsts)
             yield batch(stats, 1, [pa.nulls(1, kind) for kind in schema.types[2:]])
@@ -124,7 +124,7 @@ def filtered(
             judged = judged.sortWithinPartitions(order)
         return batches_of(judged.drop(_ORDER)), _with_verdicts
 
-    return replace(source, tasks=tasks, hindsight=hindsight)
+    return replace(source, tasks=tasks, corrections=corrections)
 
 
 def _untested(rows: RawRows) -> dict[str, pa.Array]:
@@ -166,11 +166,11 @@ def _distinct(columns: list[pa.Array], size: int) -> tuple[Array, Array]:
 
 def _settle_types(
     judge: Judge, source: Source, stored: Callable[[RawRows], dict[str, pa.Array]]
-) -> Hindsight:
+) -> Corrections:
     """A first pass over the rows."""
-    hindsight, everything = Hindsight(), {(name, kind) for name in judge.open for kind in TYPES}
+    corrections, everything = Corrections(), {(name, kind) for name in judge.open for kind in TYPES}
     while True:
-        records, parse = source.tasks(hindsight)
+        records, parse = source.tasks(corrections)
 
         def survey(own: Iterable[Any], parse: Parser = parse) -> Iterator[Any]:
             stats, fitting = ReadStats(), set(everything)
@@ -180,8 +180,8 @@ def _settle_types(
             yield stats, fitting
 
         found = records.map_each_task(survey).collect()
-        learnt = hindsight.after(ReadStats.total(stats for stats, _ in found))
-        if learnt == hindsight:
+        learnt = corrections.after(ReadStats.total(stats for stats, _ in found))
+        if learnt == corrections:
             judge.settle_types(everything.intersection(*(fitting for _, fitting in found)))
-            return hindsight
-        hindsight = learnt
+            return corrections
+        corrections = learnt

@@ -10,9 +10,9 @@ from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import RawRows
 from cofollow.reading.sources.files import InputFile, inspect_local
-from cofollow.reading.sources.source import Hindsight, Parser, Source, source_of_files
+from cofollow.reading.sources.source import Corrections, Parser, Source, source_of_files
 from cofollow.reading.sources.window import within_window
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import DataFile
 
@@ -29,16 +29,16 @@ def local_source(
 
     runtime.grow_for(sum(one.work for one in files))
 
-    def tasks(hindsight: Hindsight) -> tuple[Blocks[Any], Parser]:
-        multiline = hindsight.multiline
+    def tasks(corrections: Corrections) -> tuple[Dataset[Any], Parser]:
+        multiline = corrections.multiline
 
-        def parse(groups: Iterable[list[Span]], stats: ReadStats) -> Iterator[RawRows]:
-            for one, start, stop in (span for group in groups for span in group):
+        def parse(shares: Iterable[list[Span]], stats: ReadStats) -> Iterator[RawRows]:
+            for one, start, stop in (span for share in shares for span in share):
                 yield from one.read(start, stop, one.file.path in multiline, stats)
 
-        groups = _spans_by_task(files, multiline, runtime.cores, runtime.memory)
-        runtime.charge(len(pickle.dumps(groups)))
-        return runtime.blocks_of(groups, len(groups)), parse
+        shares = _spans_by_task(files, multiline, runtime.cores, runtime.memory)
+        runtime.charge(len(pickle.dumps(shares)))
+        return runtime.distribute(shares, len(shares)), parse
 
     return replace(source_of_files(name, every_file, len(every_file), tasks), unread=unread)
 
@@ -49,7 +49,7 @@ def _spans_by_task(
     total = max(sum(one.work for one in files), 1)
     rounds = math.ceil(total / (cores * memory / 4))
     target = max(math.ceil(total / (cores * rounds)), min(_SMALLEST_TASK, memory // 4))
-    groups: list[list[Span]] = [[]]
+    shares: list[list[Span]] = [[]]
     load = 0.0
     for one in files:
         # Only a file's first task knows to skip its opening lines.
@@ -57,9 +57,9 @@ def _spans_by_task(
         whole = one.file.path in multiline or long_opening or not one.is_splittable()
         parts, size = 1 if whole else math.ceil(one.work / target), one.file.size
         for part in range(parts):
-            if groups[-1] and load + one.work / parts > target * 1.1:
-                groups.append([])
+            if shares[-1] and load + one.work / parts > target * 1.1:
+                shares.append([])
                 load = 0
-            groups[-1].append((one, size * part // parts, size * (part + 1) // parts))
+            shares[-1].append((one, size * part // parts, size * (part + 1) // parts))
             load += one.work / parts
-    return groups
+    return shares

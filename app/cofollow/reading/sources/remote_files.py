@@ -19,9 +19,9 @@ from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import RawRows
 from cofollow.reading.sources.files import PARQUET, InputFile, inspect, inspect_text
-from cofollow.reading.sources.source import Hindsight, Parser, Source, source_of_files
+from cofollow.reading.sources.source import Corrections, Parser, Source, source_of_files
 from cofollow.reading.text import streams
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.frames import batches_of, rows_of
 from cofollow.storage.hadoop import HadoopPath
 from cofollow.storage.paths import DataFile, literal, spark_name
@@ -54,11 +54,11 @@ def remote_source(
     ]
     reading = _Reading({_bare(file.path): file for file in found}, first, inspected, options)
 
-    def tasks(hindsight: Hindsight) -> tuple[Blocks[Any], Parser]:
-        multiline = hindsight.multiline
+    def tasks(corrections: Corrections) -> tuple[Dataset[Any], Parser]:
+        multiline = corrections.multiline
         split = {one.file.path for one in inspected if one.kind != PARQUET and one.is_splittable()}
         split = (split - multiline) | {f.path for f in found if f.path.endswith(HADOOP_CODECS)}
-        records: list[Blocks[Any]] = []
+        records: list[Dataset[Any]] = []
         if split:
             lines = strict_reader(spark).text(list(map(literal, sorted(split))))
             position = ("_metadata.file_path", "_metadata.file_block_start")

@@ -13,19 +13,19 @@ from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import RawRows
 from cofollow.reading.sources.files import InputFile
 from cofollow.spark.arrow_types import spark_type
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 
 Parser = Callable[[Iterable[Any], ReadStats], Iterator[RawRows]]
 
 
-class Hindsight(NamedTuple):
+class Corrections(NamedTuple):
     """What only a first reading can show."""
 
     multiline: frozenset[str] = frozenset()  # the files in which quotes span lines
     month_first: bool = False
     needs_spark: bool = False  # to judge --where
 
-    def after(self, stats: ReadStats) -> "Hindsight":
+    def after(self, stats: ReadStats) -> "Corrections":
         if not stats.multiline_files <= self.multiline:  # then no other finding can be trusted
             return self._replace(multiline=self.multiline | stats.multiline_files)
         if stats.needs_spark:
@@ -33,7 +33,9 @@ class Hindsight(NamedTuple):
         return self._replace(month_first=stats.day_order.is_month_first())
 
 
-Tasks = Callable[[Hindsight], tuple[Blocks[Any], Parser]]  # records, and the parser of one task's
+Tasks = Callable[
+    [Corrections], tuple[Dataset[Any], Parser]
+]  # records, and the parser of one task's
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Source:
     tasks: Tasks
     id_types: Mapping[str, pa.DataType | None]  # by role; None leaves it to the values
     tested: Mapping[str, pa.DataType | None]  # the roles that --where reads; None is untyped text
-    hindsight: Hindsight = Hindsight()
+    corrections: Corrections = Corrections()
     counts_filtered: bool = True  # or else its own source applies --where
     unread: ReadStats = field(default_factory=ReadStats)  # what a window of time rules out
 

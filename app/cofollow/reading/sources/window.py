@@ -6,7 +6,7 @@ For 14 days out of a year, that saves half of the run.
 from dataclasses import replace
 from typing import NamedTuple
 
-from cofollow.counting.data.time_span import MOST_STRAYS, TimeSpan
+from cofollow.counting.data.time_span import MOST_OUTLIERS, TimeSpan
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.sources.files import InputFile
@@ -71,6 +71,6 @@ def check_window(read: ReadStats, unread: ReadStats, actions: tuple[str, ...]) -
     if not unread.times.rows:
         return
     has_moved = unread.assumed_now is not None and read.times.newest < unread.assumed_now
-    # Telling strays from the rest takes the newest rows of the whole log.
-    if has_moved or read.times.rows < 2 * MOST_STRAYS or not read.actions.keys() >= set(actions):
+    # Telling outliers from the rest takes the newest rows of the whole log.
+    if has_moved or read.times.rows < 2 * MOST_OUTLIERS or not read.actions.keys() >= set(actions):
         raise WindowTooNarrow

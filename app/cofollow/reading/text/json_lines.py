@@ -124,10 +124,12 @@ def _merged(one: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 def _at(value: Any, path: Path) -> Any:
     """Keys match in any letter case."""
-    for step, key in enumerate(path):
-        if isinstance(value, list) and step:
-            return [None if (found := _at(one, path[step:])) is _ABSENT else found for one in value]
-        if step and not isinstance(value, dict):
+    for depth, key in enumerate(path):
+        if isinstance(value, list) and depth:
+            return [
+                None if (found := _at(one, path[depth:])) is _ABSENT else found for one in value
+            ]
+        if depth and not isinstance(value, dict):
             return _ABSENT
         found = value.get(key, _ABSENT)
         if found is _ABSENT:

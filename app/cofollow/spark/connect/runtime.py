@@ -13,9 +13,9 @@ from pyspark.sql import functions as F
 from cofollow.common.errors import CofollowError, StorageFault, first_line
 from cofollow.common.units import parse_size
 from cofollow.spark.accumulators import KeyedAccumulator
-from cofollow.spark.blocks import Blocks, Shared
-from cofollow.spark.connect.frame_blocks import FrameBlocks, frame_blocks
+from cofollow.spark.connect.frame_dataset import FrameDataset, frame_dataset
 from cofollow.spark.connect.side_values import SideValues
+from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.failures import SPARK_ERRORS
 from cofollow.spark.internals import leave_checkpoints_at_exit
 from cofollow.spark.runtime import Runtime
@@ -69,11 +69,11 @@ class ConnectRuntime(Runtime):
         with suppress(*SPARK_ERRORS):  # a lost connection must not hide what it broke
             _remove(self.spark, [self._folder] if self._folder else [])
 
-    def blocks_of(self, blocks: Sequence[T], tasks: int = 1) -> Blocks[T]:
-        return FrameBlocks.of_list(self.spark, list(blocks), tasks)
+    def distribute(self, blocks: Sequence[T], tasks: int = 1) -> Dataset[T]:
+        return FrameDataset.of_list(self.spark, list(blocks), tasks)
 
-    def cache(self, blocks: Blocks[T], now: bool = False) -> Blocks[T]:
-        return frame_blocks(blocks).kept_as(self._staged) if self._folder else blocks.keep(now)[0]
+    def cache(self, blocks: Dataset[T], now: bool = False) -> Dataset[T]:
+        return frame_dataset(blocks).kept_as(self._staged) if self._folder else blocks.keep(now)[0]
 
     def broadcast(self, value: T) -> Shared[T]:
         return _InClosure(value)

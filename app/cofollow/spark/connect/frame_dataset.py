@@ -1,4 +1,4 @@
-"""Blocks as a DataFrame with a binary column, and the work that is still to be done on them.
+"""A dataset as a DataFrame with a binary column, and the work that is still to be done on them.
 
 A row is `task, data`. A partition holds whole tasks, each in one run of rows. A row without data
 says that its task exists, so that a task with no blocks runs too.
@@ -17,8 +17,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from cofollow.common.errors import CofollowError
-from cofollow.spark.blocks import Blocks
 from cofollow.spark.connect import side_values
+from cofollow.spark.dataset import Dataset
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -30,7 +30,7 @@ _PRODUCT = "shuffle_replicate_nl"  # a cross join that shuffles nothing
 
 
 @dataclass(frozen=True, eq=False)
-class FrameBlocks(Blocks[T]):
+class FrameDataset(Dataset[T]):
     frame: DataFrame
     task_count: int  # for a caller's own frame only a guess, until it is kept
     read: Callable[[Batches], Tasks]  # a partition's tasks, each with its blocks
@@ -38,17 +38,17 @@ class FrameBlocks(Blocks[T]):
     was_kept: bool = False
 
     @classmethod
-    def of_rows(cls, rows: DataFrame, tasks: int, was_kept: bool = False) -> "FrameBlocks[Any]":
+    def of_rows(cls, rows: DataFrame, tasks: int, was_kept: bool = False) -> "FrameDataset[Any]":
         return cls(rows, tasks, lambda batches: _tasks(batches, _loaded), True, was_kept)
 
     @classmethod
-    def of_list(cls, spark: SparkSession, blocks: list[T], tasks: int) -> Blocks[T]:
+    def of_list(cls, spark: SparkSession, blocks: list[T], tasks: int) -> Dataset[T]:
         empty = cls.of_rows(_empty_tasks(spark, tasks), tasks)
         size = len(blocks)
         return empty.map_tasks(lambda at, _: blocks[size * at // tasks : size * (at + 1) // tasks])
 
     @classmethod
-    def of_batches(cls, frame: DataFrame) -> Blocks[pa.RecordBatch]:
+    def of_batches(cls, frame: DataFrame) -> Dataset[pa.RecordBatch]:
         def read(batches: Batches) -> Tasks:
             from pyspark import TaskContext
 
@@ -64,13 +64,13 @@ class FrameBlocks(Blocks[T]):
     def is_kept(self) -> bool:
         return self.was_kept
 
-    def map_tasks(self, work: Callable[[int, Iterable[T]], Iterable[U]]) -> "FrameBlocks[U]":
+    def map_tasks(self, work: Callable[[int, Iterable[T]], Iterable[U]]) -> "FrameDataset[U]":
         read = self.read
 
         def worked(batches: Batches) -> Tasks:
             return ((task, work(task, blocks)) for task, blocks in read(batches))
 
-        return FrameBlocks(self.frame, self.tasks, worked)
+        return FrameDataset(self.frame, self.tasks, worked)
 
     def collect(self) -> list[T]:
         table = self._rows().where("data IS NOT NULL").toArrow()
@@ -82,18 +82,18 @@ class FrameBlocks(Blocks[T]):
         rows = self._blocks().where("data IS NOT NULL").toLocalIterator()
         return (pickle.loads(row.data) for row in rows)
 
-    def union(self, *others: Blocks[Any]) -> Blocks[T]:
+    def union(self, *others: Dataset[Any]) -> Dataset[T]:
         parts, tasks = [], 0
-        for one in (self, *map(frame_blocks, others)):
+        for one in (self, *map(frame_dataset, others)):
             task = F.when(F.col("task") == _SIDE, _SIDE).otherwise(F.col("task") + tasks)
             parts.append(one._rows().select(task.alias("task"), "data"))
             tasks += one.tasks
         return (
-            FrameBlocks.of_rows(reduce(lambda a, b: a.union(b), parts), tasks) if others else self
+            FrameDataset.of_rows(reduce(lambda a, b: a.union(b), parts), tasks) if others else self
         )
 
-    def in_one_task(self) -> Blocks[T]:
-        return FrameBlocks.of_rows(self._blocks().coalesce(1).withColumn("task", F.lit(0)), 1)
+    def in_one_task(self) -> Dataset[T]:
+        return FrameDataset.of_rows(self._blocks().coalesce(1).withColumn("task", F.lit(0)), 1)
 
     def reduce_by_key(
         self,
@@ -102,7 +102,7 @@ class FrameBlocks(Blocks[T]):
         *,
         task_of: Callable[[int], int] = int,
         may_spill: bool = False,
-    ) -> Blocks[tuple[int, U]]:
+    ) -> Dataset[tuple[int, U]]:
         if may_spill:
             message = "--plan classic needs RDDs, which Spark Connect lacks. Leave it out."
             raise CofollowError(message, "usage")
@@ -125,37 +125,39 @@ class FrameBlocks(Blocks[T]):
 
         read, spark = self.read, self.frame.sparkSession
         rows = (
-            FrameBlocks[Any](self.frame, tasks, addressed)._rows().union(_empty_tasks(spark, tasks))
+            FrameDataset[Any](self.frame, tasks, addressed)
+            ._rows()
+            .union(_empty_tasks(spark, tasks))
         )
         slot = F.array(*map(F.lit, _slots(tasks)))[F.greatest("task", F.lit(0))]
-        return FrameBlocks(rows.repartition(tasks, slot), tasks, arrived)
+        return FrameDataset(rows.repartition(tasks, slot), tasks, arrived)
 
-    def sliced(self, slices: int) -> Blocks[tuple[int, T]]:
+    def sliced(self, slices: int) -> Dataset[tuple[int, T]]:
         numbers = self.frame.sparkSession.range(0, slices, 1, slices).hint(_PRODUCT)
         task = (F.col("id") * self.tasks + F.col("task")).cast("int").alias("task")
         rows = numbers.crossJoin(self._blocks()).select(task, "id", "data")
         return _Sliced(rows, slices * self.tasks, lambda batches: _tasks(batches, _loaded))
 
-    def meet(self, other: Blocks[U]) -> Blocks[tuple[T, U]]:
-        others = frame_blocks(other.in_one_task())._blocks().select(F.col("data").alias("other"))
+    def cartesian(self, other: Dataset[U]) -> Dataset[tuple[T, U]]:
+        others = frame_dataset(other.in_one_task())._blocks().select(F.col("data").alias("other"))
         rows = self._joinable().hint(_PRODUCT).crossJoin(others)
 
         def pair(*values: Any) -> tuple[Any, Any]:
             return _loaded(*values[:-1]), _loaded(values[-1])
 
-        return FrameBlocks(rows, self.tasks, lambda batches: _tasks(batches, pair))
+        return FrameDataset(rows, self.tasks, lambda batches: _tasks(batches, pair))
 
-    def keep(self, now: bool) -> tuple[Blocks[T], Callable[[bool], None]]:
+    def keep(self, now: bool) -> tuple[Dataset[T], Callable[[bool], None]]:
         """The server frees them when the client no longer refers to them."""
         return self.kept_as(lambda rows: rows.localCheckpoint()), lambda _: None
 
-    def kept_as(self, store: Callable[[DataFrame], DataFrame]) -> Blocks[T]:
+    def kept_as(self, store: Callable[[DataFrame], DataFrame]) -> Dataset[T]:
         """Always at once, since that is also how the side values come back."""
         rows = store(self._rows())
         small = rows.where(f"task = {_SIDE} OR data IS NULL").collect()
         side_values.deliver(row.data for row in small if row.task == _SIDE)
         tasks = max((row.task for row in small), default=_SIDE) + 1
-        return FrameBlocks.of_rows(rows.where(f"task <> {_SIDE}"), tasks, was_kept=True)
+        return FrameDataset.of_rows(rows.where(f"task <> {_SIDE}"), tasks, was_kept=True)
 
     def drop(self) -> None:
         """Nothing could compute them again, so they stay until the run ends."""
@@ -188,13 +190,13 @@ class FrameBlocks(Blocks[T]):
         return self._blocks()
 
 
-class _Sliced(FrameBlocks[T]):
+class _Sliced(FrameDataset[T]):
     def _joinable(self) -> DataFrame:
         return self.frame  # no need to pass through Python first
 
 
-def frame_blocks(blocks: Blocks[T]) -> FrameBlocks[T]:
-    return cast(FrameBlocks[T], blocks)
+def frame_dataset(blocks: Dataset[T]) -> FrameDataset[T]:
+    return cast(FrameDataset[T], blocks)
 
 
 def _loaded(*values: Any) -> Any:

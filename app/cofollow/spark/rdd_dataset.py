@@ -1,4 +1,4 @@
-"""Blocks as an RDD, with a count of the records that pass through `reduceByKey`."""
+"""A dataset as an RDD, with a count of the records that pass through `reduceByKey`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from pyspark import StorageLevel
 
 from cofollow.spark import internals
-from cofollow.spark.blocks import Blocks
+from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import phase_tally
 
 if TYPE_CHECKING:  # a Connect client has none
@@ -24,7 +24,7 @@ _AS_THEY_ARE = StorageLevel(useDisk=False, useMemory=True, useOffHeap=False, des
 
 
 @dataclass(frozen=True)
-class RddBlocks(Blocks[T]):
+class RddDataset(Dataset[T]):
     rdd: RDD[Any]
 
     @property
@@ -35,19 +35,19 @@ class RddBlocks(Blocks[T]):
     def is_kept(self) -> bool:
         return self.rdd.is_cached
 
-    def map_tasks(self, work: Callable[[int, Iterable[T]], Iterable[U]]) -> Blocks[U]:
-        return RddBlocks(self.rdd.mapPartitionsWithIndex(work))
+    def map_tasks(self, work: Callable[[int, Iterable[T]], Iterable[U]]) -> Dataset[U]:
+        return RddDataset(self.rdd.mapPartitionsWithIndex(work))
 
     def collect(self) -> list[T]:
         return self.rdd.collect()
 
-    def union(self, *others: Blocks[Any]) -> Blocks[T]:
+    def union(self, *others: Dataset[Any]) -> Dataset[T]:
         return (
-            RddBlocks(self.rdd.context.union([self.rdd, *map(rdd_of, others)])) if others else self
+            RddDataset(self.rdd.context.union([self.rdd, *map(rdd_of, others)])) if others else self
         )
 
-    def in_one_task(self) -> Blocks[T]:
-        return RddBlocks(self.rdd.coalesce(1))
+    def in_one_task(self) -> Dataset[T]:
+        return RddDataset(self.rdd.coalesce(1))
 
     def reduce_by_key(
         self,
@@ -56,7 +56,7 @@ class RddBlocks(Blocks[T]):
         *,
         task_of: Callable[[int], int] = int,
         may_spill: bool = False,
-    ) -> Blocks[tuple[int, U]]:
+    ) -> Dataset[tuple[int, U]]:
         tally = phase_tally(self.rdd.context)
         on_map_side: Counter[str] = Counter()  # each task has a copy, which both closures share
 
@@ -83,25 +83,25 @@ class RddBlocks(Blocks[T]):
         if not may_spill:
             internals.never_spill(mapped)
         reduced = mapped.reduceByKey(combine, tasks, count_combined)
-        return RddBlocks(reduced.mapPartitionsWithIndex(count_reduced))
+        return RddDataset(reduced.mapPartitionsWithIndex(count_reduced))
 
-    def sliced(self, slices: int) -> Blocks[tuple[int, T]]:
+    def sliced(self, slices: int) -> Dataset[tuple[int, T]]:
         numbers = self.rdd.context.parallelize(range(slices), slices)
-        return RddBlocks(numbers.cartesian(internals.one_per_batch(self.rdd)))
+        return RddDataset(numbers.cartesian(internals.one_per_batch(self.rdd)))
 
-    def meet(self, other: Blocks[U]) -> Blocks[tuple[T, U]]:
-        return RddBlocks(self.rdd.cartesian(internals.one_per_batch(rdd_of(other)).coalesce(1)))
+    def cartesian(self, other: Dataset[U]) -> Dataset[tuple[T, U]]:
+        return RddDataset(self.rdd.cartesian(internals.one_per_batch(rdd_of(other)).coalesce(1)))
 
-    def keep(self, now: bool) -> tuple[Blocks[T], Callable[[bool], None]]:
+    def keep(self, now: bool) -> tuple[Dataset[T], Callable[[bool], None]]:
         """In memory. What does not fit is computed again, never written."""
         kept = internals.one_per_batch(self.rdd).persist(_AS_THEY_ARE)
         if now:
             internals.compute(kept)
-        return RddBlocks(kept), partial(internals.unpersist, kept.context, kept.id())
+        return RddDataset(kept), partial(internals.unpersist, kept.context, kept.id())
 
     def drop(self) -> None:
         self.rdd.unpersist()
 
 
-def rdd_of(blocks: Blocks[T]) -> RDD[T]:
-    return cast(RddBlocks[T], blocks).rdd
+def rdd_of(blocks: Dataset[T]) -> RDD[T]:
+    return cast(RddDataset[T], blocks).rdd

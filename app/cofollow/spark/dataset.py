@@ -21,7 +21,7 @@ class Shared(Protocol[Value]):
     def __hash__(self) -> int: ...
 
 
-class Blocks(ABC, Generic[Value]):
+class Dataset(ABC, Generic[Value]):
     """A few large records in each of some tasks. Nothing runs until they are kept or collected."""
 
     @property
@@ -33,7 +33,7 @@ class Blocks(ABC, Generic[Value]):
     def is_kept(self) -> bool: ...
 
     @abstractmethod
-    def map_tasks(self, work: Callable[[int, Iterable[Value]], Iterable[U]]) -> "Blocks[U]":
+    def map_tasks(self, work: Callable[[int, Iterable[Value]], Iterable[U]]) -> "Dataset[U]":
         """`work` gets a task's number and its blocks, also if there are none."""
 
     @abstractmethod
@@ -41,32 +41,32 @@ class Blocks(ABC, Generic[Value]):
         """In order of task."""
 
     @abstractmethod
-    def union(self, *others: "Blocks[Any]") -> "Blocks[Value]": ...
+    def union(self, *others: "Dataset[Any]") -> "Dataset[Value]": ...
 
     @abstractmethod
-    def in_one_task(self) -> "Blocks[Value]": ...
+    def in_one_task(self) -> "Dataset[Value]": ...
 
     @abstractmethod
     def reduce_by_key(
-        self: "Blocks[tuple[int, T]]",
+        self: "Dataset[tuple[int, T]]",
         combine: Callable[[T, T], T],
         tasks: int,
         *,
         task_of: Callable[[int], int] = int,
         may_spill: bool = False,
-    ) -> "Blocks[tuple[int, T]]":
+    ) -> "Dataset[tuple[int, T]]":
         """Combine before and after a shuffle, into task `task_of(key) % tasks`."""
 
     @abstractmethod
-    def sliced(self, slices: int) -> "Blocks[tuple[int, Value]]":
+    def sliced(self, slices: int) -> "Dataset[tuple[int, Value]]":
         """Each task so many times, with the slice's number beside each block."""
 
     @abstractmethod
-    def meet(self, other: "Blocks[U]") -> "Blocks[tuple[Value, U]]":
+    def cartesian(self, other: "Dataset[U]") -> "Dataset[tuple[Value, U]]":
         """Each block with every block of the other in turn. Tasks read those again and again."""
 
     @abstractmethod
-    def keep(self, now: bool) -> tuple["Blocks[Value]", Callable[[bool], None]]:
+    def keep(self, now: bool) -> tuple["Dataset[Value]", Callable[[bool], None]]:
         """For `Runtime.cache`. The function frees them, and waits for that if it is told to."""
 
     @abstractmethod
@@ -77,25 +77,25 @@ class Blocks(ABC, Generic[Value]):
         """On the driver, and if it can be done, without holding them all."""
         return self.collect()
 
-    def map_each_task(self, work: Callable[[Iterable[Value]], Iterable[U]]) -> "Blocks[U]":
+    def map_each_task(self, work: Callable[[Iterable[Value]], Iterable[U]]) -> "Dataset[U]":
         return self.map_tasks(lambda _, blocks: work(blocks))
 
-    def map(self, work: Callable[[Value], U]) -> "Blocks[U]":
+    def map(self, work: Callable[[Value], U]) -> "Dataset[U]":
         return self.map_tasks(lambda _, blocks: map(work, blocks))
 
-    def flat_map(self, work: Callable[[Value], Iterable[U]]) -> "Blocks[U]":
+    def flat_map(self, work: Callable[[Value], Iterable[U]]) -> "Dataset[U]":
         return self.map_tasks(lambda _, blocks: chain.from_iterable(map(work, blocks)))
 
-    def filter(self, keeps: Callable[[Value], bool]) -> "Blocks[Value]":
+    def filter(self, keeps: Callable[[Value], bool]) -> "Dataset[Value]":
         return self.map_tasks(lambda _, blocks: filter(keeps, blocks))
 
-    def keys(self: "Blocks[tuple[T, Any]]") -> "Blocks[T]":
+    def keys(self: "Dataset[tuple[T, Any]]") -> "Dataset[T]":
         return self.map(operator.itemgetter(0))
 
-    def values(self: "Blocks[tuple[Any, T]]") -> "Blocks[T]":
+    def values(self: "Dataset[tuple[Any, T]]") -> "Dataset[T]":
         return self.map(operator.itemgetter(1))
 
-    def reduce(self: "Blocks[T]", combine: Callable[[T, T], T], *start: T) -> T:
+    def reduce(self: "Dataset[T]", combine: Callable[[T, T], T], *start: T) -> T:
         """Without a `start`, there must be a block."""
 
         def in_task(blocks: Iterable[T]) -> Iterator[T]:
@@ -105,8 +105,8 @@ class Blocks(ABC, Generic[Value]):
         return reduce(combine, [*start, *self.map_each_task(in_task).collect()])
 
     def group_by_key(
-        self: "Blocks[tuple[int, T]]", tasks: int, keys_per_task: int = 1
-    ) -> "Blocks[tuple[int, list[T]]]":
+        self: "Dataset[tuple[int, T]]", tasks: int, keys_per_task: int = 1
+    ) -> "Dataset[tuple[int, list[T]]]":
         """Keys count from 0, and fill the tasks in order."""
         listed = self.map(lambda record: (record[0], [record[1]]))
         return listed.reduce_by_key(operator.iadd, tasks, task_of=lambda key: key // keys_per_task)

@@ -1,6 +1,6 @@
-"""The cuts that need more than a pair's own figures: categories, --min-users and --significance.
+"""The filters that need more than a pair's own figures: categories, --min-users and --significance.
 
-Each is added to a product as a filter, which `Product.cut` applies to the cells of every plan.
+Each is added to a product, and `Product.filtered` applies it to the cells of every plan.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,11 @@ from cofollow.counting.data.product import Query
 from cofollow.counting.min_users import has_enough_users, users_query
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.plans.planner import PlannedProduct
-from cofollow.counting.significance.cut import Significance, cells_within, significance_cut
+from cofollow.counting.significance.false_discovery import (
+    Significance,
+    cells_within,
+    control_discoveries,
+)
 from cofollow.counting.significance.null_model import null_model_bytes
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.kernels.cells import Cells
@@ -23,18 +27,18 @@ from cofollow.spark.runtime import Runtime
 
 
 def with_helpers(queries: Sequence[Query]) -> list[Query]:
-    """The queries, and then those that their cuts must count. All pairs are tested for chance."""
+    """The queries, and then those that their filters count. All pairs are tested for chance."""
     helpers = [Query(one.right, one.right, is_helper=True) for one in queries if one.significance]
     return [*queries, *helpers, *(users_query(one) for one in queries if one.min_users > 1)]
 
 
-def cuts_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
-    """A bound on what `with_cuts` broadcasts."""
+def filters_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
+    """A bound on what `with_filters` broadcasts."""
     sizes = []
     for size in (plan.size for plan in plans):
         query = size.query
         if query.by_owner:
-            sizes.append(packed_bytes(min(size.cells, size.steps // query.min_count), 2**62))
+            sizes.append(packed_bytes(min(size.cells, size.increments // query.min_count), 2**62))
         elif query.is_helper:
             sizes.append(null_model_bytes(size.columns, size.right_follows))
         elif query.category_rule or query.max_per_category:
@@ -42,7 +46,7 @@ def cuts_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
     return sum(runtime.broadcast_bytes(size + 500) for size in sizes)
 
 
-def with_cuts(
+def with_filters(
     planned: Sequence[PlannedProduct], followers: FollowerCounts, categories: Labels | None
 ) -> tuple[list[PlannedProduct], Significance | None]:
     """The products of `with_helpers` that were asked for."""
@@ -50,7 +54,7 @@ def with_cuts(
     for one in (one for one in planned if not one.product.query.is_helper):
         query = one.product.query
         if query.significance:
-            significance = significance_cut(next(helpers), followers, query.significance)
+            significance = control_discoveries(next(helpers), followers, query.significance)
             one = cells_within(one, significance.model, significance.test.largest_p)
         if query.min_users > 1:
             one = one.where(has_enough_users(next(helpers)))
