@@ -6,11 +6,13 @@ OPTION_CASES=500 runs more seeds with their tasks in this process, and SPARK_CAS
 import os
 import re
 from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
 from cofollow.commands import COMMANDS
-from job_checks import hold_to_oracle
+from job_checks import Job, hold_to_oracle
 from option_cases import SAME_RESULT, TURNS, Case
 from small_sizes import NOT_PATHS, SIZE_WORDS, SMALL
 from support import ROOT, quick_if
@@ -22,12 +24,10 @@ def seeds(variable, quick, slow):
 
 
 @pytest.fixture
-def check(spark, small, worker_memory, monkeypatch, tmp_path):
+def check(spark, small, worker_memory, tmp_path):
     def hold(seed):
         memory = partial(worker_memory, keeps_lists_whole=seed % 5 == 0)
-        if seed % 4:  # no ranker beats a plain list on so few rows
-            monkeypatch.setattr("cofollow.models.learning.fitting.beats", lambda _: True)
-        hold_to_oracle(Case(seed), spark, memory, tmp_path)
+        return hold_to_oracle(Case(seed), spark, memory, Path(mkdtemp(dir=tmp_path)))
 
     return hold
 
@@ -42,14 +42,18 @@ def test_many_more_drawn_jobs(seed, check, here):
     check(seed)
 
 
-def test_the_oracle_reads_every_option_that_is_not_listed_as_changing_nothing():
-    oracle = "".join(
-        (ROOT / "tests" / "helpers" / name).read_text()
-        for name in ("job_oracle.py", "job_checks.py")
-    )
-    known = set(re.findall(r'option\(\s*"(\w+)"', oracle))
-    declared = {name for command in COMMANDS.values() for name in command.kinds()}
-    assert declared - known == SAME_RESULT
+@pytest.mark.slow
+def test_for_each_option_a_drawn_job_fails_if_the_oracle_is_not_told_of_it(check, here):
+    unnoticed = {name for command in COMMANDS.values() for name in command.kinds()} - SAME_RESULT
+    for seed in range(300):
+        if drawn := unnoticed & Case(seed).options.keys():
+            hold = check(seed)
+            for name in drawn:
+                try:
+                    hold(Job(Case(seed), unaware_of=name))
+                except (AssertionError, KeyError, TypeError):
+                    unnoticed.remove(name)
+    assert not unnoticed
 
 
 def test_every_size_constant_is_shrunk_or_listed():

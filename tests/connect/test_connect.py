@@ -14,10 +14,13 @@ import cofollow
 from cofollow import CofollowError, job
 from cofollow.spark.conf import LOOPBACK
 from job_checks import hold_to_oracle
-from option_cases import Case
+from option_cases import TURNS, Case
 from oracle import F_EDGES, Oracle
 from support import ROOT, close_to, contents, rows, stored, write_edges
 
+SEEDS = [
+    TURNS.index(name) for name in ("similar", "recommend", "evaluate", "pairs", "groups", "after")
+]
 ORACLE = Oracle(F_EDGES)
 
 
@@ -57,7 +60,7 @@ def test_each_function_takes_frames_and_gives_frames(spark, edges):
     assert [row[1] for row in rows(cofollow.audience(local, like="c"))] == ["u2", "u3"]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("OPTION_CASES", 4))))
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *range(int(os.environ.get("OPTION_CASES", 0)))}))
 def test_a_drawn_job_equals_brute_force(seed, spark, worker_memory, tmp_path, request):
     case, session = Case(seed, ["parquet", "frame"]), {}
     case.options.pop("plan", None)

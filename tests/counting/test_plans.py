@@ -10,7 +10,8 @@ from cofollow import pipeline
 from cofollow.counting.data import regrouping
 from cofollow.counting.data.product import Query
 from cofollow.counting.plans.blocks import BlocksPlan
-from cofollow.counting.plans.plan import ProblemSize
+from cofollow.counting.plans.plan import Plan, ProblemSize
+from in_process import SENT
 from oracle import Oracle
 from support import close_to, quick_if, random_edges, rows, write_edges
 
@@ -117,3 +118,26 @@ def test_on_paper_fetching_grows_with_the_cores_and_not_with_the_work():
     estimate = BlocksPlan.estimate(size)
     assert estimate.reread_bytes < 1e12
     assert BlocksPlan.estimate(replace(size, increments=10**15)) == estimate
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["recommend", "similar --basket-column bill --min-users 2", "after --order-column bill"],
+)
+def test_tasks_stay_and_driver_bytes_keep_in_step_as_accounts_grow(
+    command, here, tmp_path, monkeypatch, words
+):
+    tasks, found = [], []
+    plan = Plan.__init__
+    monkeypatch.setattr(
+        Plan, "__init__", lambda *both: plan(*both) or tasks.append(both[0].cost.tasks)
+    )
+    for accounts in (3_000, 30_000):
+        lines = (f"{n // 4},{n % accounts},{n // 2}\n" for n in range(2 * accounts))
+        (tmp_path / "f.csv").write_text("user,item,bill\n" + "".join(lines))
+        name, *flags = words.split()
+        SENT.clear()
+        command(name, tmp_path / "f.csv", tmp_path / str(accounts), *flags, "--plan", "blocks")
+        found.append(SENT["driver_bytes"])
+    assert max(tasks) <= 2
+    assert found[1] < 11 * found[0]

@@ -4,13 +4,15 @@ Blocks are pickled wherever Spark would pickle them. Spark still reads and judge
 """
 
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 from itertools import chain
 
 from pyspark import SparkContext
 
 from cofollow.spark.dataset import Dataset
+
+SENT = Counter()  # the pickled bytes that were shuffled, and collected on the driver
 
 
 def _copied(block):
@@ -47,8 +49,10 @@ class InProcess(Dataset):
 
         return InProcess(partial(run, task) for task in range(self.tasks))
 
-    def collect(self):
-        return [_copied(block) for make in self.makers for block in make()]
+    def collect(self, way="driver_bytes"):
+        packed = [pickle.dumps(block, 5) for make in self.makers for block in make()]
+        SENT[way] += sum(map(len, packed))
+        return list(map(pickle.loads, packed))
 
     def union(self, *others):
         return InProcess(chain(self.makers, *(one.makers for one in others)))
@@ -57,8 +61,8 @@ class InProcess(Dataset):
         return InProcess([lambda: chain.from_iterable(make() for make in self.makers)])
 
     def reduce_by_key(self, combine, tasks, *, task_of=int, may_spill=False):
-        totals = defaultdict(dict)
-        for key, value in self.collect()[::-1]:  # a shuffle promises no order
+        totals, way = defaultdict(dict), "classic_bytes" if may_spill else "shuffle_bytes"
+        for key, value in self.collect(way)[::-1]:  # a shuffle promises no order
             own = totals[task_of(key) % tasks]
             own[key] = combine(own[key], value) if key in own else value
         return InProcess.of(totals[task].items() for task in range(tasks))
@@ -90,4 +94,8 @@ def run_tasks_here(monkeypatch):
     monkeypatch.setattr(
         "cofollow.spark.frames.RddDataset", lambda rdd: InProcess.of(rdd.glom().collect())
     )
-    monkeypatch.setattr("cofollow.spark.internals.stage_counters", lambda *_: {})
+    SENT.clear()
+    monkeypatch.setattr(
+        "cofollow.spark.internals.stage_counters",
+        lambda *_: {"shuffle_bytes": SENT.pop("shuffle_bytes", 0)},
+    )

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from itertools import chain, groupby, pairwise
+from unittest.mock import patch
 
 import networkx as nx
 import numpy as np
@@ -10,12 +11,15 @@ import pytest
 from graspologic_native import leiden_csr
 
 import cofollow
+from cofollow.kernels.trees import Trees
+from cofollow.models.learning.fitting import fit_trees
 from job_oracle import Asked, Model, Recommender, Refused, evaluation, read, walk
 from support import close_to, stored
 
 READING = "layout delimiter list_separator header encoding user_column account_column id_type"
 READING += " where skip_bad_rows action_column target_action time_column time_format order_column"
 READING += " missing"
+_TREES = 80
 _NO_RULE = dict.fromkeys(["top_accounts", "percentile", "max_occurrences"])
 
 
@@ -26,8 +30,8 @@ def near(value):
 class Job:
     """A case, with the oracle's view of it. Each `check_` method takes the product's."""
 
-    def __init__(self, case):
-        self.case, self.option = case, Asked(case.for_oracle())
+    def __init__(self, case, unaware_of=None):
+        self.case, self.option = case, Asked(case.for_oracle()).but(**{unaware_of or "": None})
         if case.command.name == "after":
             self.option = self.option.but(sequence=True)
         option = self.option
@@ -129,7 +133,7 @@ class Job:
             lists[row[0]].append(row)
         assert lists.keys() <= asked
         assert record["users_without_recommendations"] == len(asked) - len(lists)
-        is_learned = option("learn") and _is_learned(record)
+        is_learned = option("learn") and self.case.has_ranker
         others = recommender
         if is_learned and option("sequence"):
             unordered = option.but(sequence=None, score=None, min_score=None, session_gap=None)
@@ -141,9 +145,8 @@ class Job:
             others.option = option
         for user in asked:
             if is_learned:
-                self.check_reordered(
-                    lists[user], recommender.ranking(user), others.ranking(user), top
-                )
+                ranking = self.reordered(recommender.ranking(user), others.ranking(user))
+                self.check_list(lists[user], ranking, top)
             else:
                 self.check_list(lists[user], recommender.ranking(user), top)
         return lists, recommender
@@ -163,14 +166,16 @@ class Job:
             assert lists.pop(user, []) == [(x, near(s), cause) for x, s, cause in expected]
         assert not lists
 
-    def check_reordered(self, found, plain, others, top):
-        """A ranker may put the candidates in any order. All else is as in their own rankings."""
+    def reordered(self, plain, others):
+        """By `known_trees`. All else is as in the candidates' own rankings."""
         ranked = {one.account: one for one in others + plain if one.reason != "popular"}
         fillers = [one for one in plain if one.account not in ranked]
-        scores = {row[2]: row[3] for row in found}
-        ranking = [one._replace(score=scores.get(x, 0)) for x, one in ranked.items()]
-        ranking.sort(key=lambda one: (-one.score, one.account))
-        self.check_list(found, ranking + fillers, top)
+        followers = {x: len(self.model.followers[self.model.target, x]) for x in ranked}
+        ranking = [
+            one._replace(score=1 / (1 + math.exp(-max(_TREES - followers[x], 0) / 16)))
+            for x, one in ranked.items()
+        ]
+        return sorted(ranking, key=lambda one: (-one.score, one.account)) + fillers
 
     def served(self):
         reading = {name: self.option.given.get(name) for name in READING.split()}
@@ -231,24 +236,18 @@ class Job:
         return self.option("max_per_category") or self.option("max_per_because")
 
     def check_capped_figures(self, row, rankings, test, known):
-        """A user whose walk hangs on the last bits of a sum may score anything."""
-        option, worst, best = self.option, {}, {}
+        """A walk may hang on the last bits of a sum, so each way that it could go is tried."""
+        top, ranges = self.option("top", 10), defaultdict(list)
         for user, ranking in rankings.items():
-            fills = option("fill") or row["model"].startswith("most followed")
-            causes = {one.account: causes_of(one) for one in ranking}
-            is_clear = all(len(run) == 1 for run in ties(ranking))
-            is_clear &= not option("max_per_because") or all(len(c) == 1 for c in causes.values())
-            lists = walk(ranking, option("top", 10), option, lambda one, c=causes: c[one[0]][0])
-            is_clear &= not (fills and option("max_per_because") and len(lists) < option("top", 10))
-            is_clear &= not (
-                option("max_per_because") and any(one.reason == "popular" for one in lists)
-            )
-            worst[user] = best[user] = [one.account for one in lists]
-            if not is_clear:
-                worst[user], best[user] = [], list(test[user])[: option("top", 10)]
-        low, high = (figures(own, test, known, option("top", 10)) for own in (worst, best))
-        for key in ("recall", "ndcg", "hit_rate", "mrr"):
-            assert low[key] - 1e-9 < row[key] < high[key] + 1e-9
+            found = [
+                figures({user: own}, {user: test[user]}, known, top)
+                for own in possible_walks(ranking, top, self.option)
+            ]
+            for key in ("recall", "ndcg", "hit_rate", "mrr"):
+                ranges[key].append([way(one[key] for one in found) for way in (min, max)])
+        for key, own in ranges.items():
+            low, high = np.mean(own, axis=0)
+            assert low - 1e-9 < row[key] < high + 1e-9
 
     def check_groups(self, record, output):
         self.check_counts(record, output)
@@ -303,6 +302,26 @@ def ties(ranking):
         yield from ([one] for one in run) if is_exact else [run]
 
 
+def possible_walks(ranking, top, option):
+    """The capped lists of every order of the ties, with every `because` that each could have."""
+    walks = {((), ())}  # the accounts taken so far, with their causes
+    for run in ties(ranking):
+        ends = {one for one in walks if len(one[0]) == top}
+        waiting = {(one, frozenset(range(len(run)))) for one in walks - ends}
+        while waiting:
+            (accounts, causes), left = waiting.pop()
+            if not left or len(accounts) == top:
+                ends.add((accounts, causes))
+                continue
+            for at in left:
+                for cause in causes_of(run[at])[: None if option("max_per_because") else 1]:
+                    entries = [*zip(accounts, causes, strict=True), (run[at].account, cause)]
+                    kept = walk(entries, top, option, lambda one: one[1])
+                    waiting.add((tuple(zip(*kept, strict=True)), left - {at}))
+        walks = ends
+    return {accounts for accounts, _ in walks}
+
+
 def settled(ranking, wanted, way):
     """With the hits last among ties if `way` is 1, and first if it is -1."""
     runs = (sorted(run, key=lambda one: way * (one.account in wanted)) for run in ties(ranking))
@@ -347,11 +366,25 @@ def leiden(graph, resolution, seed):
     return sorted(([nodes[at] for at in own] for _, own in members), key=lambda g: (-len(g), g))
 
 
-def _is_learned(record):
-    return record.get("learning", {}).get("used")
+def known_trees(examples, names, top, seed):
+    """Those that were fitted give way to trees that an oracle can follow: the rarer, the better."""
+    trees, record = Trees.empty(_TREES), fit_trees(examples, names, top, seed)[1]
+    trees.features[:, 0], trees.thresholds[:, 0] = names.index("followers"), range(_TREES)
+    trees.leaves_left[:, 0] ^= 1
+    trees.values[:, 0] = 1 / 16
+    return trees, record | {"used": True}
 
 
 def hold_to_oracle(case, spark, worker_memory, tmp_path, **session):
+    """Returns a function that holds the same results to another `Job`."""
+    ranker = known_trees if case.has_ranker else lambda *_: (None, {"used": False, "users": 0})
+    with patch("cofollow.models.learning.validation.fit_trees", ranker):
+        hold = _run(case, spark, worker_memory, tmp_path, session)
+    hold(Job(case))
+    return hold
+
+
+def _run(case, spark, worker_memory, tmp_path, session):
     job, name, keywords = Job(case), case.command.name, case.keywords(tmp_path, spark)
     source = case.write(case.events, tmp_path / "log", spark)
     keywords |= session
@@ -369,28 +402,30 @@ def hold_to_oracle(case, spark, worker_memory, tmp_path, **session):
         with pytest.raises(cofollow.CofollowError) as failure:
             cofollow.run(spark, name, source, tmp_path / "out", **keywords)
         assert failure.value.kind == kind
-        return
-    results, whole = [], None
-    if name == "recommend" and job.has_caps():
+    runs, uncapped = {}, None
+    if name == "recommend" and job.has_caps() and not kind:
         caps = ("max_per_category", "max_per_because", "categories", "category_column")
-        uncapped = keywords | dict.fromkeys(caps) | {"top": 70}
-        record = cofollow.run(spark, name, source, tmp_path / "whole", **uncapped)
-        whole, was_learned = (
-            job.check_recommend(record, tmp_path / "whole", 70),
-            _is_learned(record),
-        )
-    for plan, memory in ((keywords.pop("plan", "tiles"), 1 << 29), ("blocks", 7_000)):
+        whole = keywords | dict.fromkeys(caps) | {"top": 70}
+        uncapped = cofollow.run(spark, name, source, tmp_path / "whole", **whole)
+    for plan, memory in [(keywords.pop("plan", "tiles"), 1 << 29), ("blocks", 7_000)] * (not kind):
         worker_memory(memory)
         output = tmp_path / f"out-{memory}"
         chosen = {} if "from_run" in keywords or job.option("sequence") else {"plan": plan}
-        record = cofollow.run(spark, name, source, output, **keywords, **chosen)
+        runs[output] = record = cofollow.run(spark, name, source, output, **keywords, **chosen)
         assert not any("report failed" in warning for warning in record["warnings"])
-        # Only tasks on classic Spark have counters. Served lists carry their model's prediction.
+        # Connect has no counters. Served lists carry their model's prediction.
         shuffled = sum(phase["shuffle_bytes"] or 0 for phase in record["phases"])
         assert "from_run" in keywords or shuffled <= record["predicted_disk_bytes"]
-        if not whole:
-            getattr(job, f"check_{name}")(record, output)
-        elif _is_learned(record) == was_learned:  # which depends on the length of the lists
-            job.check_capped(output, *whole)
-        results.append([stored(output / table) for table in record["tables"]])
-    assert results[0] == results[1]  # to the last bit
+    tables = [[stored(output / one) for one in record["tables"]] for output, record in runs.items()]
+    assert tables[:1] == tables[1:]  # to the last bit
+
+    def hold(job):
+        assert job.refusal() == kind
+        whole = uncapped and job.check_recommend(uncapped, tmp_path / "whole", 70)
+        for output, record in runs.items():
+            if whole:
+                job.check_capped(output, *whole)
+            else:
+                getattr(job, f"check_{name}")(record, output)
+
+    return hold

@@ -25,7 +25,7 @@ class Refused(Exception):
 
 
 class Asked:
-    """Options, read as `option("name", default)`. A test looks for each name in that form."""
+    """Options, read as `option("name", default)`."""
 
     def __init__(self, given):
         self.given = given
@@ -385,7 +385,7 @@ class Recommender:
                     met.add(moment)
         return {key: math.fsum(own) for key, own in terms.items()}
 
-    def ranking(self, user, again=None, seen=True, by_followers=False):
+    def ranking(self, user, again=None, seen=True, by_followers=False, refills=False):
         """Every candidate, best first, and then the fillers. The keywords are for baselines."""
         option, target = self.option, self.model.target
         again = option("repeats") if again is None else again
@@ -406,7 +406,7 @@ class Recommender:
                 total = math.fsum(term for term, _ in terms[y]) * (1 + 30 * others)
                 total = len(self.model.followers[target, y]) if by_followers else total
                 found.append(Suggestion(y, total, reason, terms[y]))
-            elif option("fill"):
+            if option("fill") and (refills or not found or found[-1].account != y):
                 fillers.append(Suggestion(y, 0, "popular", []))
         if again and found:
             own = {one.account: history.get((target, one.account), 0) for one in found}
@@ -490,6 +490,9 @@ def evaluation(rows, option, same_ids):
         return model
 
     def add(entries, name, recommender, **rules):
+        rules["refills"] = option(
+            "max_per_because"
+        )  # what that cap skips may come back as a filler
         entries.append((name, {user: recommender.ranking(user, **rules) for user in test}))
 
     recents, half_lives = option("recent", [None]), option("half_life", [None])

@@ -64,6 +64,7 @@ class Case:
     def __init__(self, seed, forms=_FORMS):
         self.chance = chance = random.Random(seed)
         self.command = COMMANDS[TURNS[seed % len(TURNS)]]
+        self.has_ranker = bool(seed % 4)  # whether --learn finds one
         self.form = chance.choice(forms)
         self.spell = chance.choice([int, int, "n{}".format])
         self.account_heading = chance.choice(["account", "item"])

@@ -44,14 +44,14 @@ def test_places_without_an_order(command):
 
 
 @pytest.mark.parametrize("chosen", [["--recent", "14d"], ["--recent", "60d", "--repeats"]])
-def test_a_small_shop_loses_nothing(command, chosen):
+def test_a_small_shop_loses_no_more_than_the_manual_says(command, chosen):
     words = ["--user-column", "CustomerID", "--account-column", "StockCode", "--fill", *chosen]
     words += ["--where", "Quantity > 0 AND CustomerID IS NOT NULL", "--half-life", "90d"]
     words += ["--time-column", "InvoiceDate", "--test-from", "2011-11-09"]
     learned, plain = learned_and_plain(
         command, public("online-retail/online-retail.csv.gz"), *words
     )
-    assert learned["recall"] > 0.95 * plain["recall"]
+    assert learned["recall"] > 0.965 * plain["recall"]
 
 
 def test_three_actions_lose_nothing(command, tmp_path):

@@ -18,7 +18,6 @@ def users_query(query: Query) -> Query:
         query.left,
         query.right,
         min_count=query.min_users,
-        top=2**31,  # whole rows, as for lists
         wanted_rows=query.wanted_rows,
         allowed_columns=query.allowed_columns,
         steps=1,

@@ -67,7 +67,8 @@ class Query:
     @property
     def is_triangular(self) -> bool:
         """Whether the cells below the diagonal are enough."""
-        return self.has_one_matrix and self.top is None and self.wanted_rows is None
+        is_whole = self.top is None and self.wanted_rows is None
+        return self.has_one_matrix and is_whole and not self.steps
 
     @property
     def is_weighted(self) -> bool:
