@@ -37,7 +37,7 @@ def test_a_drawn_job_equals_brute_force_on_both_plans(seed, check):
     check(seed)
 
 
-@pytest.mark.parametrize("seed", seeds("OPTION_CASES", range(12), range(45)))
+@pytest.mark.parametrize("seed", seeds("OPTION_CASES", range(12), range(53)))
 def test_many_more_drawn_jobs(seed, check, here):
     check(seed)
 
