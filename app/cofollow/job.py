@@ -40,6 +40,7 @@ _PROGRESS = {
     "threshold": "Choosing the threshold",
     "significance": "Fitting the null model",
     "pairs": "Counting pairs",
+    "solving": "Solving for the weights",
     "summing": "Summing each user's lists",
     "learning": "Learning to rank",
     "groups": "Finding groups",

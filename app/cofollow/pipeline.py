@@ -8,6 +8,7 @@ from cofollow.counting.data.interactions import HistorySizes
 from cofollow.counting.data.product import Product
 from cofollow.counting.filters import with_filters
 from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.counting.ridge import solved
 from cofollow.counting.significance.false_discovery import Significance
 from cofollow.counting.threshold.choice import Threshold, choose_threshold, thresholds_to_survey
 from cofollow.counting.threshold.costs import CostModel, Workload
@@ -78,9 +79,16 @@ def run(
         for one, plan in zip(queries, threshold.chosen.plans, strict=True)
     ]
     planned, significance = with_filters(planned, followers, inputs.lookups.categories)
-    pairs = [one.top() if one.product.query.top else one.cells() for one in planned]
+    pairs = list(map(_pairs_of, planned))
 
     # 5. Turn the pairs into the result. Spark runs this in the last tasks of stage 4, as the result
     # is written, so that no pair is ever stored on the way.
-    products = [one.product for one in planned]
+    products = [one.product.as_asked() for one in planned]
     return finish(replace(counted, products=products, pairs=pairs, significance=significance))
+
+
+def _pairs_of(planned: PlannedProduct) -> Dataset[Any]:
+    query = planned.product.query
+    if query.solved_for:
+        return solved(planned)
+    return planned.top() if query.top else planned.cells()

@@ -136,7 +136,7 @@ class Job:
         is_learned = option("learn") and self.case.has_ranker
         others = recommender
         if is_learned and option("sequence"):
-            unordered = option.but(sequence=None, score=None, min_score=None, session_gap=None)
+            unordered = option.but(sequence=None, score="rp3", min_score=None, session_gap=None)
             model = Model(
                 self.rows, unordered.but(min_followers=record["min_followers"], **_NO_RULE)
             )

@@ -13,7 +13,8 @@ from itertools import chain, combinations, product
 import numpy as np
 from scipy import special, stats
 
-from oracle import score_of
+from oracle import ridge_weights, score_of
+from small_sizes import SMALL
 
 Event = namedtuple("Event", "user account day action basket value position", defaults=[0])
 Suggestion = namedtuple("Suggestion", "account score reason terms")
@@ -116,6 +117,7 @@ class Model:
         self.every_row, rows = rows, counting(rows, option)
         self.rows, self.option, self.target = rows, option, option("target_action")
         self.actions = sorted({one.action for one in rows}, key=lambda one: one != self.target)
+        self.longest = None  # of lists that are ranked whole, and cut later
         self.sources = sources or [option("from_action", self.target)]
         self.now = now or option("until") or max(one.day for one in rows)
         self.followers, self.follows = defaultdict(set), defaultdict(set)
@@ -138,7 +140,7 @@ class Model:
             self.nearest[first, second][user] = distance
         self.followers, self.follows = dict(self.followers), dict(self.follows)
         self.users = len({owner for _, owner in self.follows})
-        self.cells = cache(self._cells)
+        self.cells, self.ridge = cache(self._cells), cache(self._ridge)
         if not self.accounts(self.target, 1):
             raise Refused("empty_result")
 
@@ -196,7 +198,7 @@ class Model:
 
     def _work(self, least):
         wanted = self.option("like") or self.option("only_accounts")
-        if not wanted or self.option("significance"):
+        if not wanted or self.option("significance") or self.option("score") == "ridge":
             return self.occurrences(least)
         return min(self.occurrences(least), self.occurrences(least, wanted))
 
@@ -253,11 +255,18 @@ class Model:
     def is_candidate(self, account):
         return account in self.option("candidates", [account])
 
+    def _ridge(self, length):
+        users = {x: self.followers[self.target, x] for x in self.accounts(self.target)}
+        follows = {one: own for (done, one), own in self.follows.items() if done == self.target}
+        allowed = {x: self.cells(self.target, x) for x in users}
+        return ridge_weights(users, follows, allowed, length, SMALL["MOST_SOLVED"])
+
     def neighbors(self, action, x, name, top):
-        found = [
-            (y, self.score(name, action, x, y), self.count(action, x, y))
-            for y in self.cells(action, x)
-        ]
+        if name == "ridge":
+            scores = self.ridge(max(SMALL["MOST_COUNTED"], self.longest or top))[x]
+        else:
+            scores = {y: self.score(name, action, x, y) for y in self.cells(action, x)}
+        found = [(y, score, self.count(action, x, y)) for y, score in scores.items()]
         found = [one for one in found if one[1] >= self.option("min_score", -math.inf)]
         return sorted(found, key=lambda one: (-round(one[1], 10), -one[2], one[0]))[:top]
 
@@ -270,7 +279,7 @@ class Model:
         is_ratio = name in ("cosine", "jaccard", "overlap", "confidence", "lift", "npmi")
         if is_ratio and not self.option("sequence"):
             self.option = self.option.but(min_count=self.option("min_count", 2))
-        found, action = [], self.sources[0]
+        found, action, self.longest = [], self.sources[0], top
         for x in self.wanted():
             ranking = self.neighbors(action, x, name, None)
             ranking = [(*entry, *self.tested(x, entry[0])) for entry in ranking]
@@ -349,6 +358,11 @@ class Model:
         return totals
 
 
+def usual_score(option):
+    is_rp3 = any(option(name) is not None for name in ("action_column", "repeats", "alpha", "beta"))
+    return "next" if option("sequence") else "rp3" if is_rp3 else "ridge"
+
+
 class Recommender:
     """`lists` maps an action and an account to its neighbours, each with its score."""
 
@@ -362,7 +376,10 @@ class Recommender:
 
     @classmethod
     def counted(cls, model, same_ids):
-        name, length = model.option("score", "rp3"), model.option("neighbors", 500)
+        name, length = (
+            model.option("score", usual_score(model.option)),
+            model.option("neighbors", 500),
+        )
         model.option, option = model.option.but(categories=None), model.option  # only for the cap
         lists = {
             (action, x): model.neighbors(action, x, name, length)
@@ -496,16 +513,22 @@ def evaluation(rows, option, same_ids):
         entries.append((name, {user: recommender.ranking(user, **rules) for user in test}))
 
     recents, half_lives = option("recent", [None]), option("half_life", [None])
+    every_power = [
+        {"alpha": a, "beta": b} for a in option("alpha", [None]) for b in option("beta", [None])
+    ]
     for recent in recents:
         for half_life in half_lives:
             settings = [
-                (score, least)
-                for score in option("score", ["next" if option("sequence") else "rp3"])
+                {"score": score, "min_followers": least, "neighbors": length} | powers
+                for score in option("score", [usual_score(option)])
                 for least in option("min_followers", [None])
+                for length in option("neighbors", [None])
+                for powers in (every_power if score == "rp3" else [{"alpha": None, "beta": None}])
             ]
-            for number, (score, least) in enumerate(settings):
-                model = model_of(
-                    score=score, min_followers=least, recent=recent, half_life=half_life
+            for number, setting in enumerate(settings):
+                score, model = (
+                    setting["score"],
+                    model_of(**setting, recent=recent, half_life=half_life),
                 )
                 if option("learn"):
                     models.append(((f"{score} + ranker", model.threshold), None))

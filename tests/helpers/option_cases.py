@@ -52,6 +52,7 @@ _CONDITIONS = {
 }
 # No score of a few small counts is exactly one of these.
 _FLOORS = {"count": 1.5, "support": 0.0413, "lift": 1.0137, "llr": 0.137, "npmi": 0.0137}
+_FLOORS["ridge"] = 0.0213
 
 
 def iso(day):
@@ -105,7 +106,7 @@ class Case:
         def scores():
             if self.command.name == "after" or "sequence" in self.options:
                 return chance.sample(["next", "count"], 2)
-            return [chance.choice(SCORES), "rp3", "cosine"]
+            return [chance.choice(SCORES), "rp3", "cosine", *["ridge"] * self.command.has_ridge]
 
         switches = "undirected skip_bad_rows separate_ids same_ids drop_self_follows repeats fill"
         fixed = dict.fromkeys(
@@ -143,12 +144,9 @@ class Case:
             "session_gap": [2, 7],
             "from_action": "vvcb",
             "min_count": [1, 2, 2, 3],
-            "alpha": [0, 0.37, 1.13],
-            "beta": [0, 0.61],
             "category_rule": ["within", "within", "across"],
             "significance": [0.6, 0.97],
             "top": [1, 3, 6, 30],
-            "neighbors": [1, 3, 7],
             "holdout": [0.1, 0.4, "last", "last"],
             "seed": [1, 2**40],
             "resolution": [0.3, 2.5],
@@ -158,6 +156,9 @@ class Case:
             "half_life": lambda: one_or_two(9, 2, 0.25),
             "min_followers": lambda: one_or_two(2, 4),
             "score": lambda: one_or_two(*dict.fromkeys(scores())),
+            "alpha": lambda: one_or_two(0, 0.37, 1.13),
+            "beta": lambda: one_or_two(0, 0.61),
+            "neighbors": lambda: one_or_two(1, 3, 7),
             "min_score": self._floor,
             "like": lambda: ids(chance.choice([1, 2]), among=4),
             "only_accounts": lambda: ids(9, among=25),

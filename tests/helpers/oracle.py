@@ -5,6 +5,8 @@ from collections import defaultdict
 from fractions import Fraction
 from itertools import combinations
 
+import numpy as np
+
 F = {"u1": "abc", "u2": "ab", "u3": "ab", "u4": "ac", "u5": "cd", "u6": "e"}
 F_EDGES = [(user, account) for user, accounts in F.items() for account in accounts]
 
@@ -32,6 +34,36 @@ def score_of(name, degrees, a, b, n, alpha, beta):
     divisors = {"count": 1, "support": n, "confidence": a, "jaccard": a + b - c}
     divisors |= {"overlap": min(a, b), "lift": Fraction(a * b, n)}
     return float(Fraction(c) / divisors[name])
+
+
+def ridge_weights(followers, follows, allowed, counted=500, solved=100):
+    """The manual's recipe, with NumPy's solver. `allowed` has the possible neighbours."""
+
+    def shared(x, y):
+        return math.fsum(len(follows[one]) ** -0.5 for one in followers[x] & followers[y])
+
+    def order(x, y):
+        score = shared(x, y) / len(followers[y]) ** 0.25
+        return -round(score, 10), -len(followers[x] & followers[y]), y
+
+    own = {x: shared(x, x) for x in followers}
+    penalty = 50 * math.fsum(own.values()) / sum(map(len, followers.values()))
+    gram, found = {}, {}
+    for x in followers:
+        best = sorted(allowed[x], key=lambda y: order(x, y))[:counted]
+        gram[x] = {y: float(np.float32(shared(x, y))) for y in best}
+    for x, row in gram.items():
+        near = sorted(row, key=lambda y: -round(row[y] / own[y] ** 0.5, 12))[:solved]
+        matrix = np.diag([2 * own[y] + penalty for y in near])
+        matrix += [[gram[y].get(z) or gram[z].get(y, 0) for z in near] for y in near] or 0
+        solution = np.linalg.solve(matrix, [row[y] for y in near]) if near else []
+        weights = {
+            y: max(w, 0) * (own[y] / own[x]) ** 0.6 for y, w in zip(near, solution, strict=True)
+        }
+        plain = {y: row[y] / len(followers[y]) ** 0.25 for y in row}
+        share = sum(weights.values()) / (sum(plain.values()) or 1)
+        found[x] = {y: float(np.float32(weights.get(y, 0) + share * plain[y])) for y in row}
+    return found
 
 
 class Oracle:

@@ -13,10 +13,11 @@ from cofollow.counting.data.events import layer_of
 from cofollow.counting.data.product import Query
 from cofollow.counting.filters import filters_disk, with_helpers
 from cofollow.counting.plans.plan import Plan
+from cofollow.counting.ridge import as_counted, solving_disk
 from cofollow.counting.threshold.choice import LISTS_BUDGET
 from cofollow.counting.threshold.costs import Workload
 from cofollow.counting.threshold.followers import FollowerCounts
-from cofollow.kernels.scores import ORDERED_SCORES, SCORES
+from cofollow.kernels.scores import ORDERED_SCORES, RIDGE, SCORES
 from cofollow.options.base import several
 from cofollow.options.counting import ListOptions, ScoreOptions, ThresholdOptions
 from cofollow.options.holding import HoldsOptions
@@ -62,6 +63,7 @@ class Command(HoldsOptions, ABC):
     comma_lists: ClassVar[tuple[str, ...]] = ()  # the options that may have several values
     needs_output: ClassVar[bool] = True
     names_users: ClassVar[bool] = False
+    has_ridge: ClassVar[bool] = False
     is_dry_run: ClassVar[bool] = False
     shows_pairs: ClassVar[bool] = True  # whether its report has a heat map and neighbour lists
 
@@ -89,11 +91,12 @@ class Command(HoldsOptions, ABC):
         return read_log(runtime, origin, options, *asked), lookups
 
     def workload(self, inputs: Inputs, runtime: Runtime) -> Workload:
-        asked = [one.needing_users(inputs.has_owners) for one in self.queries(inputs)]
+        asked = [as_counted(one.needing_users(inputs.has_owners)) for one in self.queries(inputs)]
 
         def later_disk(plans: Sequence[Plan], followers: FollowerCounts) -> int:
             names, own = inputs.lookups.names, plans[: len(asked)]
-            size = filters_disk(plans, runtime) + self.later_disk(own, followers, runtime)
+            size = filters_disk(plans, runtime) + solving_disk(own, runtime)
+            size += self.later_disk(own, followers, runtime)
             if names:
                 count = 2 * sum(max(plan.size.left_accounts, plan.size.columns) for plan in plans)
                 if self.names_users and inputs.histories.users_are_accounts():
@@ -118,8 +121,7 @@ class Command(HoldsOptions, ABC):
             layer_of(reading.from_action or reading.target_action),
             inputs.target,
             scores[0],
-            scoring.alpha,
-            scoring.beta,
+            *scoring.powers(),
             self.count_floor(),
             -math.inf if scoring.min_score is None else scoring.min_score,
             wanted_rows=inputs.lookups.accounts,
@@ -156,6 +158,9 @@ class Command(HoldsOptions, ABC):
     def scores(self) -> tuple[str, ...]:
         return several(self.scoring.score) or several(self.default("score"))
 
+    def pairs_two_actions(self) -> bool:
+        return self.reading.from_action not in (None, self.reading.target_action)
+
     def count_floor(self) -> int:
         return self.scoring.min_count or 1
 
@@ -168,8 +173,17 @@ class Command(HoldsOptions, ABC):
     def recorded(self) -> dict[str, object]:
         """With the defaults that depend on other options."""
         rule = self.category_rule() or self.listing.category_rule
-        own = {"score": list(self.scores()), "min_count": self.count_floor(), "category_rule": rule}
-        return {name: own.get(name, value) for name, value in super().recorded().items()}
+        own: dict[str, object] = {
+            "score": list(self.scores()),
+            "min_count": self.count_floor(),
+            "category_rule": rule,
+        }
+        recorded = super().recorded()
+        firsts = (*self.scoring.powers(), self.listing.neighbor_count())
+        for name, first in zip((*POWERS, "neighbors"), firsts, strict=True):
+            if len(several(recorded.get(name))) < 2:  # only `evaluate` may record a list
+                own[name] = first
+        return {name: own.get(name, value) for name, value in recorded.items()}
 
     def needing_same_ids(self) -> list[str]:
         return self.reading.needing_same_ids() + self.given("exclude_followed")
@@ -184,12 +198,16 @@ class Command(HoldsOptions, ABC):
                 yield f"{self.name} takes one {self.flag(name)}. evaluate compares several."
         if self.given(*POWERS) and "rp3" not in self.scores():
             yield "--alpha and --beta belong to --score rp3."
+        if RIDGE in self.scores() and not self.has_ridge:
+            yield f"--score ridge weighs lists, so {self.name} has none. similar does."
+        if RIDGE in self.scores() and self.pairs_two_actions():
+            yield "--score ridge weighs the pairs of one action. With several, use --score rp3."
         yield from self._order_conflicts()
         if plan == "classic":
             filtering = ["categories"] * ("category_rule" in self.takes)
             for flag in self.given("action_column", "candidates", "significance", *filtering):
                 yield f"--plan classic is a baseline, and has no {flag}."
-        if self.scoring.significance and reading.from_action not in (None, reading.target_action):
+        if self.scoring.significance and self.pairs_two_actions():
             yield "--significance tests the pairs of one action, so leave out --from-action."
         if self.lookups.categories is None and listing.category_rule == "within":
             yield "--category-rule needs --categories."
@@ -206,7 +224,9 @@ class Command(HoldsOptions, ABC):
         plan, scores = self.threshold.plan, set(self.scores())
         if not self.reading.sequence:
             cure = "--sequence" if "sequence" in self.takes else "an order, as in after"
-            ordered = self.given("steps", "within") + [f"--score {n}" for n in scores - {*SCORES}]
+            ordered = self.given("steps", "within") + [
+                f"--score {n}" for n in scores - {*SCORES, RIDGE}
+            ]
             yield from (f"{flag} needs {cure}." for flag in ordered)
             return
         [flag] = self.given("sequence") or [self.name]

@@ -8,6 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from cofollow import pipeline
+from cofollow.commands.base import POWERS
 from cofollow.commands.recommend import Recommend
 from cofollow.commands.result import Result, decoder_for, start_result
 from cofollow.commands.suggesting import Suggesting
@@ -31,6 +32,7 @@ from cofollow.report.sample import ReportSample
 from cofollow.spark.runtime import Runtime
 
 GIVEN = "given lists"
+_LABELS = ("recent", "half_life", *POWERS, "neighbors")
 
 
 class _Entry(NamedTuple):
@@ -52,20 +54,26 @@ class Comparison:
         self._users = metrics.count_test_users(everything.histories, everything.target, drop_had)
         histogram = count_followers(everything.model, runtime).histograms[everything.target]
         self._accounts = histogram.accounts_from(1)
-        reading, thresholds = options.reading, options.threshold.min_followers
-        lists = (options.scores(), thresholds, reading.recent, reading.half_life)
-        self._models = math.prod(len(several(one)) or 1 for one in lists)
+        spans = options.reading.recent, options.reading.half_life
+        self._models = len(self._settings()) * math.prod(len(several(one)) or 1 for one in spans)
         self._share = 0  # of the disk, for each model
         self._entries: list[_Entry] = []
         self._results: list[Result] = []
 
+    def _settings(self) -> list[Row]:
+        """Each model's share of the comma lists."""
+        given, found = self._options.values(), []
+        for score in self._options.scores():
+            names = ["min_followers", "neighbors", *POWERS * (score == "rp3")]
+            for values in product(*(several(given[name]) or [None] for name in names)):
+                found.append(dict.fromkeys(POWERS) | dict(zip(names, values, strict=True)))
+                found[-1]["score"] = score
+        return found
+
     def try_models(self, inputs: Inputs, recent: str | None, half_life: str | None) -> None:
         options, labels = self._options, {"recent": recent, "half_life": half_life}
-        settings = product(options.scores(), several(options.threshold.min_followers) or [None])
-        for number, (score, threshold) in enumerate(settings):
-            own = labels | {"score": score, "min_followers": threshold}
-            own |= {} if score == "rp3" else {"alpha": None, "beta": None}
-            own |= {} if options.listing.learn else {"seed": None}
+        for number, setting in enumerate(self._settings()):
+            own = labels | setting | ({} if options.listing.learn else {"seed": None})
             command = Recommend.among(options.values() | own)
             # The report of an evaluation shows no pairs.
             workload = replace(command.workload(inputs, self._runtime), extra=None)
@@ -147,6 +155,9 @@ class Comparison:
         found = found._replace(lists=[sample.of_lists(found.lists[0]), *found.lists[1:]])
         model = plain = fit(found, inputs, listing, self._users.history_sizes, self._runtime)
         name = {"model": command.scores()[0], "min_followers": threshold}
+        labels = labels | {"neighbors": listing.neighbor_count()}
+        if name["model"] == "rp3":
+            labels |= zip(POWERS, command.scoring.powers(), strict=True)
         if command.threshold.max_disk:  # alone, it would have the whole budget
             fixed = replace(command.threshold, max_disk=None, min_followers=threshold)
             command = replace(command, threshold=fixed)
@@ -177,5 +188,5 @@ class Comparison:
         return metrics.judge(model.suggest(shards), model.index.accounts, self._users)
 
     def _add(self, name: Row, labels: Row, hits: Hits, model: Recommend | None) -> None:
-        kind = {"recent": None, "half_life": None, **labels, "baseline": model is None}
+        kind = dict.fromkeys(_LABELS) | labels | {"baseline": model is None}
         self._entries.append(_Entry(name | self._figures(hits) | kind, hits, model))

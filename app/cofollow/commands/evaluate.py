@@ -40,7 +40,8 @@ _COLUMNS = pa.schema(
     | dict.fromkeys(("test_users", "users_with_list", "known_users"), pa.int64())
     | dict.fromkeys(("recall_known", "recall_new"), pa.float64())
     | {"recent": pa.string(), "half_life": pa.string(), "baseline": pa.bool_()}
-    | dict.fromkeys(("hit_rate", "mrr", "top_account_share"), pa.float64())
+    | dict.fromkeys(("hit_rate", "mrr", "top_account_share", "alpha", "beta"), pa.float64())
+    | {"neighbors": pa.int64()}
 )
 
 
@@ -83,7 +84,7 @@ class Evaluate(Suggesting):
     example = "orders.csv --time-column time --test-from 2024-06-01 --recent 30d,90d"
     common = ("time_column", "test_from", "holdout", "score", "recent", "top")
     needs_output = False
-    comma_lists = ("min_followers", "score", "recent", "half_life")
+    comma_lists = ("min_followers", "score", "recent", "half_life", "alpha", "beta", "neighbors")
     takes = ("exclude_users", *Suggesting.takes, *SplitOptions.kinds())
 
     split: SplitOptions

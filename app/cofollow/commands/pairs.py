@@ -39,7 +39,7 @@ class Pairs(Command):
         sample = ReportSample.of(counted, decoder.names)
         result = start_result(counted, sample)
         null_model = counted.significance and counted.significance.model
-        users, powers = counted.followers.users, (self.scoring.alpha, self.scoring.beta)
+        users, powers = counted.followers.users, self.scoring.powers()
         scorers = {name: Scorer.named(name, users, *powers) for name in self.scores()}
 
         def scores(name: str, cells: Cells) -> dict[str, Array]:

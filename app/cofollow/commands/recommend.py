@@ -80,7 +80,7 @@ class Recommend(Suggesting):
         run = StoredModel.at(runtime, str(self.lookups.from_run))  # first, as it is quick to refuse
         log, lookups = self.read(runtime, origin)
         inputs = Inputs.of(log, self.reading, lookups, runtime)
-        stored = run.read(runtime, inputs, self.listing.neighbors)
+        stored = run.read(runtime, inputs, self.listing.neighbor_count())
         inputs = replace(inputs, lookups=replace(lookups, candidates=stored.candidates))
         histories = replace(inputs.histories, account_type=stored.account_type)
         accounts, sizes = stored.lists.accounts[inputs.target].value.ids, histories.sizes()

@@ -60,6 +60,7 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         qualifying_follows=histogram.follows_from(threshold.value),
         pair_occurrences=cost["pair_occurrences"],
         summed_entries=threshold.chosen.summed,
+        solved_entries=threshold.chosen.solved,
         plan=plan.name,
         plan_reason=threshold.chosen.plan_reason,
         plan_groups=plan.cost.stripes,
@@ -94,6 +95,8 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
 def announce_cost(counted: Counted) -> None:
     chosen = counted.threshold.chosen
     work = plural(chosen.row["pair_occurrences"], "pair occurrence")
+    if chosen.solved:
+        work += f", up to {chosen.solved:,} weights to solve" + "," * (not chosen.summed)
     if chosen.summed:
         work += f" and up to {chosen.summed:,} list entries to sum,"
     counted.runtime.announce(

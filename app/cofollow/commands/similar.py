@@ -2,6 +2,7 @@
 
 from cofollow.commands.base import POWERS
 from cofollow.commands.listing import Listing
+from cofollow.kernels.scores import RIDGE, SCORES
 
 # By these, two rare accounts that one user happens to share would come first.
 _RATIOS = ("cosine", "jaccard", "overlap", "confidence", "lift", "npmi")
@@ -24,11 +25,13 @@ class Similar(Listing):
         "overwrite",
     )
     formats = ("parquet", "csv", "jsonl", "mahout")
+    has_ridge = True
     takes = (*Listing.takes, *POWERS, "significance")
     defaults = {"score": ("cosine",)}
     helps = {
+        "score": f"how to score a pair: {', '.join(SCORES)}, {RIDGE}",
         "min_count": "keep the pairs that at least N users or baskets share (default 2 for "
-        f"{', '.join(_RATIOS)}, and otherwise 1)"
+        f"{', '.join(_RATIOS)}, and otherwise 1)",
     }
 
     def count_floor(self) -> int:

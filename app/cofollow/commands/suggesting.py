@@ -11,7 +11,7 @@ from cofollow.counting.data.product import Query
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.counting.threshold.qualifying import broadcast_bytes
-from cofollow.kernels.scores import NEXT, ORDERED_SCORES, SCORES
+from cofollow.kernels.scores import NEXT, ORDERED_SCORES, RIDGE, SCORES
 from cofollow.models.learning.fitting import LONGEST_LEARNED_LIST, library
 from cofollow.models.recommending.lists import lists_disk
 from cofollow.options.base import several
@@ -32,7 +32,7 @@ _LISTS = (
 
 
 class Suggesting(Command):
-    names_users = True
+    names_users = has_ridge = True
     takes: ClassVar[tuple[str, ...]] = (
         *_HISTORY,
         *CATEGORIES,
@@ -42,14 +42,23 @@ class Suggesting(Command):
         "learn",
         "seed",
     )
-    defaults = {"score": ("rp3",), "min_count": 1}
+    defaults = {"min_count": 1}
     helps = {
-        "score": f"how to score a pair: {', '.join(SCORES)}; with --sequence, "
+        "score": f"how to score a pair: {RIDGE} (the default), rp3 (the default with actions or "
+        f"--repeats), {', '.join(one for one in SCORES if one != 'rp3')}; with --sequence, "
         + " or ".join(ORDERED_SCORES)
     }
 
     def scores(self) -> tuple[str, ...]:
-        return (NEXT,) if self.reading.sequence and not self.given("score") else super().scores()
+        """By default ridge, but for where it did worse on held-out rows."""
+        if self.scoring.score:
+            return several(self.scoring.score)
+        if self.reading.sequence:
+            return (NEXT,)
+        return ("rp3" if self.given("action_column", "repeats", *POWERS) else RIDGE,)
+
+    def pairs_two_actions(self) -> bool:
+        return self.reading.action_column is not None
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
@@ -74,8 +83,9 @@ class Suggesting(Command):
 
     def queries(self, inputs: Inputs) -> list[Query]:
         """For each kind of list, from each action to the target, which comes first."""
-        kinds = [replace(self.query(inputs), top=self.listing.neighbors, is_summed=True)]
-        if self.listing.learn and self.reading.sequence:  # its ranker also reads unordered lists
+        kinds = [replace(self.query(inputs), top=self.listing.neighbor_count(), is_summed=True)]
+        if self.listing.learn and (self.reading.sequence or kinds[0].score == RIDGE):
+            # The ranker also reads plain lists, which know nothing of order or of shared credit.
             kinds.append(replace(kinds[0], score="rp3", steps=0, min_score=-math.inf))
         return [replace(kind, left=layer) for kind in kinds for layer in inputs.model.layers]
 

@@ -117,6 +117,7 @@ class RunRecord(TypedDict, total=False):
     plan_tasks: int
     predicted_disk_bytes: int
     predicted_fetch_bytes: int
+    solved_entries: int
     summed_entries: int
     cost_table: list[CostRow]
     phases: list[PhaseRow]

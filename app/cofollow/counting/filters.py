@@ -41,7 +41,7 @@ def filters_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
             sizes.append(packed_bytes(min(size.cells, size.increments // query.min_count), 2**62))
         elif query.is_helper:
             sizes.append(null_model_bytes(size.columns, size.right_follows))
-        elif query.category_rule or query.max_per_category:
+        elif query.category_rule or query.as_asked.max_per_category:
             sizes.append(8 * (size.left_accounts + size.columns))
     return sum(runtime.broadcast_bytes(size + 500) for size in sizes)
 
@@ -58,7 +58,7 @@ def with_filters(
             one = cells_within(one, significance.model, significance.test.largest_p)
         if query.min_users > 1:
             one = one.where(has_enough_users(next(helpers)))
-        if categories and (query.category_rule or query.max_per_category):
+        if categories and (query.category_rule or query.as_asked.max_per_category):
             one = _with_categories(one, categories)
         asked.append(one)
     return asked, significance

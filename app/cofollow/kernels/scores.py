@@ -32,6 +32,8 @@ class Score(IntEnum):
 SCORES = tuple(member.name.lower() for member in Score)
 NEXT = "next"  # rp3's formula, in which a user weighs distance ** -NEXT_FADING
 NEXT_ALPHA, NEXT_BETA, NEXT_FADING = 0.5, 0.1, 0.5
+RIDGE = "ridge"  # solved from lists that are ranked by rp3's formula
+RIDGE_ALPHA, RIDGE_BETA = 0.75, 0.25  # their sum of 1 tells `_largest` that no weight is above 1
 ORDERED_SCORES = (NEXT, "count")
 ONE_WAY_SCORES = ("confidence", "rp3")
 
@@ -47,6 +49,8 @@ class Scorer(NamedTuple):
     def named(cls, name: str, users: int, alpha: float = 0, beta: float = 0) -> "Scorer":
         if name == NEXT:
             name, alpha, beta = "rp3", NEXT_ALPHA, NEXT_BETA
+        if name == RIDGE:
+            name, alpha, beta = "rp3", RIDGE_ALPHA, RIDGE_BETA
         # The finest unit in which a weight of 1 from every user fits 64 bits.
         unit = 2.0 ** (users.bit_length() - 62)
         return cls(Score[name.upper()].value, users, float(alpha), float(beta), unit)
@@ -91,7 +95,7 @@ class Scorer(NamedTuple):
 def powers(bases: Array, exponent: float) -> Array:
     """NumPy's own power can differ from the kernels' in the last bit."""
     result = np.empty(len(bases))
-    _raise_all(typed(bases, np.int64), float(exponent), result)
+    _raise_all(typed(bases, np.float64), float(exponent), result)
     return result
 
 
@@ -156,4 +160,4 @@ def _score_all(scorer: Scorer, count: Array, weight: Array, a: Array, b: Array, 
 @kernel
 def _raise_all(bases: Array, exponent: float, out: Array) -> None:
     for at in range(len(out)):
-        out[at] = math.pow(float(bases[at]), exponent)
+        out[at] = math.pow(bases[at], exponent)

@@ -24,6 +24,7 @@ from cofollow.kernels.compiler import compiled_mark
 from cofollow.kernels.csr import Csr, filled_rows
 from cofollow.kernels.filling import Fillers
 from cofollow.kernels.heaps import Entries, Heaps, offer_all
+from cofollow.kernels.ridge import Gram, Regressions
 from cofollow.kernels.scores import Scorer
 from cofollow.kernels.strongest import Accounts, offer_by_llr
 from cofollow.kernels.summing import NeighborLists, Users, Workspace, offer_candidates
@@ -94,6 +95,9 @@ def _rearrange(follows: Csr) -> None:
 
 def _finish(follows: Csr) -> None:
     zero, one, best = np.array([0]), np.array([1]), Heaps.empty(1, 1)
+    regressions, shared = Regressions.over(follows), np.ones(1, np.float32)
+    regressions.gather(Gram(np.zeros((1, 2), np.int64), follows.items, shared))
+    regressions.solve(shared, np.ones(1), np.ones(1))
     Scorer.named("rp3", 1).of(one, one, one)
     Scorer.named("rp3", 1).user_weights(one, 1.0)
     accounts = Accounts(zero, one.astype(np.int32), one.astype(np.int32))

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from cofollow.kernels.scores import NEXT, SCORES
-from cofollow.options.base import SCORING, THRESHOLD, Options
+from cofollow.kernels.scores import NEXT, RIDGE, SCORES
+from cofollow.options.base import SCORING, THRESHOLD, Options, several
 from cofollow.options.kinds import Choice, Int, ListOf, Real, Size, Switch
 
 LARGEST_COUNT = 2**31 - 1
 LONGEST_LIST = 1_000_000
 USUAL_NEIGHBORS = 500
+USUAL_ALPHA, USUAL_BETA = 0.7, 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +83,9 @@ class ScoreOptions(Options):
     score: Annotated[
         str | Sequence[str],
         ListOf(
-            f"how to score a pair: {', '.join(SCORES)}", Choice("", (*SCORES, NEXT)), metavar="NAME"
+            f"how to score a pair: {', '.join(SCORES)}",
+            Choice("", (*SCORES, RIDGE, NEXT)),
+            metavar="NAME",
         ),
     ] = ()
     min_count: Annotated[
@@ -92,9 +95,21 @@ class ScoreOptions(Options):
         float | None, Real("keep the pairs whose (first) score is at least X", filters=True)
     ] = None
     alpha: Annotated[
-        float, Real("for rp3: higher gives less weight to users who follow a lot", 0, 2)
-    ] = 0.7
-    beta: Annotated[float, Real("for rp3: higher holds back popular accounts more", 0, 2)] = 0.25
+        float | Sequence[float],
+        ListOf(
+            f"for rp3: higher gives less weight to users who follow a lot (default {USUAL_ALPHA})",
+            Real("", 0, 2),
+            metavar="X",
+        ),
+    ] = ()
+    beta: Annotated[
+        float | Sequence[float],
+        ListOf(
+            f"for rp3: higher holds back popular accounts more (default {USUAL_BETA})",
+            Real("", 0, 2),
+            metavar="X",
+        ),
+    ] = ()
     significance: Annotated[
         float | None,
         Real(
@@ -106,6 +121,9 @@ class ScoreOptions(Options):
         ),
     ] = None
 
+    def powers(self) -> tuple[float, float]:
+        return (*several(self.alpha), USUAL_ALPHA)[0], (*several(self.beta), USUAL_BETA)[0]
+
     def conflicts(self) -> Iterator[str]:
         if self.min_score is not None and not self.score:
             yield "--min-score needs a --score to apply to."
@@ -115,8 +133,9 @@ class ScoreOptions(Options):
 class ListOptions(Options):
     top: Annotated[int, Int("how many entries a list has", 1, LONGEST_LIST)] = 10
     neighbors: Annotated[
-        int, Int("how many neighbours of each account to use", 1, LONGEST_LIST)
-    ] = USUAL_NEIGHBORS
+        int | Sequence[int],
+        ListOf("how many neighbours of each account to use", Int("", 1, LONGEST_LIST), metavar="N"),
+    ] = (USUAL_NEIGHBORS,)
     fill: Annotated[bool, Switch("fill short lists with the most followed accounts")] = False
     repeats: Annotated[bool, Switch("also suggest what a user already has")] = False
     exclude_followed: Annotated[
@@ -141,6 +160,9 @@ class ListOptions(Options):
     learn: Annotated[bool, Switch("reorder each list with a small learned ranker")] = False
     resolution: Annotated[float, Real("raise it for more and smaller groups", 0.001, 1000)] = 1.0
     seed: Annotated[int, Int("fixes the random choices", 0, 2**63 - 1)] = 0
+
+    def neighbor_count(self) -> int:
+        return int((*several(self.neighbors), USUAL_NEIGHBORS)[0])
 
     def conflicts(self) -> Iterator[str]:
         if self.fill and self.exclude_followed:

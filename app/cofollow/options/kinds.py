@@ -160,8 +160,8 @@ class ListOf(Kind):
         return tuple(dict.fromkeys(map(self.each.checked, values)))
 
     def words(self, flag: str, value: object) -> list[str]:
-        assert isinstance(value, list)
-        values = value if self.repeated else [",".join(map(str, value))]
+        values = value if isinstance(value, list) else [value]
+        values = values if self.repeated else [",".join(map(str, values))]
         return [word for one in values for word in self.each.words(flag, one)]
 
 

@@ -6,6 +6,7 @@ from cofollow.report.sections import Section
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
 
+_COMPARED = ("alpha", "beta", "neighbors")
 NO_KNOWN_USERS = (
     "No test user has a row in training, so this test cannot judge the model. If each test case is "
     "a new session, pass the rows that came before its answer as --histories."
@@ -58,7 +59,7 @@ def _quality(record: RunRecord, words: Words) -> Section:
     winner = rivals[verdict["margin"] <= 0] if rivals and not _is_tie(verdict) else None
     rows = [
         [
-            "* " * (at == winner) + _name(row),
+            "* " * (at == winner) + _name(row, record),
             row["min_followers"],
             *(f"{row[name] or 0:.4f}" for name in (*headings, *by_kind)),
             f"{row['users_with_list']:,} of {row['test_users']:,}",
@@ -118,7 +119,9 @@ def _unreachable(record: RunRecord, words: Words) -> list[Section]:
 
 def _verdict(record: RunRecord) -> str:
     verdict = record["verdict"]
-    model, baseline = (_name(record["metrics"][verdict[kind]]) for kind in ("model", "baseline"))
+    model, baseline = (
+        _name(record["metrics"][verdict[kind]], record) for kind in ("model", "baseline")
+    )
     if _is_tie(verdict):
         return (
             f'A tie. The best model, "{model}", has the recall of the best baseline, "{baseline}".'
@@ -149,8 +152,8 @@ def _margin(verdict: Row) -> str:
     return f"by {margin:.4f} in recall (95% interval {low:.4f} to {high:.4f}), which is {noise}."
 
 
-def _name(row: Row) -> str:
-    spans = [
-        f"{key.replace('_', '-')} {row[key]}" for key in ("recent", "half_life") if row.get(key)
-    ]
-    return ", ".join([row["model"], *spans])
+def _name(row: Row, record: RunRecord) -> str:
+    """With its spans, and the settings of which several were compared."""
+    compared = [key for key in _COMPARED if isinstance(record["options"].get(key), list)]
+    keys = [key for key in ("recent", "half_life", *compared) if row.get(key) is not None]
+    return ", ".join([row["model"], *(f"{key.replace('_', '-')} {row[key]}" for key in keys)])

@@ -14,7 +14,7 @@ from cofollow.counting.data.steps import in_order
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.scores import Scorer
+from cofollow.kernels.scores import RIDGE, Scorer
 from cofollow.spark.dataset import Shared
 
 
@@ -44,11 +44,21 @@ class Query:
     is_helper: bool = False  # counted only to filter another product
     by_owner: bool = False  # count the users of those, with a basket taken as two steps
     is_summed: bool = False  # whether each follow on the left will then add up its row's list
+    solved_for: "Query | None" = None  # the ridge lists that these will be turned into
 
     def needing_users(self, has_owners: bool) -> "Query":
         """A pair's count is never below its users, and without owners it is its users."""
         least = max(self.min_count, self.min_users)
         return replace(self, min_count=least, min_users=self.min_users if has_owners else 1)
+
+    @property
+    def as_asked(self) -> "Query":
+        return self.solved_for or self
+
+    @property
+    def needs_reach(self) -> bool:
+        """Whether the lists' lengths decide a later cost."""
+        return self.is_summed or self.solved_for is not None
 
     @property
     def is_symmetric(self) -> bool:
@@ -73,7 +83,7 @@ class Query:
     @property
     def is_weighted(self) -> bool:
         """Whether cells also sum a weight for each user."""
-        return self.score == "rp3" or self.sums_weights
+        return self.score in ("rp3", RIDGE) or self.sums_weights
 
 
 class Neighbors(NamedTuple):
@@ -148,6 +158,9 @@ class Product:
 
         scorer = Scorer.named(query.score, users, query.alpha, query.beta)
         return cls(query, side(query.left), side(query.right), scorer)
+
+    def as_asked(self) -> "Product":
+        return replace(self, query=self.query.as_asked)
 
     @property
     def asks_about_each_cell(self) -> bool:

@@ -26,6 +26,7 @@ class ProblemSize:
 
     query: Query
     users: int
+    all_accounts: int  # that qualify on the left, even with fewer followers than a pair needs
     left_accounts: int
     rows: int  # those of them that are wanted
     columns: int
@@ -48,6 +49,12 @@ class ProblemSize:
         if self.query.top:
             most = min(most, self.rows * self.query.top)
         return most if self.list_entries is None else min(most, self.list_entries)
+
+    @property
+    def most_kept(self) -> int:
+        """Of those, once ridge lists are cut to the length that was asked for."""
+        top = self.query.as_asked.top
+        return min(self.most_results, self.rows * top) if top else self.most_results
 
     @property
     def batch(self) -> int:

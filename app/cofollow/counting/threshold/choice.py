@@ -14,6 +14,7 @@ from cofollow.spark.runtime import Runtime
 
 PAIRS_BUDGET, LISTS_BUDGET = 200_000_000, 20_000_000_000
 SUMS_PER_OCCURRENCE = 10  # so that summing raises a default threshold only when it is vast
+OCCURRENCES_PER_WEIGHT = 25  # that are counted in the time that an entry of a ridge list takes
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ def _within_budget(cost: ThresholdCost, workload: Workload) -> bool:
         return cost.row["predicted_disk_bytes"] <= disk and not cost.obstacle
     if occurrences is not None:
         return cost.work <= occurrences
-    return cost.work + cost.summed // SUMS_PER_OCCURRENCE <= workload.default_budget
+    later = cost.summed // SUMS_PER_OCCURRENCE + cost.solved * OCCURRENCES_PER_WEIGHT
+    return cost.work + later <= workload.default_budget
 
 
 def _lowest_within_budget(

@@ -45,6 +45,12 @@ class ThresholdCost:
     row: CostRow
 
     @property
+    def solved(self) -> int:
+        """The list entries that ridge regressions will weigh, where the survey has bounded them."""
+        sizes = (plan.size for plan in self.plans if plan.size.query.solved_for)
+        return sum(size.most_results for size in sizes if size.list_entries is not None)
+
+    @property
     def obstacle(self) -> str | None:
         return next(filter(None, (plan.cost.obstacle for plan in self.plans)), None)
 
@@ -106,7 +112,7 @@ class CostModel:
         classic = sum(ClassicPlan.estimate(plan.size).shuffle_bytes for plan in plans)
         histogram, accounts = self.histogram, self.histogram.accounts_from(threshold)
         id_bytes = histogram.text_bytes_from(threshold) // max(accounts, 1)
-        most_rows = plans[0].size.most_results
+        most_rows = plans[0].size.most_kept
         row: CostRow = {
             "min_followers": threshold,
             "accounts": accounts,
@@ -148,6 +154,7 @@ class CostModel:
         return ProblemSize(
             query,
             users=self.followers.users,
+            all_accounts=left.accounts_from(threshold),
             left_accounts=accounts,
             rows=accounts
             if query.wanted_rows is None
@@ -168,5 +175,6 @@ class CostModel:
 
 def _summed_entries(size: ProblemSize) -> int:
     """The most that `recommend` would add up: a list for each follow."""
-    length = size.query.top if size.query.is_summed and size.query.top else USUAL_NEIGHBORS
+    query = size.query.as_asked
+    length = query.top if query.is_summed and query.top else USUAL_NEIGHBORS
     return size.left_follows * min(length, size.columns)

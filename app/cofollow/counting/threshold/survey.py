@@ -70,7 +70,7 @@ def survey_work(
         return followers.follows.shards.map(survey_shard).reduce(Survey.plus)
 
     shapes = tuple(
-        (q.left, q.right, q.wanted_rows, q.is_summed, q.steps, q.by_owner) for q in queries
+        (q.left, q.right, q.wanted_rows, q.needs_reach, q.steps, q.by_owner) for q in queries
     )
     return reused(followers.follows, runtime, (shapes, tuple(thresholds), extra), survey)
 
@@ -94,7 +94,7 @@ def _work(shard: Shard, query: Query, qualifying: Qualifying, thresholds: list[i
         is_wanted = query.wanted_rows.value.find(shard.accounts) >= 0
         increments = pairs.sums(left_levels * is_wanted).products
     reach = NOTHING
-    if query.is_summed:
+    if query.needs_reach:
         vocabulary = qualifying[query.left].value
         reach = np.zeros(len(vocabulary) + 1, np.int64)  # the last takes the accounts left out
         reach[vocabulary.find_popular(shard.accounts, len(vocabulary))] = pairs.reach()

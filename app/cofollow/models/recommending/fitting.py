@@ -31,7 +31,7 @@ class AccountLists(NamedTuple):
     def of(cls, counted: Counted) -> "AccountLists":
         scorers = [one.scorer for one in counted.products[:: len(counted.qualifying)]]
         plans = counted.threshold.chosen.plans[: len(counted.products)]
-        entries = sum(plan.size.most_results for plan in plans)
+        entries = sum(plan.size.most_kept for plan in plans)
         return cls(counted.qualifying, counted.pairs, scorers, entries)
 
 

@@ -155,7 +155,7 @@ class ShuffledLists:
 
 
 def lists_disk(plans: Sequence[Plan], has_details: bool) -> int:
-    entries = sum(plan.size.most_results for plan in plans)
+    entries = sum(plan.size.most_kept for plan in plans)
     rows, size = sum(plan.size.rows for plan in plans), plans[0].size
     payload = _size(entries, has_details)
     stripes = _stripe_count(payload, rows, size.memory)

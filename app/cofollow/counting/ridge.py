@@ -1,0 +1,247 @@
+"""--score ridge: share the credit among each account's neighbours. docs/commands.md has the recipe.
+
+Stage 4 counts long lists. They are shuffled once, and every task solves some of them against all.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cofollow.common.arrays import NOTHING, Array
+from cofollow.counting.data.product import Neighbors, Product, Query
+from cofollow.counting.data.shard import Shard
+from cofollow.counting.plans.plan import Plan, ProblemSize, ranked_lists
+from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.kernels.caps import Cap, offer_all_capped
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.heaps import Heaps, neighbor_key, offer_all
+from cofollow.kernels.packing import pack_counts, packed_bytes, unpack_counts
+from cofollow.kernels.ridge import Gram, Regressions
+from cofollow.kernels.scores import RIDGE, powers
+from cofollow.kernels.work import row_reach
+from cofollow.spark.dataset import Dataset, Shared
+from cofollow.spark.measure import begin_phase
+from cofollow.spark.runtime import Runtime, on_disk
+
+MOST_COUNTED = 500  # neighbours of each account, unless longer lists are wanted
+MOST_SOLVED = 100
+_USER_EXPONENT = 0.5
+_PENALTY = 50  # in follows of the mean weight
+_POPULARITY_POWER = 0.6
+_ENTRY_BYTES = 8
+_RECORD_BYTES = 48 << 20
+_ENTRIES_FOR_A_TASK = 50_000
+
+
+def as_counted(query: Query) -> Query:
+    """The lists that stage 4 must count for a query. A solve needs its neighbours' lists too."""
+    if query.score != RIDGE:
+        return query
+    return replace(
+        query,
+        top=max(MOST_COUNTED, query.top or 0),
+        user_exponent=_USER_EXPONENT,
+        min_score=-math.inf,
+        wanted_rows=None,
+        max_per_category=None,
+        solved_for=query,
+    )
+
+
+def solving_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
+    """A bound on what `solved` writes."""
+    total = 0
+    for plan in (one for one in plans if one.size.query.solved_for):
+        size, entries = plan.size, plan.size.most_results
+        length = min(size.query.top or 1, size.columns)
+        pieces = plan.cost.tasks + 2 * size.rows * length // size.batch + _Layout.of(size).stripes
+        counts = packed_bytes(entries, size.increments)
+        total += on_disk(_ENTRY_BYTES * (entries + size.rows) + counts, 2 * pieces)
+        total += runtime.broadcast_bytes(8 * size.all_accounts + 500)
+    return total
+
+
+def solved(planned: PlannedProduct) -> Dataset[Neighbors]:
+    runtime, layout, lists = planned.runtime, _Layout.of(planned.plan.size), planned.top()
+    if not (planned.product.left.size and lists.tasks):
+        return lists
+    solver = _Solver(planned.product, runtime.broadcast(_diagonal(planned)), layout)
+    tasks = lists.tasks
+    pieces = lists.map_tasks(lambda task, own: solver.pieces(task, tasks, own))
+    records = runtime.cache(pieces.group_by_key(layout.stripes, layout.records), now=True)
+    begin_phase("solving")
+    if layout.stripes > 1:  # a first round, in which each task picks out its own lists
+        records = records.in_one_task().union(records.in_one_task())
+    return records.in_one_task().sliced(layout.tasks).values().map_tasks(solver.solve_task)
+
+
+def _diagonal(planned: PlannedProduct) -> Array:
+    """G(a, a), by ID index."""
+    product = planned.product
+
+    def weigh(shard: Shard) -> Array:
+        follows, accounts = shard.matrix(product.left.layer), product.left.vocabulary
+        sums = np.zeros(len(accounts) + 1, np.int64)  # the last takes the accounts left out
+        weights = product.weights(follows.lengths())
+        sums[accounts.find(shard.accounts)] = row_reach(follows, weights, len(shard.accounts))
+        return sums[:-1]
+
+    return planned.shards.map(weigh).reduce(np.add) * product.scorer.weight_unit
+
+
+class _Layout(NamedTuple):
+    stripes: int  # of whole lists. Each fits a worker
+    records: int  # for each stripe
+    room: int  # for a stripe's entries
+    tasks: int
+    batch: int
+
+    @classmethod
+    def of(cls, size: ProblemSize) -> "_Layout":
+        entries = size.most_results
+        stripes = max(1, min(size.rows, math.ceil(entries * _ENTRY_BYTES / size.memory)))
+        records = max(1, math.ceil(entries * _ENTRY_BYTES / stripes / _RECORD_BYTES))
+        tasks = min(size.cores, entries / _ENTRIES_FOR_A_TASK)
+        if stripes > 1:  # then a task holds all its regressions from one stripe to the next
+            members = min(entries, size.rows * MOST_SOLVED)
+            held = 2 * MOST_SOLVED * members + _ENTRY_BYTES * entries
+            tasks = max(tasks, held / (size.memory / 2))
+        room = min(entries, 2 * entries // stripes)
+        return cls(stripes, records, room, size.whole_rounds(tasks), size.batch)
+
+
+class _Piece(NamedTuple):
+    """Some whole lists."""
+
+    number: int  # which settles its stripe and its task
+    accounts: Array
+    lengths: Array
+    neighbors: Array
+    shared: Array
+    counts: bytes
+
+    def rows(self) -> Array:
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+
+@dataclass(frozen=True)
+class _Solver:
+    product: Product
+    diagonal: Shared[Array]
+    layout: _Layout
+
+    def pieces(
+        self, task: int, tasks: int, blocks: Iterable[Neighbors]
+    ) -> Iterator[tuple[int, _Piece]]:
+        stripes, records, scorer = self.layout.stripes, self.layout.records, self.product.scorer
+        followers = self.product.left.vocabulary.followers
+        of_row, of_column = powers(followers, scorer.alpha), powers(followers, scorer.beta)
+        for stripe in range(0 if task else stripes):  # so that none is empty
+            yield stripe * records, _Piece(0, NOTHING, NOTHING, NOTHING, NOTHING, b"")
+        for turn, block in enumerate(blocks):
+            number, firsts = turn * tasks + task, np.flatnonzero(block.rank == 1)
+            shared = block.score * (of_row[block.account] * of_column[block.neighbor])
+            piece = _Piece(
+                number,
+                block.account[firsts].astype(np.int32),
+                np.diff(firsts, append=len(shared)).astype(np.int32),
+                block.neighbor.astype(np.uint32),
+                shared.astype(np.float32),
+                pack_counts(block.counts - 1),
+            )
+            yield number % stripes * records + number // stripes % records, piece
+
+    def solve_task(self, task: int, records: Iterable[Any]) -> Iterator[Neighbors]:
+        layout, weigher = (
+            self.layout,
+            _Weigher(self.product, self.diagonal.value, self.layout.batch),
+        )
+        stripes = (
+            (piece for _, pieces in own for piece in pieces if len(piece.accounts))
+            for _, own in groupby(records, lambda record: record[0] // layout.records)
+        )
+
+        def own(pieces: Iterable[_Piece]) -> list[_Piece]:
+            return [one for one in pieces if one.number % layout.tasks == task]
+
+        if layout.stripes == 1:
+            gram, pieces = self._joined(next(stripes))
+            for piece in own(pieces):
+                chosen, regressions = weigher.nearest(piece)
+                regressions.gather(gram)
+                yield from weigher.lists(piece, chosen, regressions)
+            return
+        pieces = [piece for stripe in islice(stripes, layout.stripes) for piece in own(stripe)]
+        nearest = list(map(weigher.nearest, pieces))
+        for stripe in stripes:
+            gram = self._joined(stripe)[0]
+            for _, regressions in nearest:
+                regressions.gather(gram)
+            del gram  # before the next stripe arrives
+        for piece, found in zip(pieces, nearest, strict=True):
+            yield from weigher.lists(piece, *found)
+
+    def _joined(self, pieces: Iterable[_Piece]) -> tuple[Gram, list[_Piece]]:
+        """Also the pieces again, as views. Pages that are never written cost nothing."""
+        spans, views, stop = np.zeros((len(self.diagonal.value), 2), np.int64), [], 0
+        neighbors, shared = (np.empty(self.layout.room, kind) for kind in (np.uint32, np.float32))
+        for piece in pieces:
+            start, stop = stop, stop + len(piece.neighbors)
+            if stop > len(neighbors):
+                neighbors, shared = np.resize(neighbors, 2 * stop), np.resize(shared, 2 * stop)
+            ends = start + np.cumsum(piece.lengths, dtype=np.int64)
+            spans[piece.accounts] = np.column_stack((ends - piece.lengths, ends))
+            neighbors[start:stop], shared[start:stop] = piece.neighbors, piece.shared
+            views.append(piece._replace(neighbors=neighbors[start:stop], shared=shared[start:stop]))
+        return Gram(spans, neighbors, shared), views
+
+
+class _Weigher:
+    """The recipe, for one piece at a time."""
+
+    def __init__(self, product: Product, diagonal: Array, batch: int) -> None:
+        accounts, categories = product.left.vocabulary, product.categories
+        self._asked, self._diagonal, self._batch = product.query.as_asked, diagonal, batch
+        self._penalties = diagonal + _PENALTY * math.fsum(diagonal) / int(accounts.followers.sum())
+        self._roots, self._popularity = np.sqrt(diagonal), powers(diagonal, _POPULARITY_POWER)
+        self._damping = powers(accounts.followers, product.scorer.beta)
+        self._cap = Cap.of(self._asked.max_per_category, categories.value if categories else None)
+        wanted = self._asked.wanted_rows
+        self._is_wanted = accounts.among(wanted.value) if wanted else np.ones(len(accounts), bool)
+
+    def nearest(self, piece: _Piece) -> tuple[Array, Regressions]:
+        """The entries that are solved for: each list's best by cosine."""
+        rows, is_wanted = piece.rows(), self._is_wanted[piece.accounts]
+        is_chosen = (is_wanted & (piece.lengths <= MOST_SOLVED))[rows]
+        at = np.flatnonzero(is_wanted[rows] & ~is_chosen)
+        best = Heaps.empty(len(piece.accounts), MOST_SOLVED)
+        offer_all(best, rows[at], piece.shared[at] / self._roots[piece.neighbors[at]], -at)
+        is_chosen[-best.entries().keys] = True
+        chosen, sizes = (
+            np.flatnonzero(is_chosen),
+            np.minimum(piece.lengths, MOST_SOLVED) * is_wanted,
+        )
+        return chosen, Regressions.over(Csr.of(sizes, piece.neighbors[chosen]))
+
+    def lists(self, piece: _Piece, chosen: Array, regressions: Regressions) -> Iterator[Neighbors]:
+        rows, members = piece.rows(), regressions.members.items
+        solution = regressions.solve(
+            piece.shared[chosen], self._diagonal[members], self._penalties[members]
+        )
+        ratios = self._popularity[members] / self._popularity[piece.accounts][rows[chosen]]
+        weights = np.zeros(len(rows))
+        weights[chosen] = np.maximum(solution, 0) * ratios
+        # As much again goes out by the plain scores, which helps where counts are small.
+        plain = piece.shared / self._damping[piece.neighbors]
+        weights += plain * (np.bincount(rows, weights) / np.bincount(rows, plain))[rows]
+        # Rounded, so that neighbours with the same users tie.
+        weights = np.minimum(weights, 1).astype(np.float32).astype(np.float64)
+        keys = neighbor_key(piece.neighbors, unpack_counts(piece.counts) + 1)
+        at = np.flatnonzero((weights > 0) & (weights >= self._asked.min_score))
+        best = Heaps.empty(len(piece.accounts), min(self._asked.top or 1, int(piece.lengths.max())))
+        offer_all_capped(best, rows[at], weights[at], keys[at], self._cap)
+        return ranked_lists(best, piece.accounts, self._batch)
