@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyspark.sql import SparkSession
@@ -48,7 +48,7 @@ def quality(lists: Lists, test: Lists) -> tuple[float, float]:
 
 def report(name: str, lists: Lists, test: Lists, seconds: float) -> None:
     recall, ndcg = quality(lists, test)
-    print(f"{name}: recall {recall:.4f}, NDCG {ndcg:.4f}, {seconds:.0f} s", flush=True)
+    print(f"{name}: recall {recall:.4f}, NDCG {ndcg:.4f}, {seconds:.1f} s", flush=True)
 
 
 def as_matrix(train: Lists) -> sparse.csr_matrix:
@@ -83,6 +83,15 @@ def tune(
 ) -> None:
     """Climb on validation recall at the first size, and then judge every size with the best."""
 
+    attempt, best = climb(fit, search, validation)
+    for factors in search.sizes:
+        _, lists, seconds = attempt(factors, *best)
+        report(f"{name}, {factors} factors", lists, test, seconds)
+
+
+def climb(
+    fit: Callable[..., Lists], search: Search, validation: Lists
+) -> tuple[Callable[..., tuple[float, Lists, float]], tuple[float, float]]:
     @cache
     def attempt(factors: int, alpha: float, penalty: float) -> tuple[float, Lists, float]:
         started = time.perf_counter()
@@ -96,9 +105,7 @@ def tune(
         alpha, penalty = before = best
         steps = [best, *((alpha * x, penalty * y) for x, y in ((2, 1), (0.5, 1), (1, 2), (1, 0.5)))]
         best = max(steps, key=lambda step: attempt(search.sizes[0], *step)[0])
-    for factors in search.sizes:
-        _, lists, seconds = attempt(factors, *best)
-        report(f"{name}, {factors} factors", lists, test, seconds)
+    return attempt, best
 
 
 def mllib_als(
@@ -110,9 +117,13 @@ def mllib_als(
     user, item = seen.nonzero()
     ratings = spark.createDataFrame(pd.DataFrame({"user": user, "item": item, "rating": 1.0}))
     als = ALS(rank=factors, maxIter=10, regParam=penalty, implicitPrefs=True, alpha=alpha, seed=1)
-    model, sides = als.setNumBlocks(2).fit(ratings), []
+    return factor_lists(als.setNumBlocks(2).fit(ratings), seen)
+
+
+def factor_lists(model: Any, seen: sparse.csr_matrix) -> Lists:
+    sides = []
     for frame, size in zip((model.userFactors, model.itemFactors), seen.shape, strict=True):
-        rows, dense = frame.toPandas(), np.zeros((size, factors), np.float32)
+        rows, dense = frame.toPandas(), np.zeros((size, model.rank), np.float32)
         dense[rows["id"]] = np.stack(rows["features"])
         sides.append(dense)
     return best_unseen(*sides, seen)

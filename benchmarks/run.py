@@ -94,6 +94,7 @@ class Jobs:
     def shop(self, millions: int) -> list[Entry]:
         source = self._orders(millions)
         entries = self.bench.ours_and_earlier("recommend", source, "--separate-ids")
+        entries += [self.bench.ours("recommend", source, "--separate-ids", "--score", "rp3")]
         return entries + self.bench.rivals(entries[0], "recommend", source, 1, *LOCAL_RIVALS[:2])
 
     def events(self, millions: int) -> list[Entry]:

@@ -74,9 +74,8 @@ class Job:
         cls, kind: type[Command], input: Origin, output: str | None, given: Mapping[str, object]
     ) -> "Job":
         writing = {name: value for name, value in given.items() if name in OutputOptions.kinds()}
-        command = kind.of(
-            {name: value for name, value in given.items() if name not in writing}, kind.name
-        )
+        own = {name: value for name, value in given.items() if name not in writing}
+        command = kind.of(own, kind.name, *OutputOptions.kinds())
         return cls(command, input, output, OutputOptions.of(writing, kind.name))
 
     def inputs(self) -> list[object]:

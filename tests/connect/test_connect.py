@@ -13,6 +13,7 @@ from pyspark.sql.connect.dataframe import DataFrame
 import cofollow
 from cofollow import CofollowError, job
 from cofollow.spark.conf import LOOPBACK
+from estimator_checks import check_a_saved_pipeline
 from job_checks import hold_to_oracle
 from option_cases import TURNS, Case
 from oracle import F_EDGES, Oracle
@@ -156,3 +157,7 @@ def test_a_lost_connection_is_a_fault_and_leaves_the_earlier_result(
     with pytest.raises(CofollowError, match="connection to Spark was lost") as failure:
         cofollow.run(spark, "pairs", edges, tmp_path / "out", overwrite=True)
     assert (failure.value.kind, contents(tmp_path)) == ("fault", before)
+
+
+def test_the_estimator_in_a_saved_pipeline(spark, tmp_path):
+    check_a_saved_pipeline(spark, str(tmp_path / "pipeline"))

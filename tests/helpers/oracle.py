@@ -66,6 +66,15 @@ def ridge_weights(followers, follows, allowed, counted=500, solved=100):
     return found
 
 
+def ridge_sums(oracle):
+    """For each user, the summed weight of each account, also of those that the user has."""
+    allowed = {x: [y for y in oracle.kept if y != x and oracle.count(x, y)] for x in oracle.kept}
+    weights, sums = ridge_weights(oracle.followers, oracle.follows, allowed), {}
+    for user, own in oracle.follows.items():
+        sums[user] = {y: sum(weights[x].get(y, 0) for x in own) for y in oracle.kept}
+    return sums
+
+
 class Oracle:
     def __init__(self, edges, min_followers=1, min_count=1, alpha=0.7, beta=0.25):
         self.followers, self.follows = defaultdict(set), defaultdict(set)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.api.keywords import Keywords, describe, keyword_errors, warn
+from cofollow.api.keywords import Described, Keywords, keyword_errors, warn
 from cofollow.api.notebook import Statistics
 from cofollow.commands import COMMANDS
 from cofollow.commands.after import After
@@ -78,8 +78,7 @@ def _function(
 
     function.__name__ = function.__qualname__ = options.name
     function.__doc__ = options.__doc__
-    describe(function, options, "follows")
-    return function
+    return Described(function, options, options.example, "follows")
 
 
 def _refuse_positional(arguments: tuple[object, ...]) -> None:
@@ -112,8 +111,7 @@ def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:
             options = ReadingOptions.of(given, "read_follows")
             return _read(start_runtime(spark, work_dir=options.work_dir), os.fspath(path), options)
 
-    describe(read_follows, ReadingOptions, "spark", "path")
-    return read_follows
+    return Described(read_follows, ReadingOptions, "--user-column customer", "spark", "path")
 
 
 read_follows = _reader(ReadingOptions)

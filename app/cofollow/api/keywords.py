@@ -2,10 +2,13 @@
 
 import inspect
 import re
+import shlex
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 from cofollow.commands import COMMANDS
 from cofollow.commands.evaluate import SplitOptions
@@ -34,17 +37,50 @@ class Keywords(
     """Every option, as type checkers and editors see the keywords."""
 
 
-def describe(function: Callable[..., object], options: type[Options], *leading: str) -> None:
-    """Show `help` and notebooks the options as the function's own parameters."""
-    first = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in leading]
-    declared = inspect.signature(Keywords).parameters
-    own = [
-        one.replace(annotation=one.annotation.__origin__, default=options.default(one.name))
-        for one in map(declared.__getitem__, options.kinds())
-    ]
-    function.__signature__ = inspect.Signature([*first, *own])  # type: ignore[attr-defined]
-    lines = [f"{name}: {as_keywords(options.help(name))}" for name in options.kinds()]
-    function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", *lines])
+class Described:
+    """A function whose options are its own parameters, for editors and notebooks.
+
+    Of a plain function, `help` would print all fifty parameters before the example.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], options: type[Options], example: str, *leading: str
+    ) -> None:
+        self._function, self.__name__ = function, function.__name__
+        first = [inspect.Parameter(one, inspect.Parameter.POSITIONAL_OR_KEYWORD) for one in leading]
+        declared, kinds = inspect.signature(Keywords).parameters, options.kinds()
+        usual = ("user_column", "account_column", *getattr(options, "common", ()))
+        common = [name for name in usual if name in kinds]
+        others = [name for name in kinds if name not in common]
+        own = [
+            one.replace(annotation=one.annotation.__origin__, default=options.default(one.name))
+            for one in map(declared.__getitem__, common + others)
+        ]
+        self.__signature__ = inspect.Signature([*first, *own])
+        summary, _, details = inspect.cleandoc(function.__doc__ or "").partition("\n\n")
+        call = ", ".join([*leading, *_example_keywords(example)])
+        parts = [summary, f"    cofollow.{self.__name__}({call})", details]
+        for heading, names in (("Common keywords:", common), ("Other keywords:", others)):
+            lines = (f"{name}: {as_keywords(options.help(name))}" for name in names)
+            parts.append("\n  ".join([heading, *lines]))
+        self.__doc__ = "\n\n".join(filter(None, parts))
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
+
+    def __repr__(self) -> str:
+        return f"<function cofollow.{self.__name__}>"
+
+
+def _example_keywords(example: str) -> list[str]:
+    """From an example of the command line."""
+    found: dict[str, list[object]] = {}
+    for flag, value in pairwise([*shlex.split(example), "--"]):
+        if flag in _BY_FLAG:
+            name, kind = _BY_FLAG[flag]
+            typed = int(value) if value.isdecimal() else value
+            found.setdefault(name, []).append(True if isinstance(kind, Switch) else typed)
+    return [f"{name}={own if own[1:] else own[0]!r}" for name, own in found.items()]
 
 
 def as_keywords(message: str) -> str:

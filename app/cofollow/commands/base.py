@@ -74,10 +74,13 @@ class Command(HoldsOptions, ABC):
     lookups: LookupOptions
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
-        log, lookups = self.read(runtime, origin)
-        inputs = replace(Inputs.of(log, self.reading, lookups, runtime), for_report=for_report)
+        inputs = replace(self.inputs(runtime, origin), for_report=for_report)
         workload = self.workload(inputs, runtime)
         return pipeline.run(inputs, workload, runtime, self.approve, self.finish)
+
+    def inputs(self, runtime: Runtime, origin: Origin) -> Inputs:
+        log, lookups = self.read(runtime, origin)
+        return Inputs.of(log, self.reading, lookups, runtime)
 
     def read(self, runtime: Runtime, origin: Origin) -> tuple[Log, Lookups]:
         begin_phase("read")

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 
+from cofollow import pipeline
 from cofollow.commands.base import NAMES
 from cofollow.commands.result import Result, check_lookups, decoder_for, examples, start_result
 from cofollow.commands.suggesting import Suggesting
@@ -15,14 +16,20 @@ from cofollow.common.record import RunRecord
 from cofollow.common.units import plural
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
+from cofollow.counting.data.product import Neighbors, Query
 from cofollow.counting.data.shard import Shard
+from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.counting.threshold.costs import Workload
 from cofollow.kernels.filling import POPULAR
 from cofollow.models.learning.validation import with_ranker
 from cofollow.models.recommending.blending import AGAIN, REASONS
 from cofollow.models.recommending.fitting import AccountLists, fit
 from cofollow.models.recommending.histories import ModelIndex
-from cofollow.models.recommending.stored_lists import StoredModel
+from cofollow.models.recommending.model import Model
 from cofollow.models.recommending.suggestions import Suggestions
+from cofollow.models.stored_lists import StoredLists, StoredModel, read_frame
+from cofollow.models.stored_run import StoredRun
+from cofollow.options.counting import ThresholdOptions
 from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed
 from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
@@ -45,6 +52,16 @@ _OF_ITS_RESULT = (
 )
 
 
+class Fitted(NamedTuple):
+    """A model, with the users whom it will serve."""
+
+    model: Model
+    lists: Dataset[Neighbors]  # those of the target action
+    inputs: Inputs
+    decoder: IdDecoder
+    result: Result  # without its tables
+
+
 class Recommend(Suggesting):
     """Each user's best `top` accounts: `user, rank, account, score, because, reason`."""
 
@@ -62,6 +79,9 @@ class Recommend(Suggesting):
             yield f"--from takes lists that are counted already, so leave out {unused[0]}."
 
     def finish(self, counted: Counted) -> Result:
+        return self.apply(self.fitted(counted), counted.runtime)
+
+    def fitted(self, counted: Counted) -> Fitted:
         inputs, decoder = counted.inputs, decoder_for(counted, with_users=True)
         sample, found = ReportSample.of(counted, decoder.names), AccountLists.of(counted)
         result = start_result(counted, sample)
@@ -69,35 +89,46 @@ class Recommend(Suggesting):
         model = fit(found, inputs, self.listing, counted.history_sizes(), counted.runtime)
         if self.listing.learn:
             model, result.record["learning"] = with_ranker(model, counted, self.listing)
-        shards = self._asked_for(counted.runtime, inputs, model.sizes.users, result)
-        result.tables = self._tables(model.suggest(shards), model.index, decoder)
-        return result
+        return Fitted(model, found.lists[0], inputs, decoder, result)
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
         """With --from, nothing is counted, so the record's counts are those of the stored run."""
-        if self.lookups.from_run is None:
+        given, length = self.lookups.from_run, self.listing.neighbor_count()
+        if given is None:
             return super().run(runtime, origin, for_report)
-        run = StoredModel.at(runtime, str(self.lookups.from_run))  # first, as it is quick to refuse
-        log, lookups = self.read(runtime, origin)
-        inputs = Inputs.of(log, self.reading, lookups, runtime)
-        stored = run.read(runtime, inputs, self.listing.neighbor_count())
+        if isinstance(given, str | StoredRun):  # before the input, as it is quick to refuse
+            run = StoredModel.of(runtime, given)
+            inputs = self.inputs(runtime, origin)
+            record, stored = run.record, run.read(runtime, inputs, length)
+        else:
+            inputs = self.inputs(runtime, origin)
+            record, accounts = _without_counting(inputs, runtime)
+            stored = read_frame(runtime, given, accounts, inputs, length)
+        return self.apply(self.restored(stored, record, inputs, runtime), runtime)
+
+    def restored(
+        self, stored: StoredLists, earlier: RunRecord, inputs: Inputs, runtime: Runtime
+    ) -> Fitted:
+        lookups, sizes = inputs.lookups, inputs.histories.sizes()
         inputs = replace(inputs, lookups=replace(lookups, candidates=stored.candidates))
         histories = replace(inputs.histories, account_type=stored.account_type)
-        accounts, sizes = stored.lists.accounts[inputs.target].value.ids, histories.sizes()
-        kept = {key: value for key, value in run.record.items() if key not in _OF_ITS_RESULT}
+        accounts = stored.lists.accounts[inputs.target].value.ids
+        kept = {key: value for key, value in earlier.items() if key not in _OF_ITS_RESULT}
         record = cast(RunRecord, kept) | inputs.model.record
-        counted_with = run.record["options"].items()
+        counted_with = earlier["options"].items()
         record["options"] = {name: value for name, value in counted_with if name in _SCORING}
         record["notes"] = [*inputs.model.record["notes"], *stored.notes]
-        record["separate_ids"], record["input_users"] = (
-            not histories.users_are_accounts(),
-            sizes.users,
-        )
+        record["separate_ids"] = not histories.users_are_accounts()
+        record["input_users"] = sizes.users
         result = Result([], record, [*inputs.model.warnings, *check_lookups(lookups, accounts)])
         model = fit(stored.lists, inputs, self.listing, sizes, runtime)
         named = None if histories.users_are_accounts() else [accounts]
         decoder = IdDecoder.of(runtime, histories, lookups.names, named)
-        shards = self._asked_for(runtime, inputs, sizes.users, result)
+        return Fitted(model, stored.lists.lists[0], inputs, decoder, result)
+
+    def apply(self, fitted: Fitted, runtime: Runtime) -> Result:
+        model, _, inputs, decoder, result = fitted
+        shards = self._asked_for(runtime, inputs, model.sizes.users, result)
         result.tables = self._tables(model.suggest(shards), model.index, decoder)
         return result
 
@@ -119,8 +150,8 @@ class Recommend(Suggesting):
         unknown = only.value.take(np.flatnonzero(~known))
         record.update({"users_asked": int(known.sum()), "unknown_users": len(unknown)})
         shards = shards.map(lambda shard: shard.keep_users(only.value.find(shard.users) >= 0))
-        if self.listing.fill:  # but text has no place in a column of integers
-            fits = (unknown.every_high_hash() == 0) | inputs.histories.user_type.is_text
+        if self.listing.fill:
+            fits = inputs.histories.user_type.holds(unknown)
             newcomers = unknown.take(np.flatnonzero(fits))
             unknown = unknown.take(np.flatnonzero(~fits))
             record["users_asked"] += len(newcomers)
@@ -162,3 +193,13 @@ class Recommend(Suggesting):
 
         table = decoder.table("recommendations", _FIELDS, suggestions, columns, "suggestion")
         return [table, decoder.accounts_table(sides.accounts.value)]
+
+
+def _without_counting(inputs: Inputs, runtime: Runtime) -> tuple[RunRecord, Vocabulary]:
+    """A DataFrame of lists has no record and no followers, so the input's own stand in."""
+    query, every = Query(inputs.target, inputs.target), ThresholdOptions(min_followers=1)
+    workload = Workload([query], every, 0, lambda *_: 0, is_dry_run=True)
+    counted = pipeline.run(inputs, workload, runtime, lambda _: None, lambda counted: counted)
+    record = start_result(counted, None).record
+    record.update(RunRecord(pair_occurrences=0, options={"score": ["given scores"]}))
+    return record, counted.qualifying[inputs.target].value

@@ -4,6 +4,7 @@ from typing import Any
 
 from cofollow.common.record import RowKind, RunRecord, TableEntry, has_two_actions
 
+LIST_COLUMNS = ["account", "rank", "neighbor", "score", "count"]
 _KEYS: dict[RowKind, list[str]] = {
     "account": ["account"],
     "member": ["account"],

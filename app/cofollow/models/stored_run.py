@@ -10,14 +10,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from cofollow.common.contents import contents, main_table
+from cofollow.common.contents import LIST_COLUMNS, contents, main_table
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row, RunRecord
 from cofollow.counting.data.ids import spelling
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
 from cofollow.models.recommending.serving import (
-    LIST_COLUMNS,
     Id,
     Neighbor,
     RankedLists,

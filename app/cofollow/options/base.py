@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from typing import Any, ClassVar, Self, get_type_hints
 
 from cofollow.common.errors import CofollowError
@@ -37,11 +38,10 @@ class Options:
             raise CofollowError(conflict, "usage")
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], owner: str) -> Self:
-        unknown = sorted(given.keys() - cls.kinds().keys())
-        if unknown:
-            known = ", ".join(cls.kinds())
-            raise CofollowError(f"{owner} has no option {unknown[0]}. It takes {known}.", "usage")
+    def of(cls, given: Mapping[str, Any], owner: str, *others: str) -> Self:
+        """`others` are options that its owner takes besides."""
+        for name in sorted(given.keys() - cls.kinds().keys()):
+            raise no_such_option(owner, name, [*cls.kinds(), *others])
         return cls.among(given)
 
     @classmethod
@@ -114,6 +114,12 @@ class Options:
         """The other inputs that these options give."""
         named = (v for name, v in self.values().items() if isinstance(self.kinds()[name], Location))
         return [value for value in named if value is not None]
+
+
+def no_such_option(owner: str, name: str, known: Sequence[str]) -> CofollowError:
+    meant = get_close_matches(name, known, 1, 0.7)
+    advice = f"Did you mean {meant[0]}?" if meant else f"It takes {', '.join(known)}."
+    return CofollowError(f"{owner} has no option {name}. {advice}", "usage")
 
 
 def several(value: object) -> tuple[Any, ...]:

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import IO, Annotated, Any, TypeAlias
+from typing import IO, Annotated, Any, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.common.arrays import take, to_mask
 from cofollow.common.errors import CofollowError
+from cofollow.common.record import RunRecord
 from cofollow.common.units import format_size, quoted
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
@@ -32,6 +33,12 @@ LARGEST_LOOKUP = 256_000_000
 IdList: TypeAlias = str | PathLike[str] | DataFrame | Iterable[str | int]
 LabelTable: TypeAlias = str | PathLike[str] | DataFrame | Mapping[Any, str]
 Wanted: TypeAlias = str | Label  # the IDs of a role alone, or accounts with their labels
+
+
+class LoadedRun(Protocol):
+    """What `load` returns."""
+
+    record: RunRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +77,7 @@ class LookupOptions(Options):
         ),
     ] = ()
     from_run: Annotated[
-        str | PathLike[str] | None,
+        str | PathLike[str] | DataFrame | LoadedRun | None,
         Location(
             "count nothing, and use the lists of this stored similar or after run",
             metavar="RUN",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cofollow.common.arrays import Array
 from cofollow.common.record import RunRecord
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.shard import FOLLOWS, Shard
@@ -18,6 +19,17 @@ from cofollow.spark.dataset import Dataset
 class IdType:
     declared: pa.DataType  # as results give it
     is_text: bool  # whether IDs sort by code point, rather than by value
+
+    def holds(self, ids: IdSet) -> Array:
+        """A column of integers has no place for text, or for a number beyond its width."""
+        if not pa.types.is_integer(self.declared):
+            return (ids.every_high_hash() == 0) | self.is_text
+        limits = np.iinfo(str(self.declared))
+        return (
+            (ids.every_high_hash() == 0)
+            & (ids.keys >= limits.min)
+            & (ids.keys <= min(limits.max, 2**63 - 1))
+        )
 
 
 class HistorySizes(NamedTuple):

@@ -83,6 +83,14 @@ class ModelIndex:
         return IdSet.of(pa.concat_arrays([side.value.ids for side in sides]), keep_text=False)[1]
 
 
+def scaled(history: Csr, weights: Array) -> tuple[Array, Array]:
+    """Weights of at most 1, and each user's unit. Sums then neither overflow nor lose old rows."""
+    if not len(weights):
+        return NO_WEIGHTS, np.ones(history.row_count())
+    scale = row_maxima(history, weights)
+    return weights / np.repeat(scale, history.lengths()), scale
+
+
 def row_maxima(matrix: Csr, values: Array) -> Array:
     """For each row, the largest of its items' values, or 0."""
     maxima, filled = np.zeros(matrix.row_count()), matrix.lengths() > 0

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
+from cofollow.common.contents import LIST_COLUMNS
 from cofollow.counting.data.events import step_weights
 from cofollow.kernels.caps import Cap, Caps, shortlist, walk
 from cofollow.kernels.csr import Csr
@@ -17,7 +18,6 @@ from cofollow.kernels.scores import Scorer
 from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace, offer_candidates
 
 Id = str | int
-LIST_COLUMNS = ["account", "rank", "neighbor", "score", "count"]
 
 
 class Neighbor(NamedTuple):

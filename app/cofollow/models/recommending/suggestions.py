@@ -15,7 +15,7 @@ from cofollow.kernels.filling import POPULAR, Fillers
 from cofollow.kernels.heaps import Entries, Heaps, account_and_cause, offer_all
 from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace, offer_candidates
 from cofollow.models.recommending.blending import OwnEntries, Rules, blend
-from cofollow.models.recommending.histories import ModelIndex, row_maxima
+from cofollow.models.recommending.histories import ModelIndex, scaled
 
 BATCH_ENTRIES = 1 << 19
 
@@ -45,10 +45,7 @@ class Suggester:
         self.length = max(1, min(rules.top, self.width))
         self.users = range(users) if own is None else own
         self.lists, weights = sides.lists(shard)
-        self.weights, self.scale = NO_WEIGHTS, np.ones(users)
-        if len(weights):  # at most 1, so that fixed point neither overflows nor loses old histories
-            self.scale = row_maxima(self.lists, weights)
-            self.weights = weights / np.repeat(self.scale, self.lists.lengths())
+        self.weights, self.scale = scaled(self.lists, weights)
         self.blends = rules.again or rules.seen
         is_plain = list(sides.sources) == list(sides.layers) == [sides.target]
         is_plain &= bool(shard.layer(sides.target).values.get(WEIGHT, NO_WEIGHTS).all())
