@@ -10,6 +10,7 @@ from importlib import import_module
 SWITCH = "COFOLLOW_SMALL_SIZES"
 SMALL = {
     "_BATCH_LINKS": 7,
+    "_BATCH_RECORDS": 2,
     "_BATCH_ROWS": 17,
     "_MOST_FOLLOWS_IN_A_STRIPE": 150,
     "_RECORD_BYTES": 300,

@@ -33,7 +33,7 @@ _USER_EXPONENT = 0.5
 _PENALTY = 50  # in follows of the mean weight
 _POPULARITY_POWER = 0.6
 _ENTRY_BYTES = 8
-_RECORD_BYTES = 48 << 20
+_RECORD_BYTES = 4 << 20  # larger ones would stay in the JVM as garbage
 _ENTRIES_FOR_A_TASK = 50_000
 
 
@@ -72,7 +72,7 @@ def solved(planned: PlannedProduct) -> Dataset[Neighbors]:
     solver = _Solver(planned.product, runtime.broadcast(_diagonal(planned)), layout)
     tasks = lists.tasks
     pieces = lists.map_tasks(lambda task, own: solver.pieces(task, tasks, own))
-    records = runtime.cache(pieces.group_by_key(layout.stripes, layout.records), now=True)
+    records = runtime.cache_for_counting(pieces.group_by_key(layout.stripes, layout.records))
     begin_phase("solving")
     if layout.stripes > 1:  # a first round, in which each task picks out its own lists
         records = records.in_one_task().union(records.in_one_task())
@@ -241,7 +241,8 @@ class _Weigher:
         # Rounded, so that neighbours with the same users tie.
         weights = np.minimum(weights, 1).astype(np.float32).astype(np.float64)
         keys = neighbor_key(piece.neighbors, unpack_counts(piece.counts) + 1)
-        at = np.flatnonzero((weights > 0) & (weights >= self._asked.min_score))
+        is_kept = (weights > 0) & (weights >= self._asked.min_score)
+        at = slice(None) if is_kept.all() else is_kept
         best = Heaps.empty(len(piece.accounts), min(self._asked.top or 1, int(piece.lengths.max())))
         offer_all_capped(best, rows[at], weights[at], keys[at], self._cap)
         return ranked_lists(best, piece.accounts, self._batch)

@@ -35,17 +35,17 @@ class Regressions(NamedTuple):
         return cls(members, starts, np.zeros(starts[-1], np.float32))
 
     def gather(self, gram: Gram) -> None:
-        _gather(self, gram, np.zeros(len(gram.spans), np.uint8), np.zeros(256, np.float32))
+        _gather(self, gram, np.zeros(len(gram.spans), np.uint8), np.zeros(255, np.uint32))
 
     def solve(self, targets: Array, diagonal: Array, penalties: Array) -> Array:
         """The w of (G + penalty) w = target. The arguments and the result are by member."""
-        size, weights = int(self.members.lengths().max(initial=0)), np.empty(len(targets))
-        _solve(self, targets, diagonal, penalties, np.empty((size, size + 1)), weights)
+        size, weights = int(self.members.lengths().max(initial=0)), targets.astype(np.float64)
+        _solve(self, diagonal + penalties, penalties, np.empty(size * (size + 1) // 2), weights)
         return weights
 
 
 @kernel
-def _gather(regressions: Regressions, gram: Gram, slots: Array, line: Array) -> None:
+def _gather(regressions: Regressions, gram: Gram, slots: Array, hits: Array) -> None:
     starts = regressions.members.starts
     for row in range(len(starts) - 1):
         members = regressions.members.items[starts[row] : starts[row + 1]]
@@ -54,65 +54,63 @@ def _gather(regressions: Regressions, gram: Gram, slots: Array, line: Array) -> 
             slots[members[one]] = one + 1
             prefetch(gram.spans, 2 * signed(members[one]))
         for one in range(len(members)):
-            later = gram.spans[members[min(one + 1, len(members) - 1)], 0]
-            for ahead in range(0, 64, 16):
-                prefetch(gram.neighbors, later + ahead)
-                prefetch(gram.shared, later + ahead)
-            begin, end = gram.spans[members[one], 0], gram.spans[members[one], 1]
-            neighbors, shared = gram.neighbors[begin:end], gram.shared[begin:end]
-            for at in range(len(neighbors)):  # slot 0 takes all who are no members, with no branch
-                line[slots[neighbors[at]]] = shared[at]
-            for other in range(len(members) if end > begin else 0):
-                if line[other + 1]:
-                    cell = _cell(min(one, other), max(one, other))
-                    cells[cell], line[other + 1] = max(cells[cell], line[other + 1]), 0
+            later = members[min(one + 2, len(members) - 1)]
+            for ahead in range(gram.spans[later, 0], gram.spans[later, 1], 16):
+                prefetch(gram.neighbors, ahead)
+            begin, end, found = gram.spans[members[one], 0], gram.spans[members[one], 1], 0
+            neighbors = gram.neighbors[begin:end]
+            for at in range(len(neighbors)):
+                if slots[neighbors[at]]:  # few are, and their cells are far away
+                    prefetch(gram.shared, begin + at)
+                    hits[np.uint64(found)], found = at, found + 1
+            for at in hits[:found]:
+                other = signed(slots[neighbors[at]]) - 1
+                cell = _below(max(one, other)) + min(one, other)
+                cells[cell] = max(cells[cell], gram.shared[begin + at])
         for member in members:
             slots[member] = 0
 
 
 @helper
-def _cell(low: int, high: int) -> int:
-    return high * (high - 1) // 2 + low
+def _below(row: int) -> int:
+    """The cells below the diagonal in all earlier rows."""
+    return row * (row - 1) // 2
 
 
 @kernel
 def _solve(
-    regressions: Regressions,
-    targets: Array,
-    diagonal: Array,
-    penalties: Array,
-    matrix: Array,
-    weights: Array,
+    regressions: Regressions, diagonal: Array, penalties: Array, triangle: Array, weights: Array
 ) -> None:
+    """`weights` begin as the targets. Row r of the triangle starts at `_below(r + 1)`."""
     starts = regressions.members.starts
-    for row in range(len(starts) - 1):
-        first, size = signed(starts[row]), signed(starts[row + 1] - starts[row])
-        cells = regressions.cells[regressions.cell_starts[row] :]
-        for high in range(size):
-            for low in range(high):
-                matrix[low, high] = cells[_cell(low, high)]
-            matrix[high, high] = diagonal[first + high] + penalties[first + high]
-            matrix[high, size] = targets[first + high]
-        _eliminate(matrix, penalties[first : first + size])
-        for one in range(size - 1, -1, -1):
-            rest = matrix[one, size]
-            for other in range(one + 1, size):
-                rest -= matrix[one, other] * weights[first + other]
-            weights[first + one] = rest / matrix[one, one]
+    for number in range(len(starts) - 1):
+        first, stop = signed(starts[number]), signed(starts[number + 1])
+        cells, own = regressions.cells[regressions.cell_starts[number] :], weights[first:stop]
+        for row in range(len(own)):
+            source, target = cells[_below(row) :], triangle[_below(row + 1) :]
+            for column in range(row):
+                target[column] = source[column]
+            target[row] = diagonal[first + row]
+        _eliminate(triangle, penalties[first:stop], own)
+        for row in range(len(own)):
+            line, rest = triangle[_below(row + 1) :], own[row]
+            for column in range(row):
+                rest -= line[column] * own[column]
+            own[row] = rest / line[row]
 
 
 @helper
-def _eliminate(matrix: Array, penalties: Array) -> None:
-    """Cholesky's method without its roots, on the upper triangle and the target beside it."""
-    size = len(penalties)
-    for pivot in range(size):
+def _eliminate(triangle: Array, penalties: Array, targets: Array) -> None:
+    """Cholesky's method without its roots. The last members have most zeros, so they go first."""
+    for pivot in range(len(targets) - 1, -1, -1):
+        source = triangle[_below(pivot + 1) :]
         # With all of G, no pivot is below its penalty. Missing cells could make the rest explode.
-        if matrix[pivot, pivot] < penalties[pivot] / 2:
-            matrix[pivot, pivot : size + 1] = 0
-            matrix[pivot, pivot] = 1
-        for row in range(pivot + 1, size):
-            if matrix[pivot, row]:
-                factor = matrix[pivot, row] / matrix[pivot, pivot]
-                source, target = matrix[pivot, row : size + 1], matrix[row, row : size + 1]
-                for at in range(len(target)):
-                    target[at] -= factor * source[at]
+        if source[pivot] < penalties[pivot] / 2:
+            source[:pivot] = 0
+            source[pivot], targets[pivot] = 1, 0
+        for row in range(pivot):
+            if source[row]:
+                factor, target = source[row] / source[pivot], triangle[_below(row + 1) :]
+                targets[row] -= factor * targets[pivot]
+                for column in range(row + 1):
+                    target[column] -= factor * source[column]

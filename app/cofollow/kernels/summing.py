@@ -31,7 +31,7 @@ class NeighborLists(NamedTuple):
 
     spans: Array  # each list's first entry, and the one after its last
     columns: Array
-    amounts: Array  # scores in units of `unit`
+    amounts: Array  # scores in units of `unit`: int64, or float32 where that holds them exactly
     unit: float
     stripe: int
     stripes: int
@@ -125,7 +125,7 @@ def weight_of(history: History, turn: int) -> float:
 @helper
 def _weighed(amount: int, weight: float) -> int:
     """A weight of 1 keeps every bit."""
-    return amount if weight == 1.0 else signed(amount * weight)
+    return signed(amount) if weight == 1.0 else signed(amount * weight)
 
 
 @helper

@@ -106,7 +106,8 @@ def _finish(follows: Csr) -> None:
     tails.tails_within(np.ones((1, 1)), np.ones((1, 1)), zero, zero, one, 1.0)
     lists = NeighborLists(np.zeros((1, 2), np.int64), follows.items, one, 1.0, 0, 1)
     users = Users(follows, np.empty(0), follows, np.empty(0), zero)
-    offer_candidates(users, lists, Workspace.of(1), best)
+    for amounts in (one, one.astype(np.float32)):
+        offer_candidates(users, lists._replace(amounts=amounts), Workspace.of(1), best)
     no_caps = caps.Caps(caps.Cap.of(None), caps.Cap.of(None), 1)
     found = caps.shortlist(users, lists, Workspace.of(1), no_caps, 1, Entries.none())
     caps.walk(found, no_caps, best)

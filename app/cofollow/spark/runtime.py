@@ -63,6 +63,7 @@ class Runtime:
         self.spark, self.max_disk, self.announce = spark, max_disk, announce
         self._written, self._package_bytes = _SPARKS_OWN_FILES, 0
         self._cached: list[Callable[[bool], None]] = []
+        self._for_counting: list[Dataset[Any]] = []
         self._shuffles: list[KeyedAccumulator[list[int]]] = []
         self._start()
 
@@ -99,6 +100,15 @@ class Runtime:
         _CACHED.append((self.context, free))
         self._cached.append(free)
         return kept
+
+    def cache_for_counting(self, blocks: Dataset[T]) -> Dataset[T]:
+        """At once, and only until `end_counting`."""
+        self._for_counting.append(kept := self.cache(blocks, now=True))
+        return kept
+
+    def end_counting(self) -> None:
+        while self._for_counting:
+            self._for_counting.pop().drop()
 
     def accumulator(self) -> KeyedAccumulator[Any]:
         return KeyedAccumulator(self.context)

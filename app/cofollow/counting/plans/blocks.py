@@ -125,9 +125,11 @@ class BlocksPlan(Plan):
             width = stripe_width(product.left, stripes)
             return pack_stripes(shard.key, left, NOTHING, NOTHING, stripes, width)
 
-        left = right = runtime.cache(shards.flat_map(right_pieces).group_by_key(records), now=True)
+        left = right = runtime.cache_for_counting(
+            shards.flat_map(right_pieces).group_by_key(records)
+        )
         if not product.query.has_one_matrix:
-            left = runtime.cache(shards.flat_map(left_pieces).group_by_key(stripes), now=True)
+            left = runtime.cache_for_counting(shards.flat_map(left_pieces).group_by_key(stripes))
         tasks: Dataset[Any] = (
             right.in_one_task().sliced(slices) if is_alone else left.sliced(slices).cartesian(right)
         )

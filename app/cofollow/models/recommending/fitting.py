@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from cofollow.counting.data.interactions import HistorySizes
 from cofollow.counting.data.product import Neighbors
 from cofollow.counting.threshold.qualifying import Qualifying
-from cofollow.kernels.scores import Scorer
+from cofollow.kernels.scores import RIDGE, Scorer
 from cofollow.models.recommending.blending import Rules
 from cofollow.models.recommending.histories import ModelIndex
 from cofollow.models.recommending.lists import ListLayout
@@ -26,13 +28,15 @@ class AccountLists(NamedTuple):
     lists: Sequence[Dataset[Neighbors]] = ()
     scorers: Sequence[Scorer] = ()
     entries: int = 0  # at most
+    are_rounded: bool = False  # to float32, as ridge weights are
 
     @classmethod
     def of(cls, counted: Counted) -> "AccountLists":
         scorers = [one.scorer for one in counted.products[:: len(counted.qualifying)]]
         plans = counted.threshold.chosen.plans[: len(counted.products)]
         entries = sum(plan.size.most_kept for plan in plans)
-        return cls(counted.qualifying, counted.pairs, scorers, entries)
+        are_rounded = all(one.query.score == RIDGE for one in counted.products)
+        return cls(counted.qualifying, counted.pairs, scorers, entries, are_rounded)
 
 
 def fit(
@@ -61,4 +65,8 @@ def fit(
     offsets = [kind * size + offset for kind in range(kinds) for offset in offsets]
     unit = max(scorer.sum_unit(sizes.longest) for scorer in found.scorers)
     layout = ListLayout.of(size * kinds, found.entries, unit, options.learn, runtime.memory)
-    return replace(model, lists=layout.shuffled(runtime, found.lists, offsets))
+    if found.are_rounded and not rules.has_caps():  # a third less to shuffle, hold and read
+        layout = replace(layout, amount_type=np.float32)
+    lists = layout.shuffled(runtime, found.lists, offsets)
+    runtime.end_counting()
+    return replace(model, lists=lists)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,7 +20,8 @@ from cofollow.spark.runtime import Runtime, on_disk
 T = TypeVar("T")
 StripeReader = Callable[[NeighborLists, bool], Iterable[T]]  # is also told if it is the last
 _ENTRY_BYTES, _DETAIL_BYTES = 12, 6
-_RECORD_BYTES = 48 << 20  # a worker holds a few copies of the record that it is reading
+_RECORD_BYTES = 4 << 20  # the shuffle would leave several copies of larger ones in the JVM
+_BATCH_RECORDS = 12  # are cached as one, since a task is sent its shard again with each
 
 
 class ListPiece(NamedTuple):
@@ -43,6 +44,7 @@ class ListLayout:
     room: int  # for a stripe's entries: twice its even share
     unit: float
     has_details: bool = False  # which a learned ranker reads
+    amount_type: type[np.number[Any]] = np.int64
 
     @classmethod
     def of(
@@ -65,13 +67,13 @@ class ListLayout:
         every = first.union(*others)
         if not every.tasks:  # an empty model, whose users may still be filled
             every = pieces(runtime.distribute([]), 0)
-        records = runtime.cache(every.group_by_key(self.stripes, self.records), now=True)
-        return ShuffledLists(self, records, runtime)
+        records = every.group_by_key(self.stripes, self.records).values().map_tasks(_batched)
+        return ShuffledLists(self, runtime.cache(records, now=True), runtime)
 
     def joined(self, stripe: int, records: Iterable[list[ListPiece]]) -> NeighborLists:
         # NumPy asks for huge pages, which make the jumps between lists much cheaper.
         # Pages that are never written cost nothing.
-        columns, amounts = np.empty(self.room, np.uint32), np.empty(self.room, np.int64)
+        columns, amounts = np.empty(self.room, np.uint32), np.empty(self.room, self.amount_type)
         details = np.empty((self.room * self.has_details, 3), np.uint16)
         spans, stop = np.zeros((self.lists, 2), np.int64), 0
         for pieces in records:
@@ -98,7 +100,7 @@ class ListLayout:
             columns, stripe_of = np.divmod(
                 block.neighbor.astype(np.uint32), np.uint32(self.stripes)
             )
-            amounts = np.rint(block.score / self.unit).astype(np.int64)
+            amounts = np.rint(block.score / self.unit).astype(self.amount_type)
             details = _details(block) if self.has_details else NO_DETAILS
             for stripe, at in enumerate(split_by(stripe_of, self.stripes)):
                 if len(at):
@@ -142,7 +144,7 @@ class ShuffledLists:
             users = len(shard.users)
             read = start(shard, range(users * number // slices, users * (number + 1) // slices))
             sent = chain([first], (record[1] for record in records))
-            stripes = groupby(sent, lambda record: record[0] // layout.records)
+            stripes = groupby(sent, lambda record: record[0])
             for turn, (stripe, of_stripe) in enumerate(stripes, 1):
                 joined = layout.joined(stripe, (pieces for _, pieces in of_stripe))
                 yield from read(joined, turn % layout.stripes == 0)
@@ -162,6 +164,14 @@ def lists_disk(plans: Sequence[Plan], has_details: bool) -> int:
     length = min(size.query.top or 1, size.columns)
     batches = sum(plan.cost.tasks + 1 for plan in plans) + 2 * rows * length // size.batch
     return on_disk(payload + 8 * min(entries, rows * stripes), 2 * batches * stripes)
+
+
+def _batched(
+    stripe: int, records: Iterable[list[ListPiece]]
+) -> Iterator[tuple[int, list[ListPiece]]]:
+    remaining = iter(records)
+    while pieces := list(chain.from_iterable(islice(remaining, _BATCH_RECORDS))):
+        yield stripe, pieces
 
 
 def _size(entries: int, has_details: bool) -> int:
