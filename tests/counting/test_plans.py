@@ -113,7 +113,7 @@ def test_too_many_accounts_to_broadcast_are_refused_with_the_way_out(follows, wo
 def test_on_paper_fetching_grows_with_the_cores_and_not_with_the_work():
     """The last row of the table in docs/scale.md."""
     accounts, follows = 40_000_000, 1_500_000_000
-    sizes = (accounts, accounts, accounts, accounts, follows, follows, follows)
+    sizes = (*[accounts] * 5, follows, follows, follows)
     size = ProblemSize(Query(top=10), *sizes, 10**13, None, shards=64, memory=4 << 30, cores=64)
     estimate = BlocksPlan.estimate(size)
     assert estimate.reread_bytes < 1e12

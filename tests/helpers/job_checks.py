@@ -13,7 +13,7 @@ from graspologic_native import leiden_csr
 import cofollow
 from cofollow.kernels.trees import Trees
 from cofollow.models.learning.fitting import fit_trees
-from job_oracle import Asked, Model, Recommender, Refused, evaluation, read, walk
+from job_oracle import Asked, Model, Recommender, Refused, evaluation, read, usual_score, walk
 from support import close_to, stored
 
 READING = "layout delimiter list_separator header encoding user_column account_column id_type"
@@ -135,8 +135,9 @@ class Job:
         assert record["users_without_recommendations"] == len(asked) - len(lists)
         is_learned = option("learn") and self.case.has_ranker
         others = recommender
-        if is_learned and option("sequence"):
-            unordered = option.but(sequence=None, score="rp3", min_score=None, session_gap=None)
+        if is_learned and (option("sequence") or option("score", usual_score(option)) == "ridge"):
+            unordered = option.but(sequence=None, score="rp3", min_score=None)
+            unordered = unordered.but(session_gap=None) if option("sequence") else unordered
             model = Model(
                 self.rows, unordered.but(min_followers=record["min_followers"], **_NO_RULE)
             )

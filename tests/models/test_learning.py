@@ -39,7 +39,7 @@ def test_features_equal_brute_force(command, here, monkeypatch, tmp_path):
     monkeypatch.setattr("cofollow.models.learning.validation.fit_trees", lambda *_: trees)
     edges = random_edges(1, follows=70)
     (tmp_path / "user.txt").write_text("3")
-    words = ("--learn", "--separate-ids", "--only-users", tmp_path / "user.txt")
+    words = ("--learn", "--score", "rp3", "--separate-ids", "--only-users", tmp_path / "user.txt")
     command("recommend", write_edges(tmp_path / "f.csv", edges), tmp_path / "out", *words)
     oracle = Oracle(edges)
     own, followers = oracle.follows[3], {x: len(users) for x, users in oracle.followers.items()}

@@ -141,14 +141,19 @@ def test_a_recommend_run_is_judged_as_the_model_that_made_it(command, cameras, t
     words = ("evaluate", cameras, "--test", tmp_path / "test.csv", "--lists")
     record = command(*words, tmp_path / "lists")
     model, *_, given = record["metrics"]
-    assert given == model | {"model": "given lists", "min_followers": None, "baseline": True}
+    assert given == model | {
+        "model": "given lists",
+        "min_followers": None,
+        "neighbors": None,
+        "baseline": True,
+    }
     assert (model["recall"], record["given_lists"]["high"]) == (2 / 3, 0)
     (tmp_path / "tied.csv").write_text("user,rank,account\n2,1,strap\n2,1,card\n")
     with pytest.raises(cofollow.CofollowError, match="two accounts at one rank"):
         command(*words, tmp_path / "tied.csv")
 
 
-def test_the_librarys_frame_gains_columns_only_with_a_new_option(spark, cameras):
+def test_the_librarys_frame_ends_with_the_newest_columns(spark, cameras):
     log = spark.read.csv(str(cameras), header=True)
     found = cofollow.evaluate(log, order_column="step", holdout="last", sequence=True)
-    assert found.columns[-3:] == ["hit_rate", "mrr", "top_account_share"]
+    assert found.columns[-6:] == "hit_rate mrr top_account_share alpha beta neighbors".split()

@@ -71,7 +71,7 @@ def test_metrics_agree_with_scikit_learn_on_the_same_lists(follows, tmp_path):
     ours = rows(cofollow.recommend(loaded, top=top))
     popular = sorted(seen.kept, key=lambda account: (-len(seen.followers[account]), account))
     lists = {
-        "rp3": {user: [row[2] for row in ours if row[0] == user] for user in test},
+        "ridge": {user: [row[2] for row in ours if row[0] == user] for user in test},
         "most followed": {u: [a for a in popular if a not in seen.follows[u]][:top] for u in test},
     }
     metrics = cofollow.evaluate(loaded, test=test_file, top=top).collect()
@@ -93,7 +93,7 @@ def test_the_seeded_split_depends_on_the_seed_and_not_on_the_partitions(follows,
     edges = random_edges(4, 60, 30, 500)
     loaded = follows(edges)
     found = rows(cofollow.evaluate(loaded, min_followers=[1, 12]))
-    assert [row[:2] for row in found] == [("most followed", 1), ("rp3", 1), ("rp3", 12)]
+    assert [row[:2] for row in found] == [("most followed", 1), ("ridge", 1), ("ridge", 12)]
     assert rows(cofollow.evaluate(frame(edges[::-1], "user int, account int"))) == found[:2]
     assert rows(cofollow.evaluate(loaded, seed=1)) != found[:2]
 

@@ -40,7 +40,7 @@ def test_the_next_click(command):
 def test_places_without_an_order(command):
     train, test = (public(f"gowalla-lightgcn/{name}.txt.gz") for name in ("train", "test"))
     words = ("--layout", "lists", "--separate-ids", "--test", test, "--top", 20)
-    assert learned_and_plain(command, train, *words)[0]["recall"] >= 0.190
+    assert learned_and_plain(command, train, *words)[0]["recall"] >= 0.193
 
 
 @pytest.mark.parametrize("chosen", [["--recent", "14d"], ["--recent", "60d", "--repeats"]])

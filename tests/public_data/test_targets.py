@@ -26,6 +26,16 @@ def test_next_months_purchases_with_the_settings_that_won_the_month_before(comma
     assert (record["verdict"]["low"] > 0, record["warnings"]) == (True, [])
 
 
+def test_the_default_lists_on_dense_and_on_sparse_data(command):
+    shop = ["--user-column", "CustomerID", "--account-column", "StockCode", "--top", 20]
+    shop += ["--where", "Quantity > 0 AND CustomerID IS NOT NULL"]
+    dense = command("evaluate", public("online-retail/online-retail.csv.gz"), *shop)
+    train, test = (public(f"gowalla-lightgcn/{name}.txt.gz") for name in ("train", "test"))
+    places = ("--layout", "lists", "--separate-ids", "--test", test, "--top", 20)
+    assert dense["metrics"][0]["recall"] >= 0.295
+    assert command("evaluate", train, *places)["metrics"][0]["recall"] >= 0.180
+
+
 def test_a_shops_emails_and_cart_have_variety(command, here, tmp_path):
     source = public("online-retail/online-retail.csv.gz")
     sold = (

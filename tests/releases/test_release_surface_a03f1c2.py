@@ -70,4 +70,4 @@ def test_json_lines_and_metrics(spark, tmp_path):
     assert list(line) == ["account", "entries"]
     assert list(line["entries"][0])[:4] == ["rank", "neighbor", "score", "count"]
     record = cofollow.run(spark, "evaluate", EVENTS, time_column="at", holdout="last")
-    assert record["metrics"][0].keys() == set(METRICS.split())
+    assert record["metrics"][0].keys() >= set(METRICS.split())

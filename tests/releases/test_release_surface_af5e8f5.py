@@ -37,13 +37,13 @@ COMMON |= dict.fromkeys(
     ["target_action", "top_accounts", "percentile", "max_occurrences", "max_disk"]
 )
 NAMED = COMMON | {"names": None, "name_column": None}
-SCORED = {"score": ("rp3",), "min_count": 1, "min_score": None, "alpha": 0.7, "beta": 0.25}
+SCORED = {"score": ("rp3",), "min_count": 1, "min_score": None, "alpha": (), "beta": ()}
 PAIRING = NAMED | SCORED | {"category_rule": None}
 PAIRING |= dict.fromkeys(
     ["from_action", "only_accounts", "candidates", "categories", "significance"]
 )
 SUGGESTING = SCORED | {"weight_column": None, "half_life": (), "top": 10, "neighbors": 500}
-SUGGESTING |= {"repeats": False, "fill": False, "candidates": None}
+SUGGESTING |= {"score": (), "repeats": False, "fill": False, "candidates": None}
 DEFAULTS = {
     "read_follows": READING,
     "stats": NAMED | {"from_action": None},

@@ -209,11 +209,11 @@ def test_evaluate_describes_the_whole_input_and_marks_the_winner(report):
     )
     assert whole in page.inner_text("#input")
     verdict = section(page, "Verdict")
-    assert '"rp3, recent 90d" wins' in verdict.inner_text()
+    assert '"ridge, recent 90d" wins' in verdict.inner_text()
     assert f"by {record['verdict']['margin']:.4f}" in verdict.inner_text()
     command = re.sub(r"/\S*/", "", record["verdict"]["command"])  # the page has no path
     assert verdict.locator("pre").text_content() == command
-    assert page.inner_text(".result tr.marked td >> nth=0") == "* rp3, recent 90d"
+    assert page.inner_text(".result tr.marked td >> nth=0") == "* ridge, recent 90d"
     keys = ("recall", "ndcg", "hit_rate", "mrr", "coverage", "top_account_share")
     assert [row[2:8] for row in cells(section(page, "Quality"))] == [
         [f"{row[key]:.4f}" for key in keys] for row in record["metrics"]

@@ -30,7 +30,7 @@ MANY_MODELS = ["--score", "count,lift,cosine,rp3", "--min-followers", "130,120,1
         (["after", *NAMED], "What comes next", "next"),
         (
             ["recommend", *NAMED],
-            "Recommendations. The first rows, scored by summed rp3",
+            "Recommendations. The first rows, scored by summed ridge",
             "customer",
         ),
         (["audience", "--like", "p01"], "Audience. The customers most drawn to p01", "because"),

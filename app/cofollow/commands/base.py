@@ -197,7 +197,7 @@ class Command(HoldsOptions, ABC):
         for name, value in self.values().items():
             kind = self.kinds()[name]
             takes_one = isinstance(kind, ListOf) and not (kind.repeated or name in self.comma_lists)
-            if takes_one and len(value) > 1:
+            if takes_one and len(several(value)) > 1:
                 yield f"{self.name} takes one {self.flag(name)}. evaluate compares several."
         if self.given(*POWERS) and "rp3" not in self.scores():
             yield "--alpha and --beta belong to --score rp3."

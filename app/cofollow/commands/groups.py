@@ -35,7 +35,7 @@ class Groups(Command):
     common = ("resolution", "min_followers", "names", "categories", "overwrite")
     shows_pairs = False
     takes = (*NAMES, *CATEGORIES, "min_users", "neighbors", "min_count", "resolution", "seed")
-    defaults = {"neighbors": (20,), "min_count": 1}
+    defaults = {"neighbors": 20, "min_count": 1}
 
     def queries(self, inputs: Inputs) -> list[Query]:
         """Damped cosine: the sum of 1 / degree over common users, divided by sqrt(ab)."""

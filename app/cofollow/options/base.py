@@ -130,7 +130,7 @@ def several(value: object) -> tuple[Any, ...]:
 
 
 def _differs(value: object, default: object) -> bool:
-    return value is not None if default is None else value != default
+    return value is not None if default is None else several(value) != several(default)
 
 
 def _declared_by(options: Any) -> dict[str, Kind]:

@@ -135,7 +135,7 @@ class ListOptions(Options):
     neighbors: Annotated[
         int | Sequence[int],
         ListOf("how many neighbours of each account to use", Int("", 1, LONGEST_LIST), metavar="N"),
-    ] = (USUAL_NEIGHBORS,)
+    ] = USUAL_NEIGHBORS
     fill: Annotated[bool, Switch("fill short lists with the most followed accounts")] = False
     repeats: Annotated[bool, Switch("also suggest what a user already has")] = False
     exclude_followed: Annotated[
