@@ -6,7 +6,7 @@ import pytest
 import cofollow
 from cofollow.spark.runtime import Runtime
 from oracle import Oracle
-from support import random_edges, rows
+from support import random_edges, rows, write_edges
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -92,3 +92,19 @@ def test_accounts_too_many_to_broadcast_are_no_obstacle_where_the_budget_drops_t
 def test_the_models_of_an_evaluation_get_equal_shares_of_the_disk_budget(follows):
     found = rows(cofollow.evaluate(follows(EDGES), score="cosine,jaccard,lift", max_disk="400kB"))
     assert len({row[1] for row in found if row[0] != "most followed"}) == 1
+
+
+def test_the_budget_of_lists_grows_with_the_follows(command, here, tmp_path, monkeypatch, capsys):
+    """45 follows make 105 pairs, and those of the two popular accounts make 5."""
+    edges = [(user, f"{user}-{n}") for user in range(5) for n in range(5)]
+    edges += [(user, x) for user in range(5) for x in "ab"] + [(9 + n, "a") for n in range(10)]
+    source, found = write_edges(tmp_path / "f.csv", edges), []
+    monkeypatch.setattr("cofollow.commands.similar.Similar.default_budget", 10)
+    for per_follow in (2, 3):
+        monkeypatch.setattr("cofollow.commands.similar.Similar.budget_per_follow", per_follow)
+        words = ("--no-header", "--layout", "edges")
+        found.append(
+            command("similar", source, tmp_path / str(per_follow), *words)["min_followers"]
+        )
+    assert found == [2, 1]
+    assert capsys.readouterr().out.count("keeps 2 of 27 accounts, with 44.4% of the follows") == 1

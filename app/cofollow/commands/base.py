@@ -14,7 +14,7 @@ from cofollow.counting.data.product import Query
 from cofollow.counting.filters import filters_disk, with_helpers
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.ridge import as_counted, solving_disk
-from cofollow.counting.threshold.choice import LISTS_BUDGET
+from cofollow.counting.threshold.choice import LISTS_BUDGET, LISTS_BUDGET_PER_FOLLOW
 from cofollow.counting.threshold.costs import Workload
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.kernels.scores import ORDERED_SCORES, RIDGE, SCORES
@@ -59,6 +59,7 @@ class Command(HoldsOptions, ABC):
     common: ClassVar[tuple[str, ...]] = ()  # the options that --help gives after the two columns
     refused: ClassVar[tuple[str, ...]] = ()  # event options, which --help leaves out
     default_budget: ClassVar[int] = LISTS_BUDGET  # pair occurrences
+    budget_per_follow: ClassVar[int] = LISTS_BUDGET_PER_FOLLOW
     formats: ClassVar[tuple[str, ...]] = ("parquet", "csv")
     comma_lists: ClassVar[tuple[str, ...]] = ()  # the options that may have several values
     needs_output: ClassVar[bool] = True
@@ -109,7 +110,15 @@ class Command(HoldsOptions, ABC):
 
         also = HeadCounts(inputs.target) if inputs.for_report and self.shows_pairs else None
         queries, budget = with_helpers(asked), self.default_budget
-        return Workload(queries, self.threshold, budget, later_disk, self.is_dry_run, also)
+        return Workload(
+            queries,
+            self.threshold,
+            budget,
+            later_disk,
+            self.is_dry_run,
+            also,
+            self.budget_per_follow,
+        )
 
     @abstractmethod
     def queries(self, inputs: Inputs) -> list[Query]:

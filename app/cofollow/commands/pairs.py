@@ -26,7 +26,7 @@ class Pairs(Command):
     purpose = "count the users who follow each pair of accounts"
     example = "follows.csv out/pairs --min-count 5 --score lift --names names.tsv"
     common = ("min_followers", "min_count", "score", "significance", "names", "format", "overwrite")
-    default_budget = PAIRS_BUDGET
+    default_budget, budget_per_follow = PAIRS_BUDGET, 0
     comma_lists = ("score",)
     takes = (*PAIRING, *POWERS, "significance")
     defaults = {"min_count": 1}

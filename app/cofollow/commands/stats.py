@@ -20,7 +20,7 @@ class Stats(Command):
     purpose = "print follower statistics, and what each threshold would cost"
     example = "follows.csv --max-disk 2GB"
     common = ("max_disk",)
-    default_budget = PAIRS_BUDGET
+    default_budget, budget_per_follow = PAIRS_BUDGET, 0
     needs_output = False
     is_dry_run = True
     takes = (*NAMES, "from_action")

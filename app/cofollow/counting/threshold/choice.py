@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import format_size
 from cofollow.counting.data.vocabulary import BYTES_PER_ACCOUNT
-from cofollow.counting.threshold.costs import CostModel, ThresholdCost, Workload
+from cofollow.counting.threshold.costs import CostModel, ThresholdCost
 from cofollow.counting.threshold.qualifying import account_totals, worker_bytes
 from cofollow.counting.threshold.survey import Survey
 from cofollow.options.base import several
@@ -13,6 +13,7 @@ from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 
 PAIRS_BUDGET, LISTS_BUDGET = 200_000_000, 20_000_000_000
+LISTS_BUDGET_PER_FOLLOW = 200  # where that is more
 SUMS_PER_OCCURRENCE = 10  # so that summing raises a default threshold only when it is vast
 OCCURRENCES_PER_WEIGHT = 25  # that are counted in the time that an entry of a ridge list takes
 
@@ -40,7 +41,7 @@ def thresholds_to_survey(model: CostModel) -> tuple[int, list[int]]:
     fitting = [one for one in candidates if model.fits_in_worker(one)]
     if fixed and not model.fits_in_worker(fixed[0]) or not fitting:
         raise _too_many_accounts(model, fixed[0] if fixed else candidates[-1], fitting)
-    possible = (one for one in fitting if _within_budget(model.at_least(one), workload))
+    possible = (one for one in fitting if _within_budget(model.at_least(one), model))
     lowest = fixed[0] if fixed else next(possible, fitting[-1])
     start = 1 if workload.is_dry_run else model.surveyed_from(lowest)
     return lowest, sorted({lowest, *(one for one in fitting if one >= start)})
@@ -77,14 +78,15 @@ def _from_histogram(model: CostModel) -> tuple[int, str] | None:
     return None
 
 
-def _within_budget(cost: ThresholdCost, workload: Workload) -> bool:
-    disk, occurrences = workload.options.disk_budget(), workload.options.max_occurrences
+def _within_budget(cost: ThresholdCost, model: CostModel) -> bool:
+    options = model.workload.options
+    disk, occurrences = options.disk_budget(), options.max_occurrences
     if disk is not None:
         return cost.row["predicted_disk_bytes"] <= disk and not cost.obstacle
     if occurrences is not None:
         return cost.work <= occurrences
     later = cost.summed // SUMS_PER_OCCURRENCE + cost.solved * OCCURRENCES_PER_WEIGHT
-    return cost.work + later <= workload.default_budget
+    return cost.work + later <= model.default_budget
 
 
 def _lowest_within_budget(
@@ -96,8 +98,8 @@ def _lowest_within_budget(
     elif options.max_occurrences is not None:
         budget = f"{options.max_occurrences:,} pair occurrences"
     else:
-        budget = f"the default budget of {workload.default_budget:,} pair occurrences"
-    chosen = next((cost for cost in possible if _within_budget(cost, workload)), None)
+        budget = f"the default budget of {model.default_budget:,} pair occurrences"
+    chosen = next((cost for cost in possible if _within_budget(cost, model)), None)
     if chosen and (chosen.row["accounts"] or (workload.is_dry_run and disk is None)):
         _refuse_if_only_memory_decides(model, chosen)
         return chosen, f"the lowest candidate within {budget}"
@@ -117,9 +119,7 @@ def _refuse_if_only_memory_decides(model: CostModel, chosen: ThresholdCost) -> N
     lower = [one for one in model.histogram.candidate_thresholds() if one < chosen.threshold]
     if model.workload.is_dry_run or model.runtime.max_disk or not lower:
         return
-    if not model.fits_in_worker(lower[-1]) and _within_budget(
-        model.at_least(lower[-1]), model.workload
-    ):
+    if not model.fits_in_worker(lower[-1]) and _within_budget(model.at_least(lower[-1]), model):
         raise _too_many_accounts(model, lower[-1], [chosen.threshold])
 
 

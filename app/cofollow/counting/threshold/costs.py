@@ -32,6 +32,7 @@ class Workload:
     later_disk: Callable[[Sequence[Plan], FollowerCounts], int]  # what finishing writes
     is_dry_run: bool = False  # nothing will be counted
     extra: Extra | None = None
+    budget_per_follow: int = 0  # which raises the default budget of a large input
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class CostModel:
         self.followers, self.workload, self.runtime = followers, workload, runtime
         self.histogram = followers.histograms[workload.queries[0].right]
         self.spent = runtime.spent()
+        follows = sum(one.follows_from(1) for one in followers.histograms.values())
+        self.default_budget = max(workload.default_budget, workload.budget_per_follow * follows)
 
     def fits_in_worker(self, threshold: int) -> bool:
         return worker_bytes(self.followers, threshold) <= self.runtime.memory
