@@ -3,14 +3,17 @@
 import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import cofollow
 from cofollow import pipeline
 from cofollow.counting.data import regrouping
 from cofollow.counting.data.product import Query
+from cofollow.counting.data.totals import add_up, adding_disk
 from cofollow.counting.plans.blocks import BlocksPlan
 from cofollow.counting.plans.plan import Plan, ProblemSize
+from cofollow.spark.sessions import start_runtime
 from in_process import SENT
 from oracle import Oracle
 from support import close_to, quick_if, random_edges, rows, write_edges
@@ -141,3 +144,16 @@ def test_tasks_stay_and_driver_bytes_keep_in_step_as_accounts_grow(
         found.append(SENT["driver_bytes"])
     assert max(tasks) <= 2
     assert found[1] < 11 * found[0]
+
+
+def test_the_driver_gets_no_more_sums_by_account_as_tasks_grow(spark, here, monkeypatch):
+    monkeypatch.setattr("cofollow.counting.data.totals.MOST_COLLECTED_BYTES", 10_000)
+    runtime, found = start_runtime(spark), []
+    for tasks in (20, 200):
+        partials = np.random.default_rng(1).integers(0, 3, (tasks, 5_000))
+        SENT.clear()
+        total = add_up(runtime.distribute(list(partials), tasks), tasks, 5_000, runtime)
+        assert total.tolist() == partials.sum(axis=0).tolist()
+        assert SENT["shuffle_bytes"] <= adding_disk(tasks, 5_000, np.count_nonzero(partials))
+        found.append(SENT["driver_bytes"])
+    assert found[1] < 1.2 * found[0] < 60_000

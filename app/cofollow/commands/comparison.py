@@ -103,7 +103,7 @@ class Comparison:
         histories, top = inputs.histories, self._options.listing.top
         shards = metrics.test_histories(histories, inputs.target, self._drop_had)
         found, accounts = as_suggestions(self._runtime, lists, shards, histories.peak_bytes, top)
-        hits = metrics.judge(found, accounts, self._users)
+        hits = metrics.judge(found, accounts, self._users, self._runtime)
         self._add({"model": GIVEN, "min_followers": None}, {}, hits, None)
         if not hits.users_with_list:
             raise CofollowError(
@@ -185,7 +185,9 @@ class Comparison:
 
     def _hits(self, model: Model, inputs: Inputs) -> Hits:
         shards = metrics.test_histories(inputs.histories, inputs.target, self._drop_had)
-        return metrics.judge(model.suggest(shards), model.index.accounts, self._users)
+        return metrics.judge(
+            model.suggest(shards), model.index.accounts, self._users, self._runtime
+        )
 
     def _add(self, name: Row, labels: Row, hits: Hits, model: Recommend | None) -> None:
         kind = dict.fromkeys(_LABELS) | labels | {"baseline": model is None}

@@ -146,7 +146,9 @@ class Recommend(Suggesting):
         result.after_writing = count_left_out
         if only is None:
             return shards
-        known = shards.map(lambda shard: shard.users.find(only.value) >= 0).reduce(np.logical_or)
+        known = np.zeros(len(only.value), np.bool_)
+        for at in shards.map(lambda one: np.flatnonzero(one.users.find(only.value) >= 0)).collect():
+            known[at] = True
         unknown = only.value.take(np.flatnonzero(~known))
         record.update({"users_asked": int(known.sum()), "unknown_users": len(unknown)})
         shards = shards.map(lambda shard: shard.keep_users(only.value.find(shard.users) >= 0))

@@ -8,7 +8,9 @@ from typing import ClassVar
 from cofollow.commands.base import CATEGORIES, FLOORS, ORDER, POWERS, Command
 from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.counting.data.product import Query
+from cofollow.counting.data.totals import adding_disk
 from cofollow.counting.plans.plan import Plan
+from cofollow.counting.ridge import solving_disk
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.counting.threshold.qualifying import broadcast_bytes
 from cofollow.kernels.scores import NEXT, ORDERED_SCORES, RIDGE, SCORES
@@ -97,5 +99,8 @@ class Suggesting(Command):
             return size
         # A validation run repeats it all on fewer rows. Each broadcasts what is lately popular.
         size += size + sum(plan.cost.shuffle_bytes for plan in plans) + followers.shuffled_bytes
-        lately = runtime.broadcast_bytes(8 * accounts + 500)
+        listed, rows = sum(plan.size.all_accounts + 1 for plan in plans), followers.follows.rows
+        adding = adding_disk(plans[0].size.shards, listed, len(plans) * rows)
+        size += solving_disk(plans, runtime) + adding  # in its survey
+        lately = adding + runtime.broadcast_bytes(8 * accounts + 500)
         return size + 2 * (lately + broadcast_bytes(followers, 1, runtime))

@@ -47,13 +47,15 @@ def has_enough_users(users: PlannedProduct) -> CellFilter:
     def keys(cells: Cells) -> Array:
         return cells.row.astype(np.int64) * width + cells.column
 
-    found = users.cells().map(lambda cells: pack_sorted(np.sort(keys(cells)))).collect()
-    if (count := sum(map(packed_count, found))) > max(runtime.memory, 1 << 20) // 8:
+    # They stay in the executors until it is known that they fit.
+    packed = runtime.cache(users.cells().map(lambda cells: pack_sorted(np.sort(keys(cells)))))
+    if (count := sum(packed.map(packed_count).collect())) > max(runtime.memory, 1 << 20) // 8:
         raise CofollowError(
             f"{count:,} pairs have enough users, which are too many for a worker to hold. Raise "
             "--min-users or the threshold, or pass --conf spark.python.worker.memory=2g.",
             "over_budget",
         )
-    every = np.sort(np.concatenate([NOTHING, *map(unpack_sorted, found)]))
+    every = np.sort(np.concatenate([NOTHING, *map(unpack_sorted, packed.collect())]))
+    packed.drop()
     enough = runtime.broadcast(_Keys(pack_sorted(every)))
     return lambda cells: enough.value.holds(keys(cells))

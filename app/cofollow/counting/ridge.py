@@ -14,6 +14,7 @@ import numpy as np
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Neighbors, Product, Query
 from cofollow.counting.data.shard import Shard
+from cofollow.counting.data.totals import add_up, adding_disk
 from cofollow.counting.plans.plan import Plan, ProblemSize, ranked_lists
 from cofollow.counting.plans.planner import PlannedProduct
 from cofollow.kernels.caps import Cap, offer_all_capped
@@ -62,6 +63,7 @@ def solving_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
         counts = packed_bytes(entries, size.increments)
         total += on_disk(_ENTRY_BYTES * (entries + size.rows) + counts, 2 * pieces)
         total += runtime.broadcast_bytes(8 * size.all_accounts + 500)
+        total += adding_disk(size.shards, size.all_accounts, size.all_follows)
     return total
 
 
@@ -90,7 +92,9 @@ def _diagonal(planned: PlannedProduct) -> Array:
         sums[accounts.find(shard.accounts)] = row_reach(follows, weights, len(shard.accounts))
         return sums[:-1]
 
-    return planned.shards.map(weigh).reduce(np.add) * product.scorer.weight_unit
+    size, length = planned.plan.size, len(product.left.vocabulary)
+    sums = add_up(planned.shards.map(weigh), size.shards, length, planned.runtime)
+    return sums * product.scorer.weight_unit
 
 
 class _Layout(NamedTuple):

@@ -57,8 +57,10 @@ class Earlier:
             is_mahout = "mahout" in (options.format, record["options"]["format"])
             if is_evaluation(record) or not _compared(record)["keys"] or is_mahout:
                 raise _NotComparable("neither evaluate nor --format mahout is ever compared")
-            is_small = sum(part_files(output / _compared(record)["name"]).values()) <= UNASKED_BYTES
-            return cls(record, _read(output, record, record) if is_small or is_guarded else None)
+            return cls(
+                record,
+                _read(output, record, record) if is_guarded or _is_small(output, record) else None,
+            )
         except _NotComparable as reason:
             if not is_guarded:
                 return None if missing_keys(record) else cls(record, None)
@@ -72,9 +74,9 @@ class Earlier:
         """What to add to the new result's record, unless it is refused."""
         if most != 1:
             Size.of(record).check_replaces(Size.of(self.record), "OUTPUT")
-        if self.rows is None:
+        if self.rows is None or (most in (None, 1) and not _is_small(folder, record)):
             return RunRecord()
-        before, now = self.rows, _read(folder, record, self.record)
+        before, now = self.rows, _read(folder, record, self.record, self.rows.keys)
         found = find_sorted(now.keys, NOTHING, before.keys, NOTHING) >= 0
         came, went = _movers(before.by_account, now.by_account)
         if record["removed"].get("excluded_users"):  # what went may be theirs alone
@@ -126,7 +128,14 @@ def _compared(record: RunRecord) -> TableEntry:
     return next((one for one in contents(record) if one["row"] == "link"), main_table(record))
 
 
-def _read(folder: AnyPath, record: RunRecord, earlier: RunRecord) -> _Rows:
+def _is_small(folder: AnyPath, record: RunRecord) -> bool:
+    return sum(part_files(folder / _compared(record)["name"]).values()) <= UNASKED_BYTES
+
+
+def _read(
+    folder: AnyPath, record: RunRecord, earlier: RunRecord, among: Array | None = None
+) -> _Rows:
+    """A result that has grown much keeps only the keys that are `among` the earlier one's."""
     own, other = _compared(record), _compared(earlier)
     name, columns, expected = own["name"], own["keys"], own["rows"]
     share = MOST_COMPARED_ROWS / (other["rows"] or 1)
@@ -138,7 +147,11 @@ def _read(folder: AnyPath, record: RunRecord, earlier: RunRecord) -> _Rows:
         for table in _tables(folder / name, kind, columns):
             sides = [hash64(ids.unsorted(_as_ids(table[one])).keys) for one in columns]
             hashes = hash64(sides[0] + (sides[-1] if is_mutual else hash64(sides[-1])))
-            keys.append(hashes if share >= 1 else hashes[hashes < int(share * 2**63)])
+            hashes = hashes if share >= 1 else hashes[hashes < int(share * 2**63)]
+            if among is not None and (expected or 0) * min(share, 1) > 2 * MOST_COMPARED_ROWS:
+                hashes.sort()
+                hashes = hashes[find_sorted(among, NOTHING, hashes, NOTHING) >= 0]
+            keys.append(hashes)
             count += len(table)
             counted = columns if is_mutual else columns[-1:]
             tallies += [_tally(table, one) for one in counted if one != "user"]

@@ -66,8 +66,9 @@ def _threshold_lines(record: RunRecord) -> list[str]:
     kept, follows = record.get("qualifying_follows"), record["follows"]
     if kept is None or kept == follows:
         return []
-    accounts = f"{record['qualifying_accounts']:,} of {plural(record['accounts'], Words.of(record).account)}"
-    return [f"The threshold keeps {accounts}, with {1000 * kept // follows / 10}% of the follows."]
+    every, share = plural(record["accounts"], Words.of(record).account), 1000 * kept // follows / 10
+    accounts = f"{record['qualifying_accounts']:,} of {every}"
+    return [f"The threshold keeps {accounts}, with {share}% of the follows."]
 
 
 def _cost_line(record: RunRecord) -> str:

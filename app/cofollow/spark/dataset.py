@@ -95,14 +95,16 @@ class Dataset(ABC, Generic[Value]):
     def values(self: "Dataset[tuple[Any, T]]") -> "Dataset[T]":
         return self.map(operator.itemgetter(1))
 
-    def reduce(self: "Dataset[T]", combine: Callable[[T, T], T], *start: T) -> T:
-        """Without a `start`, there must be a block."""
-
+    def reduce_in_tasks(self: "Dataset[T]", combine: Callable[[T, T], T]) -> "Dataset[T]":
         def in_task(blocks: Iterable[T]) -> Iterator[T]:
             remaining = iter(blocks)
             return (reduce(combine, remaining, first) for first in islice(remaining, 1))
 
-        return reduce(combine, [*start, *self.map_each_task(in_task).collect()])
+        return self.map_each_task(in_task)
+
+    def reduce(self: "Dataset[T]", combine: Callable[[T, T], T], *start: T) -> T:
+        """For small values, as each task's goes to the driver. It needs a `start` or a block."""
+        return reduce(combine, [*start, *self.reduce_in_tasks(combine).collect()])
 
     def group_by_key(
         self: "Dataset[tuple[int, T]]", tasks: int, keys_per_task: int = 1

@@ -106,7 +106,7 @@ class CostModel:
                 wanted[product] = int(min(work.occurrences[level], work.increments[level]))
         later = 0 if workload.is_dry_run else workload.later_disk(plans, self.followers)
         broadcast = broadcast_bytes(self.followers, threshold, runtime)
-        before = self.spent
+        before = self.spent + survey.shuffled_bytes
         if account_totals(self.followers, surveyed_from) != account_totals(
             self.followers, threshold
         ):

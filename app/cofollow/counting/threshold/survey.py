@@ -10,6 +10,7 @@ from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Query
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.steps import REACH, STEP, in_order
+from cofollow.counting.data.totals import add_up_beside
 from cofollow.counting.threshold.followers import FollowerCounts, reused
 from cofollow.counting.threshold.qualifying import Qualifying
 from cofollow.kernels.windows import windows
@@ -46,6 +47,7 @@ class Survey:
     thresholds: list[int]
     work: list[Occurrences]  # by query
     extra: Array
+    shuffled_bytes: int = 0
 
     def plus(self, other: "Survey") -> "Survey":
         work = [one.plus(two) for one, two in zip(self.work, other.work, strict=True)]
@@ -62,12 +64,24 @@ def survey_work(
 ) -> Survey:
     """The histogram cannot tell the work, since it does not know who follows much."""
 
-    def survey_shard(shard: Shard) -> Survey:
+    lengths = [(len(qualifying[one.left].value) + 1) * one.needs_reach for one in queries]
+
+    def survey_shard(shard: Shard) -> tuple[Survey, Array]:
         work = [_work(shard, query, qualifying, thresholds) for query in queries]
-        return Survey(thresholds, work, extra(shard, qualifying) if extra else NOTHING)
+        reach = np.concatenate([one.reach for one in work])
+        work = [one._replace(reach=NOTHING) for one in work]
+        return Survey(thresholds, work, extra(shard, qualifying) if extra else NOTHING), reach
 
     def survey() -> Survey:
-        return followers.follows.shards.map(survey_shard).reduce(Survey.plus)
+        follows, spent = followers.follows, runtime.spent()
+        partials = follows.shards.map(survey_shard)
+        found, reach = add_up_beside(
+            partials, Survey.plus, follows.shard_count, sum(lengths), runtime
+        )
+        assert found
+        reaches = np.split(reach, np.cumsum(lengths)[:-1])
+        work = [one._replace(reach=own) for one, own in zip(found.work, reaches, strict=True)]
+        return Survey(thresholds, work, found.extra, runtime.spent() - spent)
 
     shapes = tuple(
         (q.left, q.right, q.wanted_rows, q.needs_reach, q.steps, q.by_owner) for q in queries

@@ -10,6 +10,7 @@ from cofollow.counting.data.events import step_weights
 from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.shard import TEST, Shard
 from cofollow.counting.data.steps import Steps
+from cofollow.counting.data.totals import add_up
 from cofollow.counting.data.values import ORDER, TIME
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.kernels.keys import hash64
@@ -18,9 +19,11 @@ from cofollow.models.learning.ranker import for_each_batch
 from cofollow.models.recommending import holdout
 from cofollow.models.recommending.model import Model
 from cofollow.spark.dataset import Dataset, Shared
+from cofollow.spark.runtime import Runtime
 
 MOST_USERS = 24_000
 _MOST_FEATURES = 60  # with more, as of many actions, the sample shrinks to keep its size
+_MOST_CANDIDATES = 140  # likewise, as for long lists. The driver then gets at most 0.8 GB
 _HELD_OUT_SHARE = 0.15  # of a sampled user's follows, where nothing gives an order
 _PERIOD_SHARE = 0.1  # of the rows, which the last period holds
 
@@ -32,8 +35,10 @@ class Sample(NamedTuple):
     seed: int
 
     @classmethod
-    def of(cls, users: int, features: int, seed: int) -> "Sample":
-        most = MOST_USERS * min(1, _MOST_FEATURES / features)
+    def of(cls, users: int, features: int, candidates: int, seed: int) -> "Sample":
+        most = (
+            MOST_USERS * min(1, _MOST_FEATURES / features) * min(1, _MOST_CANDIDATES / candidates)
+        )
         return cls(min(1, most / max(users, 1)), seed)
 
     def draws(self, shard: Shard) -> Array:
@@ -107,7 +112,9 @@ def collect_examples(
     return joined.take(np.argsort(joined.draws))
 
 
-def lately(rows: Interactions, accounts: Shared[Vocabulary], since: int | None) -> Array:
+def lately(
+    rows: Interactions, accounts: Shared[Vocabulary], since: int | None, runtime: Runtime
+) -> Array:
     """Each account's rows since a time. With only an order, rows count as in a sequence."""
 
     def count(shard: Shard) -> Array:
@@ -119,6 +126,6 @@ def lately(rows: Interactions, accounts: Shared[Vocabulary], since: int | None) 
             steps = Steps.of(layer)
             amounts = steps.for_each_row(np.rint(1024 * step_weights(steps.still_to_come())) / 1024)
         found = accounts.value.find(shard.accounts)[layer.follows.items]
-        return np.bincount(found + 1, amounts, width + 1)[1:]
+        return np.bincount(found + 1, amounts, width + 1)[1:].astype(np.float64)
 
-    return rows.shards.map(count).reduce(np.add)
+    return add_up(rows.shards.map(count), rows.shard_count, len(accounts.value), runtime)

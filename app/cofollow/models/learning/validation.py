@@ -6,7 +6,7 @@ from cofollow import pipeline
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Learning
 from cofollow.models.learning import examples
-from cofollow.models.learning.candidates import FeatureIndex, feature_names
+from cofollow.models.learning.candidates import CANDIDATES, FeatureIndex, feature_names
 from cofollow.models.learning.examples import MOST_USERS, Examples, Sample
 from cofollow.models.learning.fitting import fit_trees
 from cofollow.models.learning.ranker import TreeRanker
@@ -26,7 +26,8 @@ def with_ranker(plain: Model, counted: Counted, options: ListOptions) -> tuple[M
     reading, action, sizes = inputs.options, inputs.options.target_action, log.by_user.sizes()
     kinds = tuple(one.query.score for one in counted.products[:: len(counted.qualifying)])
     names = feature_names(plain.index, kinds)
-    sample, since, period = Sample.of(sizes.users, len(names), options.seed), None, 0
+    candidates = len(kinds) * max(options.top, CANDIDATES[len(kinds)])
+    sample, since, period = Sample.of(sizes.users, len(names), candidates, options.seed), None, 0
     held_out, now = sample.by_hash(action), inputs.now
     if reading.time_column is not None:
         since = sample.last_period(log.by_user)
@@ -38,7 +39,7 @@ def with_ranker(plain: Model, counted: Counted, options: ListOptions) -> tuple[M
     rest = holdout.split(log, held_out, action, runtime, None if reading.sequence else since)
 
     def features(model: Model, own: Inputs, since: int | None) -> FeatureIndex:
-        lately = examples.lately(own.log.by_user, model.index.accounts, since)
+        lately = examples.lately(own.log.by_user, model.index.accounts, since, runtime)
         return FeatureIndex(model.index, kinds, runtime.broadcast(lately))
 
     def gather(validation: Counted) -> Examples | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,13 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row
 from cofollow.counting.data.interactions import HistorySizes, Interactions
 from cofollow.counting.data.shard import TEST, Shard
+from cofollow.counting.data.totals import add_up_beside
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.kernels.keys import hash64
 from cofollow.models.recommending.holdout import already_had
 from cofollow.models.recommending.suggestions import Suggestions
 from cofollow.spark.dataset import Dataset, Shared
+from cofollow.spark.runtime import Runtime
 
 MOST_PAIRED_USERS = 2_000_000  # past this, the spread of a margin is taken from a sample
 
@@ -25,15 +27,14 @@ MOST_PAIRED_USERS = 2_000_000  # past this, the spread of a margin is taken from
 class Hits:
     counts: Counter[tuple[bool, int, int]] = field(default_factory=Counter)  # known, size, rank
     first_ranks: Counter[int] = field(default_factory=Counter)  # of each user's first hit
-    listed: Array = field(default_factory=lambda: np.zeros(1, np.int64))  # by account: its lists
     users_with_list: int = 0
     recalls: list[tuple[Array, Array]] = field(default_factory=list)  # users' keys, and theirs
+    listed: Array = field(default_factory=lambda: NOTHING)  # by account: its lists, once all are in
 
     def __add__(self, other: "Hits") -> "Hits":
         return Hits(
             self.counts + other.counts,
             self.first_ranks + other.first_ranks,
-            self.listed + other.listed,
             self.users_with_list + other.users_with_list,
             self.recalls + other.recalls,
         )
@@ -82,12 +83,15 @@ def count_test_users(histories: Interactions, target: str, drop_had: bool) -> Te
 
 
 def judge(
-    suggestions: Dataset[Suggestions], accounts: Shared[Vocabulary], users: TestUsers
+    suggestions: Dataset[Suggestions],
+    accounts: Shared[Vocabulary],
+    users: TestUsers,
+    runtime: Runtime,
 ) -> Hits:
+    width = len(accounts.value)
+
     def judge_block(block: Suggestions) -> Hits:
-        if not len(block.user):
-            return Hits()
-        shard, width, first = block.shard, len(accounts.value), int(block.user[0])
+        shard, first = block.shard, int(block.user[0])
         test = shard.matrix(TEST).take(np.arange(first, block.user[-1] + 1))
         wanted = test.renumbered(accounts.value.find(shard.accounts)).keys(width)
         is_hit = np.isin((block.user - first) * width + block.account, wanted)
@@ -100,12 +104,15 @@ def judge(
         return Hits(
             Counter(zip(known, sizes, block.rank[is_hit].tolist(), strict=True)),
             Counter(block.rank[is_hit][firsts].tolist()),
-            np.bincount(block.account, minlength=width),
             int(np.count_nonzero(block.rank == 1)),
             [recalls],
         )
 
-    return suggestions.map(judge_block).reduce(Hits.__add__, Hits())
+    judged = suggestions.filter(lambda block: len(block.user) > 0).map(
+        lambda block: (judge_block(block), np.bincount(block.account, minlength=width))
+    )
+    hits, listed = add_up_beside(judged, Hits.__add__, suggestions.tasks, width, runtime)
+    return replace(hits or Hits(), listed=listed)
 
 
 def figures(hits: Hits, users: TestUsers, top: int, accounts: int) -> Row:
@@ -124,7 +131,7 @@ def figures(hits: Hits, users: TestUsers, top: int, accounts: int) -> Row:
         "known_users": users.known,
         "recall_known": recall[True] / users.known if users.known else None,
         "recall_new": recall[False] / new_users if new_users else None,
-        "top_account_share": int(hits.listed.max()) / max(hits.users_with_list, 1),
+        "top_account_share": int(hits.listed.max(initial=0)) / max(hits.users_with_list, 1),
         "hit_rate": hits.first_ranks.total() / users.count,
         "mrr": sum(count / rank for rank, count in sorted(hits.first_ranks.items())) / users.count,
     }
