@@ -4,6 +4,7 @@ import shutil
 import signal
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from pyspark.sql import SparkSession
 import cofollow
 import in_process
 import small_sizes
+from cofollow.counting.plans import layout
 from cofollow.job import run_job
 from cofollow.launcher import main as launcher
 from cofollow.launcher.arguments import parse_job
@@ -130,11 +132,28 @@ def worker_memory(monkeypatch):
 
     def force(size, keeps_lists_whole=False):
         monkeypatch.setattr(
-            "cofollow.counting.plans.blocks._MORE_TASKS_IF_WHOLE", 3 * keeps_lists_whole
+            "cofollow.counting.plans.layout._MORE_TASKS_IF_WHOLE", 3 * keeps_lists_whole
         )
         monkeypatch.setattr("cofollow.spark.internals.worker_memory", lambda _: size)
-        monkeypatch.setattr("cofollow.counting.plans.blocks._MOST_FOLLOWS_IN_A_STRIPE", size / 50)
+        monkeypatch.setattr("cofollow.counting.plans.layout._MOST_FOLLOWS_IN_A_STRIPE", size / 50)
 
+    return force
+
+
+@pytest.fixture
+def in_a_grid(monkeypatch):
+    """Plan the blocks for so many cores, and take a grid wherever there is one."""
+
+    def force(cores):
+        def estimate(size):
+            grid = size.may_merge and layout._grid(replace(size, cores=cores, memory=1 << 29))
+            found.append(grid)
+            return grid or layout.cheapest_layout(size)
+
+        monkeypatch.setattr("cofollow.counting.plans.blocks.cheapest_layout", estimate)
+        return found
+
+    found = []
     return force
 
 

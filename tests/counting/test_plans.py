@@ -1,7 +1,6 @@
 """Every plan, and both forms of blocks, against brute force."""
 
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -113,14 +112,36 @@ def test_too_many_accounts_to_broadcast_are_refused_with_the_way_out(follows, wo
         cofollow.similar(loaded)
 
 
-def test_on_paper_fetching_grows_with_the_cores_and_not_with_the_work():
-    """The last row of the table in docs/scale.md."""
-    accounts, follows = 40_000_000, 1_500_000_000
-    sizes = (*[accounts] * 5, follows, follows, follows)
-    size = ProblemSize(Query(top=10), *sizes, 10**13, None, shards=64, memory=4 << 30, cores=64)
-    estimate = BlocksPlan.estimate(size)
-    assert estimate.reread_bytes < 1e12
-    assert BlocksPlan.estimate(replace(size, increments=10**15)) == estimate
+def on_paper(users=10**8, accounts=10**7, follows=5 * 10**9, cores=2000, may_merge=True):
+    sizes = (users, *[accounts] * 4, *[follows] * 3, 100 * follows, None)
+    return BlocksPlan.estimate(ProblemSize(Query(top=10), *sizes, cores, 2 << 30, cores, may_merge))
+
+
+def traffic(cost):
+    return cost.reread_bytes + cost.shuffle_bytes
+
+
+def test_on_paper_traffic_grows_with_the_root_of_the_cores():
+    assert 10 * traffic(on_paper()) < traffic(on_paper(may_merge=False))
+    for cores in (64, 500):
+        few, many = (on_paper(10**7, 10**6, 5 * 10**8, n) for n in (cores, 16 * cores))
+        assert traffic(many) < 5 * traffic(few)
+        assert 14 * cores < many.tasks <= 16 * cores
+    assert on_paper(cores=2).groups == 1
+
+
+@pytest.mark.parametrize(
+    "cuts",
+    quick_if([{}, {"exclude_followed": True}, {"max_per_category": 1}], lambda cuts: not cuts),
+)
+def test_a_grid_gives_the_lists_of_whole_rows(follows, small, in_a_grid, cuts):
+    loaded = follows(random_edges(5))
+    if "max_per_category" in cuts:
+        cuts = cuts | {"categories": {account: "xyz"[account % 3] for account in range(18)}}
+    expected = rows(cofollow.similar(loaded, top=4, plan="tiles", **cuts))
+    grids = in_a_grid(6)
+    assert rows(cofollow.similar(loaded, top=4, plan="blocks", **cuts)) == expected
+    assert {(cost.stripes, cost.groups) for cost in grids if cost} == {(3, 2)}
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,10 @@ class InProcess(Dataset):
             *(self.map(lambda block, number=number: (number, block)) for number in range(slices))
         )
 
-    def cartesian(self, other):
+    def cartesian(self, other, groups=1):
+        if groups > 1:
+            dealt = (InProcess(other.makers[group::groups]) for group in range(groups))
+            return InProcess([]).union(*map(self.cartesian, dealt))
         [others] = other.in_one_task().makers
         return self.flat_map(lambda block: ((_copied(block), one) for one in others()))
 

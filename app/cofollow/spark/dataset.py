@@ -62,8 +62,11 @@ class Dataset(ABC, Generic[Value]):
         """Each task so many times, with the slice's number beside each block."""
 
     @abstractmethod
-    def cartesian(self, other: "Dataset[U]") -> "Dataset[tuple[Value, U]]":
-        """Each block with every block of the other in turn. Tasks read those again and again."""
+    def cartesian(self, other: "Dataset[U]", groups: int = 1) -> "Dataset[tuple[Value, U]]":
+        """Each block with every block of the other in turn. Tasks read those again and again.
+
+        The other's tasks are dealt into `groups`, and each task here becomes one for each group.
+        """
 
     @abstractmethod
     def keep(self, now: bool) -> tuple["Dataset[Value]", Callable[[bool], None]]:

@@ -89,8 +89,10 @@ class RddDataset(Dataset[T]):
         numbers = self.rdd.context.parallelize(range(slices), slices)
         return RddDataset(numbers.cartesian(internals.one_per_batch(self.rdd)))
 
-    def cartesian(self, other: Dataset[U]) -> Dataset[tuple[T, U]]:
-        return RddDataset(self.rdd.cartesian(internals.one_per_batch(rdd_of(other)).coalesce(1)))
+    def cartesian(self, other: Dataset[U], groups: int = 1) -> Dataset[tuple[T, U]]:
+        return RddDataset(
+            self.rdd.cartesian(internals.one_per_batch(rdd_of(other)).coalesce(groups))
+        )
 
     def keep(self, now: bool) -> tuple[Dataset[T], Callable[[bool], None]]:
         """In memory. What does not fit is computed again, never written."""

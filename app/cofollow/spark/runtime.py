@@ -52,6 +52,7 @@ class Runtime:
     """On classic Spark. `ConnectRuntime` replaces what needs a SparkContext."""
 
     shares_files = True  # whether tasks can read and write at the paths of this process
+    has_grids = True  # whether `cartesian` takes groups
     ends_its_blocks = False  # whether what it has kept cannot be computed again after `close`
 
     def __init__(

@@ -1,7 +1,8 @@
 """The blocks plan: shuffle the filtered follows once, and never a pair.
 
 A task owns some rows. It loads one stripe of columns at a time, and sees every user of its rows
-there, so its counts are final and the kernel can filter and rank them.
+there, so its counts are final and the kernel can filter and rank them. On many cores the stripes
+are dealt into groups, a task reads one group, and the groups' top lists are merged.
 """
 
 import math
@@ -13,28 +14,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.product import Neighbors, Product, Query
+from cofollow.counting.data.product import Neighbors, Product
 from cofollow.counting.data.shard import Shard
+from cofollow.counting.plans.layout import cheapest_layout, is_alone
 from cofollow.counting.plans.pieces import (
     StripePiece,
     pack_stripes,
     stripe_width,
     without_idle_users,
 )
-from cofollow.counting.plans.plan import Plan, PlanCost, ProblemSize, ranked_lists
+from cofollow.counting.plans.plan import Plan, PlanCost, ProblemSize, best_lists, ranked_lists
 from cofollow.counting.plans.unpacking import ColumnLoader, Factors, unpack_rows
 from cofollow.kernels.cells import Cells, count_cells
-from cofollow.kernels.heaps import ENTRY_BYTES, Heaps
-from cofollow.kernels.packing import packed_bytes
+from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.top import ColumnSide, Floors, RowSide, offer_neighbors
 from cofollow.kernels.user_lists import ListStack
 from cofollow.spark.dataset import Dataset
-from cofollow.spark.runtime import Runtime, on_disk
+from cofollow.spark.runtime import Runtime
 
-_INCREMENTS_FOR_A_TASK = 5e6  # less work than this is not worth another core
-_MOST_FOLLOWS_IN_A_STRIPE = 250e6  # a stripe is one record, and Spark holds none past 2 GB
 _RECORD_BYTES = 24 << 20
-_MORE_TASKS_IF_WHOLE = 3  # times as many as stripes would take
 _PACKED_BYTES = 3  # about, for each follow
 
 
@@ -43,22 +41,7 @@ class BlocksPlan(Plan):
 
     @staticmethod
     def estimate(size: ProblemSize) -> PlanCost:
-        query, (stripes, slices) = size.query, _stripes_and_slices(size)
-        shuffled = packed_bytes(size.right_follows, size.users * (size.columns + stripes))
-        entries = min(size.right_follows, size.users * stripes)
-        if query.is_weighted:
-            degrees = size.all_follows if query.is_symmetric else size.all_follows**2
-            shuffled += packed_bytes(entries, 2 * stripes * degrees)
-        if query.exclude_followed:
-            shuffled += packed_bytes(entries, entries * size.left_accounts)
-        blocks = 2 * size.shards * stripes
-        if not query.has_one_matrix:
-            shuffled += packed_bytes(size.left_follows, size.users * (size.left_accounts + stripes))
-            blocks *= 2
-        tasks = stripes * slices
-        own_stripes = 0 if _is_alone(query, stripes) else slices
-        reread = int(shuffled * (tasks + own_stripes))
-        return PlanCost(stripes, tasks, on_disk(shuffled, blocks), reread_bytes=reread)
+        return cheapest_layout(size)
 
     def all_cells(
         self, product: Product, shards: Dataset[Shard], runtime: Runtime
@@ -86,6 +69,28 @@ class BlocksPlan(Plan):
         return self._tasks(product, shards, runtime).map_each_task(count_task)
 
     def top(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Neighbors]:
+        lists = self._top_of_each_task(product, shards, runtime)
+        return lists if self.cost.groups == 1 else self._merged(lists, product)
+
+    def _merged(self, lists: Dataset[Neighbors], product: Product) -> Dataset[Neighbors]:
+        """A row's best entries are among those of its groups, also under a cap."""
+        tasks, batch = self.cost.tasks, self.size.batch
+
+        def addressed(block: Neighbors) -> Iterator[tuple[int, tuple[Array, ...]]]:
+            task_of = product.left.vocabulary.popularity_index[block.account] % tasks
+            for task in np.unique(task_of).tolist():
+                account, _, neighbor, score, counts = (one[task_of == task] for one in block)
+                yield (
+                    task,
+                    (account.astype("i4"), neighbor.astype("i4"), score, counts.astype("i4")),
+                )
+
+        pieces: Dataset[Any] = lists.flat_map(addressed).group_by_key(tasks).values()
+        return pieces.flat_map(lambda own: best_lists(own, product, batch))
+
+    def _top_of_each_task(
+        self, product: Product, shards: Dataset[Shard], runtime: Runtime
+    ) -> Dataset[Neighbors]:
         if product.asks_about_each_cell:
             return super().top(product, shards, runtime)
         length, batch = min(product.query.top or 1, product.right.size), self.size.batch
@@ -102,23 +107,26 @@ class BlocksPlan(Plan):
 
         return self._tasks(product, shards, runtime).map_each_task(rank_task)
 
+    def _slices(self) -> int:
+        return self.cost.tasks // (self.cost.stripes * self.cost.groups)
+
     def _loading(self, product: Product) -> "_Loading":
         size, stripes = self.size, self.cost.stripes
         words = min(4 * size.right_follows, size.memory // 4)
-        return _Loading(product, stripes, self.cost.tasks // stripes, size.users, words)
+        return _Loading(product, stripes, self._slices(), size.users, words)
 
     def _tasks(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Any]:
-        stripes, slices = self.cost.stripes, self.cost.tasks // self.cost.stripes
-        is_alone = _is_alone(product.query, stripes)
+        stripes, slices = self.cost.stripes, self._slices()
+        is_one = is_alone(product.query, stripes)
         # A task reads a lone stripe in several records, and keeps only the users that it needs.
         records = math.ceil(self.size.right_follows * _PACKED_BYTES / _RECORD_BYTES)
-        records = min(max(records, 1), self.size.shards) if is_alone else stripes
+        records = min(max(records, 1), self.size.shards) if is_one else stripes
 
         def right_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
             _, right, degrees, own_row = without_idle_users(product.operands(shard), product)
             width = stripe_width(product.right, stripes)
             for stripe, piece in pack_stripes(shard.key, right, degrees, own_row, stripes, width):
-                yield sum(shard.key) % records if is_alone else stripe, piece
+                yield sum(shard.key) % records if is_one else stripe, piece
 
         def left_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
             left = without_idle_users(product.operands(shard), product).left
@@ -131,7 +139,9 @@ class BlocksPlan(Plan):
         if not product.query.has_one_matrix:
             left = runtime.cache_for_counting(shards.flat_map(left_pieces).group_by_key(stripes))
         tasks: Dataset[Any] = (
-            right.in_one_task().sliced(slices) if is_alone else left.sliced(slices).cartesian(right)
+            right.in_one_task().sliced(slices)
+            if is_one
+            else left.sliced(slices).cartesian(right, self.cost.groups)
         )
         tally = runtime.phase_tally()
 
@@ -139,7 +149,7 @@ class BlocksPlan(Plan):
             fetched: Counter[str] = Counter()
             tally.report(task, fetched)
             for own, other in records:
-                if not (is_alone or fetched):
+                if not (is_one or fetched):
                     fetched["fetch_bytes"] += _size(own[1][1])
                 fetched["fetch_bytes"] += _size(other[1])
                 yield own, other
@@ -158,7 +168,7 @@ class _Loading(NamedTuple):
         """The task's rows, with each stripe of columns in turn."""
         product, stripes, followers = self.product, self.stripes, None
         row_width, width = stripe_width(product.left, stripes), stripe_width(product.right, stripes)
-        if _is_alone(product.query, stripes):
+        if is_alone(product.query, stripes):
             for number, own in groupby(records, lambda record: record[0]):
                 if len(rows := self._rows(0, number)):
                     pieces = (piece for _, (_, some) in own for piece in some)
@@ -187,59 +197,8 @@ class _Loading(NamedTuple):
         return ColumnLoader(self.product, rows, stack)
 
 
-def _is_alone(query: Query, stripes: int) -> bool:
-    """Whether one stripe is both the rows and the columns."""
-    return stripes == 1 and query.has_one_matrix
-
-
 def _size(pieces: list[StripePiece]) -> int:
     return sum(len(one.follows) + len(one.degrees) + len(one.own_rows) for one in pieces)
-
-
-def _stripes_and_slices(size: ProblemSize) -> tuple[int, int]:
-    """The fewest stripes that fit. Short lists are best kept whole, in more slices of the rows."""
-    stripes, most_stripes = 1, max(1, min(size.left_accounts, size.columns))
-    while stripes < most_stripes and not _fits(size, stripes, _slices(size, stripes)):
-        stripes += 1 + stripes // 16
-    stripes = min(stripes, most_stripes)
-    if stripes > 1 and size.query.has_one_matrix:
-        most_slices = min(_MORE_TASKS_IF_WHOLE * stripes * _slices(size, stripes), size.rows)
-        for slices in range(_slices(size, 1), most_slices + 1):
-            if slices % size.cores == 0 and _fits(size, 1, slices):
-                return 1, slices
-    return stripes, _slices(size, stripes)
-
-
-def _slices(size: ProblemSize, stripes: int) -> int:
-    """How many tasks share one stripe's rows."""
-    list_bytes = size.rows * min(size.query.top or 0, size.columns) * ENTRY_BYTES
-    # Each task fetches every stripe, so their number follows the cores and not the work.
-    needed = list_bytes / (size.memory / 2)
-    tasks = size.whole_rounds(
-        max(needed, min(size.increments / _INCREMENTS_FOR_A_TASK, size.cores))
-    )
-    slices = math.ceil(tasks / stripes)
-    if 1 < stripes < 4 * size.cores and stripes * slices % size.cores:
-        slices += 1  # a last round with idle cores costs less when tasks are short
-    return slices
-
-
-def _fits(size: ProblemSize, stripes: int, slices: int) -> bool:
-    """Whether a task can hold one stripe's follows, and the followers of its own rows."""
-    query, in_stripe = size.query, max(size.left_follows, size.right_follows) / stripes
-    in_rows = size.left_follows / (stripes * slices)
-    user_bytes = 4 + 8 * query.is_weighted
-    if _is_alone(query, stripes):
-        if query.wanted_rows is None:  # a list is kept if one of its accounts is the task's
-            length = (
-                size.increments * (1 + query.is_triangular) / max(in_stripe, 1)
-                + query.is_triangular
-            )
-            in_stripe *= 1 - (1 - 1 / slices) ** max(length, 1)
-        needed = 4 * (in_stripe + in_rows) + user_bytes * min(size.users, in_rows)
-    else:  # packed stripes come in pairs, and the followers are numbered again for each
-        needed = 7 * in_stripe + 12 * in_rows + (8 + user_bytes) * min(size.users, in_rows)
-    return needed <= 0.75 * size.memory and in_stripe <= _MOST_FOLLOWS_IN_A_STRIPE
 
 
 def _offer(

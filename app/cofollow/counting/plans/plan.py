@@ -38,6 +38,7 @@ class ProblemSize:
     shards: int
     memory: int
     cores: int
+    may_merge: bool = False  # whether tasks may share a row, at the price of merging its lists
 
     @property
     def cells(self) -> int:
@@ -77,6 +78,7 @@ class PlanCost:
     shuffle_bytes: int
     obstacle: str | None = None  # why it cannot run
     reread_bytes: int = 0  # what tasks fetch from the cache, after the shuffle
+    groups: int = 1  # of column stripes. With several, the tasks form a grid
 
 
 class Plan(ABC):
@@ -98,7 +100,8 @@ class Plan(ABC):
     ) -> Dataset[Cells]:
         """By popularity index, with a count of 0 for what `exclude_followed` leaves out.
 
-        A plan may skip cells below the minimum count. For lists, a task has whole rows.
+        A plan may skip cells below the minimum count. For lists, a task has whole rows,
+        unless the plan merges them.
         """
 
     def cells(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Cells]:
@@ -106,21 +109,29 @@ class Plan(ABC):
 
     def top(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Neighbors]:
         """Each row's best cells."""
-        length, batch = min(product.query.top or 1, product.right.size), self.size.batch
+        batch = self.size.batch
 
         def rank_task(blocks: Iterable[Cells]) -> Iterator[Neighbors]:
-            accounts, heap_of = NOTHING, np.full(len(product.left.vocabulary), -1)
-            best, categories = Heaps.empty(0, length), product.categories
-            cap = Cap.of(product.query.max_per_category, categories.value if categories else None)
-            for block in blocks:
-                new = np.unique(block.row[heap_of[block.row] < 0])
-                heap_of[new] = np.arange(len(new)) + len(accounts)
-                accounts, best = np.append(accounts, new), best.with_room(len(accounts) + len(new))
-                keys = neighbor_key(block.column, block.counts)
-                offer_all_capped(best, heap_of[block.row], product.scores(block), keys, cap)
-            return ranked_lists(best, accounts, batch)
+            scored = ((one.row, one.column, product.scores(one), one.counts) for one in blocks)
+            return best_lists(scored, product, batch)
 
         return self.cells(product, shards, runtime).map_each_task(rank_task)
+
+
+def best_lists(
+    entries: Iterable[tuple[Array, Array, Array, Array]], product: Product, batch: int
+) -> Iterator[Neighbors]:
+    """From blocks of accounts, neighbours, scores and counts, in any order."""
+    accounts, heap_of = NOTHING, np.full(len(product.left.vocabulary), -1)
+    best = Heaps.empty(0, min(product.query.top or 1, product.right.size))
+    categories = product.categories
+    cap = Cap.of(product.query.max_per_category, categories.value if categories else None)
+    for account, neighbor, scores, counts in entries:
+        new = np.unique(account[heap_of[account] < 0])
+        heap_of[new] = np.arange(len(new)) + len(accounts)
+        accounts, best = np.append(accounts, new), best.with_room(len(accounts) + len(new))
+        offer_all_capped(best, heap_of[account], scores, neighbor_key(neighbor, counts), cap)
+    return ranked_lists(best, accounts, batch)
 
 
 def ranked_lists(best: Heaps, accounts: Array, batch: int) -> Iterator[Neighbors]:

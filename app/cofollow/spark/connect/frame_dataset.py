@@ -138,7 +138,8 @@ class FrameDataset(Dataset[T]):
         rows = numbers.crossJoin(self._blocks()).select(task, "id", "data")
         return _Sliced(rows, slices * self.tasks, lambda batches: _tasks(batches, _loaded))
 
-    def cartesian(self, other: Dataset[U]) -> Dataset[tuple[T, U]]:
+    def cartesian(self, other: Dataset[U], groups: int = 1) -> Dataset[tuple[T, U]]:
+        assert groups == 1  # see `has_grids`
         others = frame_dataset(other.in_one_task())._blocks().select(F.col("data").alias("other"))
         rows = self._joinable().hint(_PRODUCT).crossJoin(others)
 

@@ -1,0 +1,115 @@
+"""How the blocks plan cuts a product into tasks, and what that costs."""
+
+import math
+
+from cofollow.counting.data.product import Query
+from cofollow.counting.plans.plan import PlanCost, ProblemSize
+from cofollow.kernels.heaps import ENTRY_BYTES
+from cofollow.kernels.packing import packed_bytes
+from cofollow.spark.runtime import on_disk
+
+_INCREMENTS_FOR_A_TASK = 5e6  # less work than this is not worth another core
+_MOST_FOLLOWS_IN_A_STRIPE = 250e6  # a stripe is one record, and Spark holds none past 2 GB
+_MORE_TASKS_IF_WHOLE = 3  # times as many as stripes would take
+_MERGED_ENTRY_BYTES = 20
+_DISK_WEIGHT = 20  # a byte of scratch must save so many of traffic
+
+
+def cheapest_layout(size: ProblemSize) -> PlanCost:
+    """Tasks own whole rows, unless they are so many that a grid saves much traffic."""
+    costs = [_cost(size, *_stripes_and_slices(size), 1)]
+    if size.may_merge and (grid := _grid(size)):
+        costs.append(grid)
+    return min(costs, key=lambda cost: cost.reread_bytes + _DISK_WEIGHT * cost.shuffle_bytes)
+
+
+def is_alone(query: Query, stripes: int) -> bool:
+    """Whether one stripe is both the rows and the columns."""
+    return stripes == 1 and query.has_one_matrix
+
+
+def _cost(size: ProblemSize, stripes: int, slices: int, groups: int) -> PlanCost:
+    query = size.query
+    shuffled = packed_bytes(size.right_follows, size.users * (size.columns + stripes))
+    entries = min(size.right_follows, size.users * stripes)
+    if query.is_weighted:
+        degrees = size.all_follows if query.is_symmetric else size.all_follows**2
+        shuffled += packed_bytes(entries, 2 * stripes * degrees)
+    if query.exclude_followed:
+        shuffled += packed_bytes(entries, entries * size.left_accounts)
+    blocks = 2 * size.shards * stripes
+    if not query.has_one_matrix:
+        shuffled += packed_bytes(size.left_follows, size.users * (size.left_accounts + stripes))
+        blocks *= 2
+    # Each slice of rows reads all columns, and each group of columns reads all rows.
+    reread = int(
+        shuffled * (stripes * slices + (0 if is_alone(query, stripes) else slices * groups))
+    )
+    tasks, written = stripes * slices * groups, on_disk(shuffled, blocks)
+    if groups > 1 and query.top:
+        entries = size.rows * groups * min(query.top, size.columns)
+        pieces = groups * (tasks + 2 * entries // size.batch)
+        written += on_disk(
+            _MERGED_ENTRY_BYTES * min(entries, size.cells, size.increments), 3 * pieces
+        )
+    return PlanCost(stripes, tasks, written, reread_bytes=reread, groups=groups)
+
+
+def _grid(size: ProblemSize) -> PlanCost | None:
+    """As square as memory allows, so that traffic grows with the root of the tasks."""
+    tasks = min(size.increments / _INCREMENTS_FOR_A_TASK, size.cores)
+    stripes = max(2, math.ceil(max(math.sqrt(tasks), _tasks_for_lists(size))))
+    while stripes < tasks and not _fits(size, stripes, 1):
+        stripes += 1 + stripes // 16
+    groups = int(tasks // stripes)
+    is_possible = groups > 1 and stripes <= min(size.left_accounts, size.columns)
+    return _cost(size, stripes, 1, groups) if is_possible else None
+
+
+def _tasks_for_lists(size: ProblemSize) -> float:
+    return size.rows * min(size.query.top or 0, size.columns) * ENTRY_BYTES / (size.memory / 2)
+
+
+def _stripes_and_slices(size: ProblemSize) -> tuple[int, int]:
+    """The fewest stripes that fit. Short lists are best kept whole, in more slices of the rows."""
+    stripes, most_stripes = 1, max(1, min(size.left_accounts, size.columns))
+    while stripes < most_stripes and not _fits(size, stripes, _slices(size, stripes)):
+        stripes += 1 + stripes // 16
+    stripes = min(stripes, most_stripes)
+    if stripes > 1 and size.query.has_one_matrix:
+        most_slices = min(_MORE_TASKS_IF_WHOLE * stripes * _slices(size, stripes), size.rows)
+        for slices in range(_slices(size, 1), most_slices + 1):
+            if slices % size.cores == 0 and _fits(size, 1, slices):
+                return 1, slices
+    return stripes, _slices(size, stripes)
+
+
+def _slices(size: ProblemSize, stripes: int) -> int:
+    """How many tasks share one stripe's rows."""
+    # Each task fetches every stripe, so their number follows the cores and not the work.
+    needed = _tasks_for_lists(size)
+    tasks = size.whole_rounds(
+        max(needed, min(size.increments / _INCREMENTS_FOR_A_TASK, size.cores))
+    )
+    slices = math.ceil(tasks / stripes)
+    if 1 < stripes < 4 * size.cores and stripes * slices % size.cores:
+        slices += 1  # a last round with idle cores costs less when tasks are short
+    return slices
+
+
+def _fits(size: ProblemSize, stripes: int, slices: int) -> bool:
+    """Whether a task can hold one stripe's follows, and the followers of its own rows."""
+    query, in_stripe = size.query, max(size.left_follows, size.right_follows) / stripes
+    in_rows = size.left_follows / (stripes * slices)
+    user_bytes = 4 + 8 * query.is_weighted
+    if is_alone(query, stripes):
+        if query.wanted_rows is None:  # a list is kept if one of its accounts is the task's
+            length = (
+                size.increments * (1 + query.is_triangular) / max(in_stripe, 1)
+                + query.is_triangular
+            )
+            in_stripe *= 1 - (1 - 1 / slices) ** max(length, 1)
+        needed = 4 * (in_stripe + in_rows) + user_bytes * min(size.users, in_rows)
+    else:  # packed stripes come in pairs, and the followers are numbered again for each
+        needed = 7 * in_stripe + 12 * in_rows + (8 + user_bytes) * min(size.users, in_rows)
+    return needed <= 0.75 * size.memory and in_stripe <= _MOST_FOLLOWS_IN_A_STRIPE
