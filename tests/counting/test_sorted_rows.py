@@ -1,9 +1,11 @@
 """Sorting, packing, dealing and merging rows loses none, whatever their IDs."""
 
 import pickle
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,18 +29,20 @@ def batch_of(rows, has_times):
     return FollowBatch(spelt, np.ones(len(rows), np.int32), pa.array(accounts), values)
 
 
-@settings(max_examples=300)
+@pytest.mark.parametrize("scanned", [0, 30])
+@settings(max_examples=150)
 @given(
     st.lists(BATCH, min_size=1, max_size=4),
     st.sampled_from([1, 10**6]),
     st.integers(1, 6),
     st.booleans(),
 )
-def test_every_row_ends_in_its_users_one_shard(batches, memory, buckets, has_times):
+def test_every_row_ends_in_its_users_one_shard(scanned, batches, memory, buckets, has_times):
     partitioned = {}
     for rows, _ in sort_rows(0, (batch_of(one, has_times) for one in batches), memory, True):
-        for bucket, piece in rows.pack().unpack().partition(buckets):
-            partitioned.setdefault(bucket, []).append(piece)
+        with patch("cofollow.counting.data.sorted_rows._SCANNED_FOR_A_ROW", scanned):
+            for bucket, piece in rows.pack().unpack().partition(buckets):
+                partitioned.setdefault(bucket, []).append(piece)
     found, users = [], []
     for bucket, pieces in partitioned.items():
         shard = pickle.loads(pickle.dumps(merge_rows((bucket,), pieces)))

@@ -5,7 +5,7 @@ import pytest
 
 import cofollow
 from cofollow.spark.runtime import Runtime
-from oracle import Oracle
+from oracle import F_EDGES, Oracle
 from support import random_edges, rows, write_edges
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -108,3 +108,17 @@ def test_the_budget_of_lists_grows_with_the_follows(command, here, tmp_path, mon
         )
     assert found == [2, 1]
     assert capsys.readouterr().out.count("keeps 2 of 27 accounts, with 44.4% of the follows") == 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [
+        ("threshold.followers.LARGEST_COUNT", "6 users or baskets, and counts end at 5"),
+        ("significance.null_model.MOST_CLASS_PAIRS", "3 degrees of users.* Pass --max-follows 1"),
+    ],
+)
+def test_an_input_past_a_limit_is_refused(command, here, tmp_path, monkeypatch, limit, message):
+    monkeypatch.setattr(f"cofollow.counting.{limit}", 5)
+    source = write_edges(tmp_path / "f.csv", F_EDGES)
+    with pytest.raises(cofollow.CofollowError, match=message):
+        command("pairs", source, tmp_path / "out", "--significance", 0.1)

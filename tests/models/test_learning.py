@@ -11,6 +11,7 @@ import pytest
 
 import cofollow
 from cofollow.models.learning import fitting
+from cofollow.models.learning.examples import Sample
 from cofollow.report.summary import summary
 from oracle import F_EDGES, Oracle
 from support import random_edges, stored, write_edges
@@ -119,3 +120,9 @@ def test_a_missing_extra_is_one_line_before_spark_starts(launch, monkeypatch, tm
     assert (tmp_path / "asked").read_text() == "learn true\n"
     with pytest.raises(cofollow.CofollowError, match="leave out --learn"):
         cofollow.commands.COMMANDS["recommend"].among({"learn": True, "from_run": "run"})
+
+
+@pytest.mark.parametrize(("features", "candidates"), [(56, 400), (30, 100), (400, 140)])
+def test_the_examples_fit_sparks_limit_on_results(features, candidates):
+    users = Sample.of(10**8, features, candidates, 0).share * 10**8
+    assert 0.25e9 < users * candidates * features * 4 < 1e9

@@ -105,6 +105,18 @@ def test_a_large_result_is_compared_on_a_sample(command, monkeypatch, tmp_path):
     assert command(*again, "--top", 5)["change"]["kept"] == pytest.approx(0.5, abs=0.2)
 
 
+def test_a_result_that_has_grown_much_is_read_only_for_the_guard(command, monkeypatch, tmp_path):
+    words = ("similar", write_edges(tmp_path / "f.csv", random_edges(1)), tmp_path / "out")
+    trial = (*words, "--overwrite", "--top", 1, "--max-change", 1)
+    command(*trial)
+    size = sum(file.stat().st_size for file in tmp_path.glob("out/similar/part-*"))
+    monkeypatch.setattr("cofollow.output.change.UNASKED_BYTES", size)
+    monkeypatch.setattr("cofollow.output.change.MOST_COMPARED_ROWS", 20)
+    assert "change" not in command(*words, "--overwrite")
+    command(*trial)
+    assert command(*words, "--overwrite", "--max-change", 0)["change"]["kept"] == 1
+
+
 def test_a_result_that_cannot_be_compared_fails_only_the_guard(command, tmp_path):
     source, output = write_edges(tmp_path / "f.csv", F_EDGES), tmp_path / "out"
     command("pairs", source, output, "--max-change", 0)

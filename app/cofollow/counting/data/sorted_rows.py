@@ -16,6 +16,7 @@ from cofollow.kernels.packing import pack_sorted, packed_count, unpack_in_turn, 
 from cofollow.kernels.row_keys import number_users, partition_keys, rekey, used_accounts
 
 UNPACKED_CELLS = 1 << 16  # at a time
+_SCANNED_FOR_A_ROW = 30  # accounts, in the time that sorting the row takes
 
 
 class Keyed(NamedTuple):
@@ -87,7 +88,7 @@ class SortedRows(NamedTuple):
         """Pack the users into buckets by their hashes."""
         width = len(self.accounts)
         bucket_of, number_of = buckets_of(self.users.keys, buckets)
-        partitioned = {}
+        partitioned, numbers = {}, np.empty(width, np.uint32)
         for name, (keys, values) in self.layers.items():
             rows = split_by(bucket_of[keys // width], buckets) if values else []
             partitioned[name] = *partition_keys(keys, width, bucket_of, number_of, buckets), rows
@@ -101,7 +102,7 @@ class SortedRows(NamedTuple):
             }
             if len(users):
                 own = SortedRows(self.key, self.users.take(users), self.accounts, layers)
-                yield bucket, own._without_idle_accounts().pack()
+                yield bucket, own._without_idle_accounts(numbers).pack()
 
     def checksum(self) -> int:
         """The same for the same rows, in whatever order they were read."""
@@ -124,15 +125,23 @@ class SortedRows(NamedTuple):
             checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
         return checksum
 
-    def _without_idle_accounts(self) -> "SortedRows":
-        width, used = len(self.accounts), np.zeros(len(self.accounts), np.bool_)
-        for layer in self.layers.values():
-            used_accounts(layer.keys, width, used)
-        if used.sum() >= 0.98 * width:
+    def _without_idle_accounts(self, numbers: Array) -> "SortedRows":
+        """`numbers` has room for every account. A few rows take no look at all of those."""
+        width, every = len(self.accounts), [layer.keys for layer in self.layers.values()]
+        if _SCANNED_FOR_A_ROW * sum(map(len, every)) < width:
+            found = np.sort(np.concatenate(every) % width)
+            found = found[np.diff(found, prepend=-1) > 0]
+        else:
+            used = np.zeros(width, np.bool_)
+            for keys in every:
+                used_accounts(keys, width, used)
+            found = np.flatnonzero(used)
+        if len(found) >= 0.98 * width:
             return self
-        for layer in self.layers.values():
-            rekey(layer.keys, width, 0, np.cumsum(used) - 1, int(used.sum()), layer.keys)
-        return self._replace(accounts=self.accounts.take(np.flatnonzero(used)))
+        numbers[found] = np.arange(len(found))
+        for keys in every:
+            rekey(keys, width, 0, numbers, len(found), keys)
+        return self._replace(accounts=self.accounts.take(found))
 
 
 def as_shard(rows: Shard | PackedRows) -> Shard:

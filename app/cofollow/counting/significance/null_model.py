@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cofollow.common.arrays import Array
+from cofollow.common.errors import CofollowError
 from cofollow.counting.data.product import Side
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.threshold.followers import FollowerCounts
@@ -20,6 +21,7 @@ from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 
 _MOST_FACTORS = 48
+MOST_CLASS_PAIRS = 200_000_000  # the driver holds a few such matrices of floats
 _TOLERANCE = 1e-10
 _MOST_FITTING_WORK = 2e9  # a degree that leaves no choice, such as following all, never settles
 
@@ -64,6 +66,13 @@ def fit_null_model(followers: FollowerCounts, side: Side, runtime: Runtime) -> S
     by_degree = followers.follows.shards.map(degrees_in).reduce(Counter.__add__)
     degrees, users = np.array(sorted(item for item in by_degree.items() if item[0])).T
     histogram = followers.histograms[layer]
+    if len(degrees) * len(histogram.followers) > MOST_CLASS_PAIRS:
+        raise CofollowError(
+            f"--significance pairs each of {len(degrees):,} degrees of users with each "
+            f"of {len(histogram.followers):,} of accounts, and holds {MOST_CLASS_PAIRS:,}. "
+            f"Pass --max-follows {degrees[MOST_CLASS_PAIRS // len(histogram.followers) - 1]}.",
+            "over_budget",
+        )
     chances = fit_chances(degrees, users, histogram.followers, histogram.accounts)
     kept, degree_class = np.unique(side.vocabulary.followers, return_inverse=True)
     chances = chances[:, np.searchsorted(histogram.followers, kept)]

@@ -18,6 +18,7 @@ from cofollow.counting.data.shard import Shard
 from cofollow.counting.threshold.histogram import Histogram
 from cofollow.kernels.keys import hash64
 from cofollow.kernels.packing import pack_counts, unpack_counts
+from cofollow.options.counting import LARGEST_COUNT
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
@@ -107,6 +108,11 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
     users = _Users.total([one.users for one in summaries])
     if not users.number:
         raise CofollowError("No follows are left to count after the filters.", "empty_result")
+    if users.number > LARGEST_COUNT:
+        message = (
+            f"There are {users.number:,} users or baskets, and counts end at {LARGEST_COUNT:,}."
+        )
+        raise CofollowError(f"{message} Count some of them, by --where or --recent.", "over_budget")
     ends = [end for one in summaries for end in one.id_ends]
     held = [one.whole for one in summaries if one.whole]
     return FollowerCounts(
