@@ -145,7 +145,7 @@ def test_an_evaluation_in_time_equals_recommending_on_the_past(command, tmp_path
     ]
     record = command("evaluate", source, *options, "--test-from", "2020-02-21")
     assert [(row["model"], row["recent"]) for row in record["metrics"]] == [
-        *(("rp3", "7d"), ("rp3", "14d"), ("most followed", None)),
+        *(("ridge", "7d"), ("ridge", "14d"), ("most followed", None)),
         *(("most followed lately", "7d"), ("most followed lately", "14d")),
     ]
     past = {(u, a) for u, a, day in log if day < 21}
@@ -202,7 +202,7 @@ def test_a_file_as_its_own_test_says_why_nothing_is_hit(command, tmp_path, capsy
 def test_stored_lists_serve_what_recommend_gives(command, tmp_path, spell):
     edges = random_edges(3, users=40, accounts=30, follows=260, spell=spell)
     source, model = write_edges(tmp_path / "f.csv", edges), tmp_path / "model"
-    command("similar", source, model, "--score", "rp3", "--top", 7)
+    command("similar", source, model, "--score", "ridge", "--top", 7)
     command("recommend", source, tmp_path / "fewer", "--neighbors", 2)
     command("recommend", source, tmp_path / "cut", "--from", model, "--neighbors", 2)
     assert stored(tmp_path / "cut" / "recommendations") == stored(

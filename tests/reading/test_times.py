@@ -91,6 +91,7 @@ MAY = [(user, item, f"2024-05-0{day}") for user, item, day in MAY]
 def test_one_row_from_a_wrong_clock(command, tmp_path):
     def lists(log, *words):
         source, output = write_log(tmp_path / "f.csv", log), tmp_path / "out"
+        words += ("--score", "rp3")  # by which a user of another account changes no score
         record = command("recommend", source, output, "--overwrite", "--time-column", "at", *words)
         return stored(output / "recommendations"), " ".join(record["warnings"])
 

@@ -40,6 +40,8 @@ def again(name, released, output):
     """The command line of a stored run, after the upgrade steps of CHANGELOG.md."""
     verb, source, *options = RUNS[name]
     options += ["--min-count", "1"] * (verb == "similar" and "--min-count" not in options)
+    if verb in ("recommend", "evaluate") and not {"--score", "--from", "--sequence"} & {*options}:
+        options += ["--score", "rp3"]
     results = str((released / name).parent)
     return [verb, source, output, *(word.replace("RESULTS", results) for word in options)]
 
@@ -61,9 +63,13 @@ def assert_holds(new, old):
     """The new table has the old one's columns first, and the same rows in those."""
 
     def rows(columns):
-        # The null model's last bits depend on the processor's matrix routines.
+        # The last bits of the null model, and of a half-life's weights, depend on the processor.
+        forms = {"expected": ".7g", "p_value": ".7g", "score": ".13g"}
         own = [
-            [f"{x:.7g}" if name in ("expected", "p_value") else str(x) for x in columns[name][1]]
+            [
+                format(x, forms.get(name, "")) if isinstance(x, float) else str(x)
+                for x in columns[name][1]
+            ]
             for name in old
         ]
         return sorted(zip(*own, strict=True))
