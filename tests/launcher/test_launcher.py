@@ -2,6 +2,7 @@
 
 import json
 import os
+from unittest.mock import Mock
 
 import pytest
 
@@ -9,6 +10,7 @@ import cofollow
 from cofollow.launcher import early_daemon
 from cofollow.launcher.arguments import parse_job
 from cofollow.launcher.faults import explain_fault
+from cofollow.launcher.progress import progress_lines
 from cofollow.launcher.submission import read_submission, split_arguments
 from support import contents, submit
 
@@ -179,3 +181,20 @@ def test_a_broken_line_to_the_jvm_is_no_success(launch, monkeypatch):
 
 def test_a_killed_jvm_is_named():
     assert "The JVM ended" in explain_fault("...\nConnectionRefusedError: [Errno 111] refused\n")
+
+
+def test_a_log_gets_the_time_left_of_a_long_stage(monkeypatch, capsys):
+    monkeypatch.setattr("cofollow.launcher.progress.LOG_SECONDS", 2)
+    stage, ticks = Mock(stageId=7, numTasks=400, numCompletedTasks=4), iter([False] * 5 + [True])
+    spark, done = Mock(), Mock(wait=lambda _: next(ticks), is_set=lambda: False)
+    spark.sparkContext.statusTracker().getActiveStageIds.return_value = [7]
+    spark.sparkContext.statusTracker().getStageInfo.return_value = stage
+    threads = Mock(Event=lambda: done)
+    monkeypatch.setattr("cofollow.launcher.progress.threading", threads)
+    with progress_lines(spark) as say:
+        say("Counting pairs...")
+        threads.Thread.call_args.kwargs["target"]()
+    assert capsys.readouterr().err.splitlines()[1:] == [
+        f"Counting pairs... [{'':20}] 4 of 400 tasks, {seconds} s, about {minutes} min left"
+        for seconds, minutes in ((2, 3), (4, 7))
+    ]

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 
 from pyspark.sql import SparkSession
 
@@ -11,6 +12,7 @@ from cofollow.common.units import printable
 
 _CLEAR_LINE = "\r\x1b[K"
 _WIDTH = 20
+LOG_SECONDS = 60  # between the lines of a long Spark stage, where there is no terminal
 
 
 @contextmanager
@@ -25,26 +27,40 @@ def progress_lines(spark: SparkSession) -> Iterator[Callable[[str], None]]:
 
     def say(text: str) -> None:
         nonlocal phase
-        if clear and text.endswith("..."):
-            write(phase := text)
-        else:
-            write(text, "\n")
+        phase = text if text.endswith("...") else phase
+        write(text, "" if clear and text is phase else "\n")
 
     def draw() -> None:
-        tracker, seconds = spark.sparkContext.statusTracker(), 0
+        started: dict[int, int] = {}
+        tracker, every = spark.sparkContext.statusTracker(), 1 if clear else LOG_SECONDS
         with suppress(Exception):  # the run itself reports a dead JVM
-            while not done.wait(1):
+            for tick in count(1):
+                if done.wait(1):
+                    return
                 stages = list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())))
-                seconds, tasks = seconds + 1, sum(stage.numTasks for stage in stages)
+                first = min(
+                    (started.setdefault(one.stageId, tick - 1) for one in stages), default=tick
+                )
+                tasks = sum(stage.numTasks for stage in stages)
                 finished = sum(stage.numCompletedTasks for stage in stages)
-                if tasks and not done.is_set():
-                    bar = "#" * (_WIDTH * finished // tasks)
-                    write(f"{phase} [{bar:{_WIDTH}}] {finished:,} of {tasks:,} tasks, {seconds} s")
+                if tasks and (tick - first) % every == 0 and not done.is_set():
+                    write(
+                        f"{phase} {progress(finished, tasks, tick - first)}", "" if clear else "\n"
+                    )
 
-    if clear:
-        threading.Thread(target=draw, daemon=True).start()
+    threading.Thread(target=draw, daemon=True).start()
     try:
         yield say
     finally:
         done.set()
         write("")
+
+
+def progress(finished: int, tasks: int, seconds: int) -> str:
+    """Of the Spark stages that are running. A stage's tasks are about equally long."""
+    bar = "#" * (_WIDTH * finished // tasks)
+    line = f"[{bar:{_WIDTH}}] {finished:,} of {tasks:,} tasks, {seconds} s"
+    if 0 < finished < tasks:
+        left = seconds * (tasks - finished) / finished
+        line += f", about {left:.0f} s left" if left < 100 else f", about {left / 60:.0f} min left"
+    return line
