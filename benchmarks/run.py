@@ -5,7 +5,7 @@
 On the reference workload or --input, with a threshold: pairs:N, top:N, cores:N, recommend:N,
 scale:N, floor:N, groups:N. On the order workload, with millions of users: orders:N, uuids:N,
 shop:N, events:N, after:N, learn:N, caps:N, change:N, serve:N, daily:N, where:N. And limits:1, and
-mahout:N for N thousand order rows or --input.
+mahout:N for N thousand order rows or --input. network:N is a network of N% of Twitter's size.
 """
 
 import argparse
@@ -87,6 +87,10 @@ class Jobs:
 
     def orders(self, millions: int) -> list[Entry]:
         return self._top(self._orders(millions), 1, *LOCAL_RIVALS[:2], "self-join-top")
+
+    def network(self, percent: int) -> list[Entry]:
+        source = workloads.network(self.settings.folder, percent / 100 * self.settings.scale)
+        return self.bench.ours_and_earlier("similar", source)
 
     def uuids(self, millions: int) -> list[Entry]:
         return self._top(self._orders(millions, "--uuid"), 1, *LOCAL_RIVALS[:2])

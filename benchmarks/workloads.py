@@ -32,11 +32,18 @@ def workload(folder: Path, scale: float, form: str = "lists") -> Path:
 
 
 def orders(folder: Path, users: int, *flags: str) -> Path:
-    path = folder / f"orders-{users}{''.join(flags)}"
+    return _made(folder / f"orders-{users}{''.join(flags)}", "orders", f"--users={users}", *flags)
+
+
+def network(folder: Path, scale: float) -> Path:
+    return _made(folder / f"network-{scale:g}", "network", f"--scale={scale}")
+
+
+def _made(path: Path, kind: str, *flags: str) -> Path:
     if not path.exists():
         shutil.rmtree(unfinished := path.with_suffix(".part"), ignore_errors=True)
-        maker = [sys.executable, Path(__file__).with_name("make_orders.py"), unfinished]
-        subprocess.run([*maker, f"--users={users}", *flags], check=True)
+        maker = [sys.executable, Path(__file__).with_name(f"make_{kind}.py"), unfinished]
+        subprocess.run([*maker, *flags], check=True)
         unfinished.rename(path)
     return path
 
