@@ -72,6 +72,10 @@ def test_a_drawn_job_equals_brute_force(seed, spark, worker_memory, tmp_path, re
     assert list(tmp_path.glob("work/*")) == []
 
 
+def test_the_estimator_in_a_saved_pipeline(spark, tmp_path):
+    check_a_saved_pipeline(spark, str(tmp_path / "pipeline"))
+
+
 def test_from_a_table_to_a_table_in_another_zone(spark, edges, tmp_path, without_caching):
     timed = edges.selectExpr("*", "timestamp'2024-05-01 02:00:00Z' at")
     timed.write.saveAsTable("events")
@@ -157,7 +161,3 @@ def test_a_lost_connection_is_a_fault_and_leaves_the_earlier_result(
     with pytest.raises(CofollowError, match="connection to Spark was lost") as failure:
         cofollow.run(spark, "pairs", edges, tmp_path / "out", overwrite=True)
     assert (failure.value.kind, contents(tmp_path)) == ("fault", before)
-
-
-def test_the_estimator_in_a_saved_pipeline(spark, tmp_path):
-    check_a_saved_pipeline(spark, str(tmp_path / "pipeline"))
