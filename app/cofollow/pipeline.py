@@ -82,7 +82,7 @@ def run(
     pairs = list(map(_pairs_of, planned))
 
     # 5. Turn the pairs into the result. Spark runs this in the last tasks of stage 4, as the result
-    # is written, so that no pair is ever stored on the way.
+    # is written, unless the command needs its lists shuffled or collected first.
     products = [one.product.as_asked() for one in planned]
     return finish(replace(counted, products=products, pairs=pairs, significance=significance))
 

@@ -108,12 +108,12 @@ def as_keywords(message: str) -> str:
 
 
 @contextmanager
-def keyword_errors() -> Iterator[None]:
+def keyword_errors(respelt: Callable[[str], str] = as_keywords) -> Iterator[None]:
     try:
         with task_errors():
             yield
     except CofollowError as error:
-        error.args = (as_keywords(str(error)),)
+        error.args = (respelt(str(error)),)
         raise
 
 

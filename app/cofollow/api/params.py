@@ -1,8 +1,8 @@
 """The declared options as `pyspark.ml` Params: --min-followers is minFollowers."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import date
 from typing import Any, TypeVar
 
@@ -11,7 +11,6 @@ from pyspark.ml.param import Param, Params
 
 from cofollow.api.keywords import as_keywords, keyword_errors
 from cofollow.commands.recommend import Recommend
-from cofollow.common.errors import CofollowError
 from cofollow.options.base import several
 
 Holder = TypeVar("Holder", bound=type[Params])
@@ -36,17 +35,12 @@ def as_params(message: str) -> str:
     def respelt(found: re.Match[str]) -> str:
         return _camel_case(found[0]) if found[0] in _TAKEN else found[0]
 
-    return re.sub(r'"[^"]*"|\w+(?==)', respelt, message)  # users' own text is in double quotes
+    # Users' own text is in double quotes, and stays as it is.
+    return re.sub(r'"[^"]*"|\w+(?==)', respelt, as_keywords(message))
 
 
-@contextmanager
-def param_errors() -> Iterator[None]:
-    try:
-        with keyword_errors():
-            yield
-    except CofollowError as error:
-        error.args = (as_params(str(error)),)
-        raise
+def param_errors() -> AbstractContextManager[None]:
+    return keyword_errors(as_params)
 
 
 def default_of(name: str) -> object:
@@ -62,7 +56,7 @@ def with_params(*names: str) -> Callable[[Holder], Holder]:
         def setter(self: Any, value: object) -> Any:
             return self._set(**{name: value})
 
-        text = as_params(as_keywords(Recommend.kinds()[OPTION_OF[name]].help))
+        text = as_params(Recommend.kinds()[OPTION_OF[name]].help)
         setattr(holder, name, Param(Params._dummy(), name, text, _plain))
         setattr(holder, f"set{name[0].upper()}{name[1:]}", setter)
         setattr(holder, f"get{name[0].upper()}{name[1:]}", lambda self: self.getOrDefault(name))

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from cofollow import pipeline
 from cofollow.api.keywords import warn
+from cofollow.commands.listing import LIST_FIELDS, list_columns
 from cofollow.commands.recommend import Fitted, Recommend
 from cofollow.commands.result import Result
 from cofollow.common.arrays import to_numpy
@@ -18,7 +18,6 @@ from cofollow.common.doubts import DOUBTS
 from cofollow.common.record import RunRecord
 from cofollow.counting.data import ids
 from cofollow.counting.data.events import WEIGHT
-from cofollow.counting.data.product import Neighbors
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.models.recommending import holdout, metrics
@@ -41,8 +40,8 @@ _AS_THEY_ARE: dict[str, object] = {
     "user_column": "user",
     "account_column": "account",
     "missing": "",
+    "accept": list(DOUBTS),
 }
-_AS_THEY_ARE |= {"accept": list(DOUBTS)}
 
 
 class Trained:
@@ -60,9 +59,7 @@ class Trained:
         budget, work_dir = command.threshold.disk_budget(), command.reading.work_dir
         runtime = start_runtime(frame.sparkSession, budget, work_dir=work_dir)
         try:
-            inputs = command.inputs(runtime, frame)
-            workload = command.workload(inputs, runtime)
-            fitted = pipeline.run(inputs, workload, runtime, command.approve, command.fitted)
+            fitted = command.count(runtime, frame, command.fitted)
         except BaseException:
             runtime.close()
             raise
@@ -93,18 +90,10 @@ class Trained:
     def neighbors(self) -> DataFrame:
         accounts = self._fitted.model.index.accounts
 
-        def columns(block: Neighbors) -> Columns:
-            return {
-                "account": Indexed(accounts.value.ids, block.account),
-                "rank": block.rank,
-                "neighbor": Indexed(accounts.value.ids, block.neighbor),
-                "score": block.score,
-                "count": block.counts,
-            }
-
-        fields = {"account": ACCOUNT, "rank": pa.int32(), "neighbor": ACCOUNT}
-        fields |= {"score": pa.float64(), "count": pa.int64()}
-        return self._frame(fields, self._fitted.lists.map(columns))
+        columns = self._fitted.lists.map(
+            lambda one: list_columns(one, accounts.value, accounts.value)
+        )
+        return self._frame(LIST_FIELDS, columns)
 
     def recommendations(self, top: int, users: DataFrame | None, names: list[str]) -> DataFrame:
         """A row for each user. `names` are those of the user's column and the item's."""

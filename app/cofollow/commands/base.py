@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -24,7 +24,7 @@ from cofollow.options.holding import HoldsOptions
 from cofollow.options.kinds import ListOf
 from cofollow.options.reading import HistoryOptions
 from cofollow.output.writer import ResultTable
-from cofollow.pipeline import Counted
+from cofollow.pipeline import Counted, Outcome
 from cofollow.reading.inputs import Inputs, Log, Origin, check_action, no_users, read_log
 from cofollow.reading.lookups import LookupOptions, Lookups
 from cofollow.reading.sources.window import Window, WindowTooNarrow
@@ -75,9 +75,19 @@ class Command(HoldsOptions, ABC):
     lookups: LookupOptions
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
+        return self.count(runtime, origin, self.finish, for_report)
+
+    def count(
+        self,
+        runtime: Runtime,
+        origin: Origin,
+        finish: Callable[[Counted], Outcome],
+        for_report: bool = False,
+    ) -> Outcome:
+        """Read, and run the five stages with `finish` as the last."""
         inputs = replace(self.inputs(runtime, origin), for_report=for_report)
         workload = self.workload(inputs, runtime)
-        return pipeline.run(inputs, workload, runtime, self.approve, self.finish)
+        return pipeline.run(inputs, workload, runtime, self.approve, finish)
 
     def inputs(self, runtime: Runtime, origin: Origin) -> Inputs:
         log, lookups = self.read(runtime, origin)

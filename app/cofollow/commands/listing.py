@@ -13,6 +13,7 @@ from cofollow.common.arrays import take, to_arrow
 from cofollow.common.record import RunRecord
 from cofollow.counting.data import ids
 from cofollow.counting.data.product import Neighbors, Query
+from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.models.recommending.blending import REASONS
@@ -23,13 +24,23 @@ from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import ReportSample
 from cofollow.spark.runtime import Runtime
 
-_FIELDS = {
+LIST_FIELDS = {
     "account": ACCOUNT,
     "rank": pa.int32(),
     "neighbor": ACCOUNT,
     "score": pa.float64(),
     "count": pa.int64(),
 }
+
+
+def list_columns(block: Neighbors, left: Vocabulary, right: Vocabulary) -> Columns:
+    return {
+        "account": Indexed(left.ids, block.account),
+        "rank": block.rank,
+        "neighbor": Indexed(right.ids, block.neighbor),
+        "score": block.score,
+        "count": block.counts,
+    }
 
 
 class Listing(Command):
@@ -67,15 +78,11 @@ class Listing(Command):
                 own = {name: Indexed(to_arrow(one), tested) for name, one in figures.items()}
             return {
                 **own,
-                "account": Indexed(left.vocabulary.ids, block.account),
-                "rank": block.rank,
-                "neighbor": Indexed(right.vocabulary.ids, block.neighbor),
-                "score": block.score,
-                "count": block.counts,
+                **list_columns(block, left.vocabulary, right.vocabulary),
                 "reason": Indexed(reasons, is_filler * REASONS.index("popular")),
             }
 
-        fields = _FIELDS | SIGNIFICANCE_FIELDS if null_model else _FIELDS
+        fields = LIST_FIELDS | SIGNIFICANCE_FIELDS if null_model else LIST_FIELDS
         table = decoder.table(self.name, fields, lists, columns, "neighbor")
         owners, wanted = left.vocabulary.ids, counted.inputs.lookups.accounts
         if wanted is not None:

@@ -17,7 +17,7 @@ from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.totals import add_up, adding_disk
 from cofollow.counting.plans.plan import Plan, ProblemSize, ranked_lists
 from cofollow.counting.plans.planner import PlannedProduct
-from cofollow.kernels.caps import Cap, offer_all_capped
+from cofollow.kernels.caps import offer_all_capped
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import Heaps, neighbor_key, offer_all
 from cofollow.kernels.packing import pack_counts, packed_bytes, unpack_counts
@@ -208,12 +208,12 @@ class _Weigher:
     """The recipe, for one piece at a time."""
 
     def __init__(self, product: Product, diagonal: Array, batch: int) -> None:
-        accounts, categories = product.left.vocabulary, product.categories
+        accounts = product.left.vocabulary
         self._asked, self._diagonal, self._batch = product.query.as_asked, diagonal, batch
         self._penalties = diagonal + _PENALTY * math.fsum(diagonal) / int(accounts.followers.sum())
         self._roots, self._popularity = np.sqrt(diagonal), powers(diagonal, _POPULARITY_POWER)
         self._damping = powers(accounts.followers, product.scorer.beta)
-        self._cap = Cap.of(self._asked.max_per_category, categories.value if categories else None)
+        self._cap = product.as_asked().cap()
         wanted = self._asked.wanted_rows
         self._is_wanted = accounts.among(wanted.value) if wanted else np.ones(len(accounts), bool)
 

@@ -1,4 +1,4 @@
-"""Floors UTF-8 text into rows and fields, and read IDs from the fields.
+"""Cut UTF-8 text into rows and fields, and read IDs from the fields.
 
 Arrow's CSV reader cannot stand in. It needs rows of one width, which lists and baskets are not. It
 keeps the quotes of `1, "20"` as part of the ID, and one unclosed quote swallows the rows below it.

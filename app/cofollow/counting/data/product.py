@@ -12,6 +12,7 @@ from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.shard import FOLLOWS, Layer, Shard
 from cofollow.counting.data.steps import in_order
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.kernels.caps import Cap
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.scores import RIDGE, Scorer
@@ -166,6 +167,12 @@ class Product:
     def asks_about_each_cell(self) -> bool:
         """Then no kernel may rank lists by itself, as it skips most cells."""
         return bool(self.filters or self.query.max_per_category)
+
+    def cap(self) -> Cap:
+        """On the categories in each list."""
+        return Cap.of(
+            self.query.max_per_category, self.categories.value if self.categories else None
+        )
 
     def rows(self) -> Array:
         if self.query.wanted_rows is None:

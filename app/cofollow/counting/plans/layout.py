@@ -8,7 +8,6 @@ from cofollow.kernels.heaps import ENTRY_BYTES
 from cofollow.kernels.packing import packed_bytes
 from cofollow.spark.runtime import on_disk
 
-_INCREMENTS_FOR_A_TASK = 5e6  # less work than this is not worth another core
 _MOST_FOLLOWS_IN_A_STRIPE = 250e6  # a stripe is one record, and Spark holds none past 2 GB
 _MORE_TASKS_IF_WHOLE = 3  # times as many as stripes would take
 _MERGED_ENTRY_BYTES = 20
@@ -57,7 +56,7 @@ def _cost(size: ProblemSize, stripes: int, slices: int, groups: int) -> PlanCost
 
 def _grid(size: ProblemSize) -> PlanCost | None:
     """As square as memory allows, so that traffic grows with the root of the tasks."""
-    tasks = min(size.increments / _INCREMENTS_FOR_A_TASK, size.cores)
+    tasks = size.busy_cores
     stripes = max(2, math.ceil(max(math.sqrt(tasks), _tasks_for_lists(size))))
     while stripes < tasks and not _fits(size, stripes, 1):
         stripes += 1 + stripes // 16
@@ -88,9 +87,7 @@ def _slices(size: ProblemSize, stripes: int) -> int:
     """How many tasks share one stripe's rows."""
     # Each task fetches every stripe, so their number follows the cores and not the work.
     needed = _tasks_for_lists(size)
-    tasks = size.whole_rounds(
-        max(needed, min(size.increments / _INCREMENTS_FOR_A_TASK, size.cores))
-    )
+    tasks = size.whole_rounds(max(needed, size.busy_cores))
     slices = math.ceil(tasks / stripes)
     if 1 < stripes < 4 * size.cores and stripes * slices % size.cores:
         slices += 1  # a last round with idle cores costs less when tasks are short

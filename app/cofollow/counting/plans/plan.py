@@ -11,13 +11,14 @@ import numpy as np
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Neighbors, Product, Query
 from cofollow.counting.data.shard import Shard
-from cofollow.kernels.caps import Cap, offer_all_capped
+from cofollow.kernels.caps import offer_all_capped
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.heaps import Heaps, neighbor_and_count, neighbor_key
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 BATCH_CELLS = 1 << 18
+_INCREMENTS_FOR_A_TASK = 5e6  # less work than this is not worth another core
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class ProblemSize:
     def batch(self) -> int:
         """Result rows handled at a time."""
         return max(1, min(self.memory // 2048, BATCH_CELLS))
+
+    @property
+    def busy_cores(self) -> float:
+        return min(self.increments / _INCREMENTS_FOR_A_TASK, self.cores)
 
     def whole_rounds(self, tasks: float) -> int:
         """Round up, so that no core idles in the last round."""
@@ -124,8 +129,7 @@ def best_lists(
     """From blocks of accounts, neighbours, scores and counts, in any order."""
     accounts, heap_of = NOTHING, np.full(len(product.left.vocabulary), -1)
     best = Heaps.empty(0, min(product.query.top or 1, product.right.size))
-    categories = product.categories
-    cap = Cap.of(product.query.max_per_category, categories.value if categories else None)
+    cap = product.cap()
     for account, neighbor, scores, counts in entries:
         new = np.unique(account[heap_of[account] < 0])
         heap_of[new] = np.arange(len(new)) + len(accounts)

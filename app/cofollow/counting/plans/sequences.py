@@ -35,7 +35,6 @@ from cofollow.spark.runtime import Runtime, on_disk
 
 _BATCH_ROWS = 1 << 18  # of a piece, which is unpacked at once
 _RECORD_BYTES = 24 << 20
-_INCREMENTS_FOR_A_TASK = 5e6
 _VISIT_BYTES, _EVENT_BYTES = 28, 12  # while a task loads
 
 
@@ -149,7 +148,7 @@ def _tasks(size: ProblemSize) -> int:
         events = min(size.right_follows, size.increments / tasks)
         return (lists + _VISIT_BYTES * size.left_follows) / tasks + _EVENT_BYTES * events
 
-    tasks = max(1, min(math.ceil(size.increments / _INCREMENTS_FOR_A_TASK), size.cores))
+    tasks = max(1, math.ceil(size.busy_cores))
     while tasks < size.rows and held(tasks) > size.memory:
         tasks += 1 + tasks // 8
     return size.whole_rounds(tasks)

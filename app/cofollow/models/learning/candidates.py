@@ -47,11 +47,15 @@ class FeatureIndex:
 
     def length(self, top: int) -> int:
         """Of the candidates from one kind."""
-        return max(top, CANDIDATES[len(self.kinds)])
+        return candidates_of_a_kind(self.kinds, top)
 
     def held_bytes(self, top: int) -> int:
         """For each user, between two stripes of lists."""
         return self.length(top) * len(self.kinds) * (4 * self.signal_count() + 16)
+
+
+def candidates_of_a_kind(kinds: tuple[str, ...], top: int) -> int:
+    return max(top, CANDIDATES[len(kinds)])
 
 
 def feature_names(index: ModelIndex, kinds: tuple[str, ...]) -> list[str]:

@@ -6,7 +6,7 @@ from cofollow import pipeline
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Learning
 from cofollow.models.learning import examples
-from cofollow.models.learning.candidates import CANDIDATES, FeatureIndex, feature_names
+from cofollow.models.learning.candidates import FeatureIndex, candidates_of_a_kind, feature_names
 from cofollow.models.learning.examples import MOST_USERS, Examples, Sample
 from cofollow.models.learning.fitting import fit_trees
 from cofollow.models.learning.ranker import TreeRanker
@@ -26,7 +26,7 @@ def with_ranker(plain: Model, counted: Counted, options: ListOptions) -> tuple[M
     reading, action, sizes = inputs.options, inputs.options.target_action, log.by_user.sizes()
     kinds = tuple(one.query.score for one in counted.products[:: len(counted.qualifying)])
     names = feature_names(plain.index, kinds)
-    candidates = len(kinds) * max(options.top, CANDIDATES[len(kinds)])
+    candidates = len(kinds) * candidates_of_a_kind(kinds, options.top)
     sample, since, period = Sample.of(sizes.users, len(names), candidates, options.seed), None, 0
     held_out, now = sample.by_hash(action), inputs.now
     if reading.time_column is not None:
