@@ -58,11 +58,12 @@ def ridge_weights(followers, follows, allowed, counted=500, solved=100):
         matrix += [[gram[y].get(z) or gram[z].get(y, 0) for z in near] for y in near] or 0
         solution = np.linalg.solve(matrix, [row[y] for y in near]) if near else []
         weights = {
-            y: max(w, 0) * (own[y] / own[x]) ** 0.6 for y, w in zip(near, solution, strict=True)
+            y: max(w, 0) * (own[y] / own[x]) ** 0.7 for y, w in zip(near, solution, strict=True)
         }
         plain = {y: row[y] / len(followers[y]) ** 0.25 for y in row}
-        share = sum(weights.values()) / (sum(plain.values()) or 1)
-        found[x] = {y: float(np.float32(weights.get(y, 0) + share * plain[y])) for y in row}
+        share, odds = sum(weights.values()) / (sum(plain.values()) or 1), 0.5 + penalty / 2 / own[x]
+        mixed = {y: (weights.get(y, 0) + odds * share * plain[y]) / (1 + odds) for y in row}
+        found[x] = {y: float(np.float32(weight)) for y, weight in mixed.items()}
     return found
 
 

@@ -33,7 +33,7 @@ def test_the_default_lists_on_dense_and_on_sparse_data(command):
     train, test = (public(f"gowalla-lightgcn/{name}.txt.gz") for name in ("train", "test"))
     places = ("--layout", "lists", "--separate-ids", "--test", test, "--top", 20)
     assert dense["metrics"][0]["recall"] >= 0.295
-    assert command("evaluate", train, *places)["metrics"][0]["recall"] >= 0.180
+    assert command("evaluate", train, *places)["metrics"][0]["recall"] >= 0.184
 
 
 def test_a_shops_emails_and_cart_have_variety(command, here, tmp_path):

@@ -32,7 +32,8 @@ MOST_COUNTED = 500  # neighbours of each account, unless longer lists are wanted
 MOST_SOLVED = 100
 _USER_EXPONENT = 0.5
 _PENALTY = 50  # in follows of the mean weight
-_POPULARITY_POWER = 0.6
+_POPULARITY_POWER = 0.7
+_PLAIN_ODDS, _FEW_FOLLOWERS = 0.5, 25
 _ENTRY_BYTES = 8
 _RECORD_BYTES = 4 << 20  # larger ones would stay in the JVM as garbage
 _ENTRIES_FOR_A_TASK = 50_000
@@ -210,7 +211,8 @@ class _Weigher:
     def __init__(self, product: Product, diagonal: Array, batch: int) -> None:
         accounts = product.left.vocabulary
         self._asked, self._diagonal, self._batch = product.query.as_asked, diagonal, batch
-        self._penalties = diagonal + _PENALTY * math.fsum(diagonal) / int(accounts.followers.sum())
+        self._mean_weight = math.fsum(diagonal) / int(accounts.followers.sum())
+        self._penalties = diagonal + _PENALTY * self._mean_weight
         self._roots, self._popularity = np.sqrt(diagonal), powers(diagonal, _POPULARITY_POWER)
         self._damping = powers(accounts.followers, product.scorer.beta)
         self._cap = product.as_asked().cap()
@@ -239,9 +241,11 @@ class _Weigher:
         ratios = self._popularity[members] / self._popularity[piece.accounts][rows[chosen]]
         weights = np.zeros(len(rows))
         weights[chosen] = np.maximum(solution, 0) * ratios
-        # As much again goes out by the plain scores, which helps where counts are small.
+        # The fewer an account's followers, the more of its list goes by the plain scores.
+        odds = _PLAIN_ODDS + _FEW_FOLLOWERS * self._mean_weight / self._diagonal[piece.accounts]
         plain = piece.shared / self._damping[piece.neighbors]
-        weights += plain * (np.bincount(rows, weights) / np.bincount(rows, plain))[rows]
+        weights += plain * (odds * np.bincount(rows, weights) / np.bincount(rows, plain))[rows]
+        weights /= (1 + odds)[rows]
         # Rounded, so that neighbours with the same users tie.
         weights = np.minimum(weights, 1).astype(np.float32).astype(np.float64)
         keys = neighbor_key(piece.neighbors, unpack_counts(piece.counts) + 1)
