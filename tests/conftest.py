@@ -141,6 +141,12 @@ def worker_memory(monkeypatch):
 
 
 @pytest.fixture
+def cache_room(monkeypatch):
+    """What the runtime takes the cache to hold."""
+    return lambda size: monkeypatch.setattr("cofollow.spark.internals.cache_bytes", lambda _: size)
+
+
+@pytest.fixture
 def in_a_grid(monkeypatch):
     """Plan the blocks for so many cores, and take a grid wherever there is one."""
 

@@ -45,7 +45,7 @@ def test_every_row_ends_in_its_users_one_shard(scanned, batches, memory, buckets
                 partitioned.setdefault(bucket, []).append(piece)
     found, users = [], []
     for bucket, pieces in partitioned.items():
-        shard = pickle.loads(pickle.dumps(merge_rows((bucket,), pieces)))
+        shard = pickle.loads(pickle.dumps(merge_rows((bucket,), pieces).shard()))
         own, matrix = list(map(str, shard.users.ids().to_pylist())), shard.matrix()
         times = shard.layer().values["time"] if has_times else [0] * len(matrix.items)
         accounts = shard.accounts.keys[matrix.items]

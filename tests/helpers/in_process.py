@@ -22,21 +22,17 @@ def _copied(block):
 class InProcess(Dataset):
     """Each of `makers` gives one task's blocks, afresh."""
 
-    def __init__(self, makers, is_kept=False):
-        self.makers, self._is_kept = list(makers), is_kept
+    def __init__(self, makers):
+        self.makers = list(makers)
 
     @classmethod
-    def of(cls, tasks, is_kept=False):
+    def of(cls, tasks):
         packed = [[pickle.dumps(block, 5) for block in blocks] for blocks in tasks]
-        return cls((partial(map, pickle.loads, own) for own in packed), is_kept)
+        return cls(partial(map, pickle.loads, own) for own in packed)
 
     @property
     def tasks(self):
         return len(self.makers)
-
-    @property
-    def is_kept(self):
-        return self._is_kept
 
     @property
     def rdd(self):
@@ -49,8 +45,9 @@ class InProcess(Dataset):
 
         return InProcess(partial(run, task) for task in range(self.tasks))
 
-    def collect(self, way="driver_bytes"):
-        packed = [pickle.dumps(block, 5) for make in self.makers for block in make()]
+    def collect(self, tasks=None, way="driver_bytes"):
+        makers = self.makers if tasks is None else [self.makers[task] for task in tasks]
+        packed = [pickle.dumps(block, 5) for make in makers for block in make()]
         SENT[way] += sum(map(len, packed))
         return list(map(pickle.loads, packed))
 
@@ -62,7 +59,7 @@ class InProcess(Dataset):
 
     def reduce_by_key(self, combine, tasks, *, task_of=int, may_spill=False):
         totals, way = defaultdict(dict), "classic_bytes" if may_spill else "shuffle_bytes"
-        for key, value in self.collect(way)[::-1]:  # a shuffle promises no order
+        for key, value in self.collect(way=way)[::-1]:  # a shuffle promises no order
             own = totals[task_of(key) % tasks]
             own[key] = combine(own[key], value) if key in own else value
         return InProcess.of(totals[task].items() for task in range(tasks))
@@ -79,8 +76,8 @@ class InProcess(Dataset):
         [others] = other.in_one_task().makers
         return self.flat_map(lambda block: ((_copied(block), one) for one in others()))
 
-    def keep(self, now):
-        return InProcess.of((make() for make in self.makers), True), lambda _: None
+    def keep(self, now, on_disk=False):
+        return InProcess.of(make() for make in self.makers), lambda _: None
 
     def drop(self):
         pass

@@ -17,7 +17,7 @@ from cofollow import CofollowError, job
 from cofollow.common.errors import StorageFault
 from cofollow.launcher.arguments import parse_job
 from cofollow.output import writer
-from cofollow.reading import loading
+from cofollow.reading import passes
 from oracle import F_EDGES, Oracle
 from support import close_to, contents, random_edges, rows, stored, write_edges
 
@@ -138,14 +138,14 @@ def test_a_dataframe_that_gives_other_rows_the_second_time_is_caught(spark, tmp_
 
 @pytest.mark.slow
 def test_a_task_that_is_retried_after_caching_keeps_its_bad_row(spark_with, tmp_path, monkeypatch):
-    spark, summarize = spark_with({"spark.master": "local[2,2]"}), loading._findings
+    spark, summarize = spark_with({"spark.master": "local[2,2]"}), passes._finding
 
     def fail_once(*given):
         assert TaskContext.get().attemptNumber(), "the first attempt"
         (tmp_path / ".retried").touch()
         return summarize(*given)
 
-    monkeypatch.setattr(loading, "_findings", fail_once)
+    monkeypatch.setattr(passes, "_finding", fail_once)
     with pytest.raises(CofollowError, match="1 with no account"):
         cofollow.read_follows(spark, write_edges(tmp_path / "f.csv", [*F_EDGES, ("u9", "")]))
     assert (tmp_path / ".retried").exists()

@@ -54,10 +54,7 @@ def clean(
         shard = shard.keep_users((shard.history_sizes() > 0) & ~is_heavy)
         return shard, _Removed(removed, heavy, TimeSpan.of(shard.layer().values.get(TIME, NOTHING)))
 
-    cleaned, removed = (
-        runtime.cache(follows.shards.map(clean_shard)),
-        Counter(follows.record["removed"]),
-    )
+    cleaned, removed = follows.derived(runtime, clean_shard), Counter(follows.record["removed"])
     found: list[_Removed] = cleaned.values().collect()
     for one in found:
         removed.update(one.counts)

@@ -111,7 +111,7 @@ class Inputs:
         spans = options.span("recent"), options.span("half_life"), gap
         rules = EventRules(actions, now, *spans, order, keeps_owners)
         layers = tuple(rules.layers())
-        shards = runtime.cache(counted.shards.map(rules.model))
+        shards = counted.derived(runtime, rules.model)
         model = replace(
             counted, shards=shards, layers=layers, record=counted.record | record, warnings=warnings
         )

@@ -1,30 +1,27 @@
 """Read a source into cached shards, in which each user appears once."""
 
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING
 from cofollow.common.doubts import Evidence, check_doubts
-from cofollow.common.errors import ChangedInput
 from cofollow.common.record import RunRecord
 from cofollow.common.units import plural
 from cofollow.counting.data import ids
-from cofollow.counting.data.building import FollowBatch, sort_rows
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.interactions import IdType, Interactions
-from cofollow.counting.data.regrouping import Rows, ShardSummary, regroup, sample_size, summarize
 from cofollow.counting.data.shard import Shard
 from cofollow.options.base import several
 from cofollow.options.reading import ReadingOptions
+from cofollow.reading.passes import read_source
 from cofollow.reading.rows.columns import QUANTITY
-from cofollow.reading.rows.read_stats import UNCLOSED, ReadStats
+from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import RowReader
 from cofollow.reading.sources.source import Corrections, Source
 from cofollow.reading.sources.window import check_window
@@ -33,16 +30,6 @@ from cofollow.spark.runtime import Runtime
 from cofollow.where.comparing import evaluating_condition
 from cofollow.where.condition import backticked
 
-_Record = tuple[Rows, ShardSummary] | ReadStats
-
-
-class _Read(NamedTuple):
-    """Each task ends with its ReadStats. In the cache, they outlive a retry as the shards do."""
-
-    records: Dataset[_Record]
-    summaries: list[ShardSummary]
-    stats: ReadStats
-
 
 def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool) -> Interactions:
     """Without `spell_users`, only the keys of text users are kept."""
@@ -50,10 +37,10 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
     while True:
         reader = replace(reader, month_first=corrections.month_first)
         with evaluating_condition(source.name, options.where):
-            read = _read(runtime, source, reader, spell_users, corrections)
+            read = read_source(runtime, source, reader, spell_users, corrections)
         if corrections.after(read.stats) == corrections:
             break
-        read.records.drop()
+        read.drop()
         corrections = corrections.after(read.stats)
     stats = ReadStats.total([read.stats, source.unread])
     if not stats.failure:
@@ -64,9 +51,7 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
     runtime.grow_for(sum(one.peak_bytes for one in read.summaries))
     if not options.time_format:
         stats.refuse_day_numbers(source.name)
-    shards, count = regroup(runtime, _verified(read, source.name), read.summaries, source.baskets)
-    if shards.is_kept:
-        read.records.drop()
+    shards, count = read.shards()
     check_doubts(_evidence(stats, source, shards), several(options.accept))
     if reader.excluded is not None:
         reader.excluded.value.refuse_misread(stats)
@@ -145,63 +130,6 @@ def _evidence(stats: ReadStats, source: Source, shards: Dataset[Shard]) -> Evide
         quantity=backticked(source.selection.named().get(QUANTITY, "quantity")),
         swallowing_row=f"{stats.line_of(row)} of {row.file}" if row else "",
     )
-
-
-def _read(
-    runtime: Runtime, source: Source, reader: RowReader, spell_users: bool, corrections: Corrections
-) -> _Read:
-    (inputs, parse), memory = source.tasks(corrections), runtime.memory
-    sampled = sample_size(max(inputs.tasks, 1))
-    is_alone = inputs.tasks == 1
-
-    def batches(task: int, own: Iterable[Any], stats: ReadStats) -> Iterator[FollowBatch]:
-        for rows in parse(own, stats):
-            yield from reader.follows(rows, stats, first_basket=(task << 40) + stats.rows)
-            if UNCLOSED in stats.bad and not reader.options.skip_bad_rows:
-                return  # looking for the end of each such quote would take long
-
-    def read_task(task: int, own: Iterable[Any]) -> Iterator[_Record]:
-        stats = ReadStats()
-        with stats.noting_failure():
-            for rows, is_grouped in sort_rows(task, batches(task, own, stats), memory, spell_users):
-                # Rows in no order will most likely be shuffled, and need no shard before that.
-                stays = is_grouped or is_alone
-                yield rows.shard() if stays else rows.pack(), summarize(rows, sampled, not stays)
-                del rows
-        yield stats
-
-    records = runtime.cache(inputs.map_tasks(read_task))
-    found = records.map(_findings).collect()
-    stats = ReadStats.total(one for one in found if isinstance(one, ReadStats))
-    return _Read(records, [one for one in found if isinstance(one, ShardSummary)], stats)
-
-
-def _findings(record: _Record) -> ShardSummary | ReadStats:
-    return record if isinstance(record, ReadStats) else record[1]
-
-
-def _verified(read: _Read, name: str) -> Dataset[Rows]:
-    """Spark reads again what drops out of its cache. That must give the same shards, or fail."""
-    checksums = {one.key: one.checksum for one in read.summaries}
-    counts = Counter(key[1] for key in checksums)
-    changed = ChangedInput(
-        f"{name} changed during the run: reading it again gave other rows, or another order "
-        "of rows. Run again once it holds still. A DataFrame can be saved or checkpointed first."
-    )
-
-    def verify(task: int, records: Iterable[_Record]) -> Iterator[Rows]:
-        missing = counts[task]
-        for record in records:
-            if isinstance(record, ReadStats):
-                if record.failure or missing:
-                    raise changed
-            elif checksums.get(record[0].key) != record[1].checksum:
-                raise changed
-            else:
-                missing -= 1
-                yield record[0]
-
-    return read.records.map_tasks(verify)
 
 
 def _spell(source: Source, reader: RowReader, corrections: Corrections, key: int) -> str:

@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain, islice
 from typing import Any, Generic, Protocol, TypeVar
@@ -28,17 +28,13 @@ class Dataset(ABC, Generic[Value]):
     @abstractmethod
     def tasks(self) -> int: ...
 
-    @property
-    @abstractmethod
-    def is_kept(self) -> bool: ...
-
     @abstractmethod
     def map_tasks(self, work: Callable[[int, Iterable[Value]], Iterable[U]]) -> "Dataset[U]":
         """`work` gets a task's number and its blocks, also if there are none."""
 
     @abstractmethod
-    def collect(self) -> list[Value]:
-        """In order of task."""
+    def collect(self, tasks: Sequence[int] | None = None) -> list[Value]:
+        """In order of task. Where a runtime `has_rdds`, it can run just some."""
 
     @abstractmethod
     def union(self, *others: "Dataset[Any]") -> "Dataset[Value]": ...
@@ -69,7 +65,9 @@ class Dataset(ABC, Generic[Value]):
         """
 
     @abstractmethod
-    def keep(self, now: bool) -> tuple["Dataset[Value]", Callable[[bool], None]]:
+    def keep(
+        self, now: bool, on_disk: bool = False
+    ) -> tuple["Dataset[Value]", Callable[[bool], None]]:
         """For `Runtime.cache`. The function frees them, and waits for that if it is told to."""
 
     @abstractmethod

@@ -121,6 +121,14 @@ def worker_memory(context: SparkContext) -> int:
     return int(context.emptyRDD()._memory_limit()) << 20
 
 
+def cache_bytes(context: SparkContext) -> int:
+    """The most that the present executors can cache."""
+    statuses, total = context._jsc.sc().getExecutorMemoryStatus().valuesIterator(), 0
+    while statuses.hasNext():
+        total += statuses.next()._1()
+    return total
+
+
 def scratch_folders(context: SparkContext) -> list[str]:
     utils = jvm(context).org.apache.spark.util.Utils
     return list(utils.getConfiguredLocalDirs(context._jsc.sc().conf()))

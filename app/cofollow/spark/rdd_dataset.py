@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from pyspark import StorageLevel
 
 from cofollow.spark import internals
+from cofollow.spark.conf import is_local_master
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import phase_tally
 
@@ -31,15 +32,13 @@ class RddDataset(Dataset[T]):
     def tasks(self) -> int:
         return self.rdd.getNumPartitions()
 
-    @property
-    def is_kept(self) -> bool:
-        return self.rdd.is_cached
-
     def map_tasks(self, work: Callable[[int, Iterable[T]], Iterable[U]]) -> Dataset[U]:
         return RddDataset(self.rdd.mapPartitionsWithIndex(work))
 
-    def collect(self) -> list[T]:
-        return self.rdd.collect()
+    def collect(self, tasks: Sequence[int] | None = None) -> list[T]:
+        if tasks is None:
+            return self.rdd.collect()
+        return self.rdd.context.runJob(self.rdd, iter, list(tasks))
 
     def union(self, *others: Dataset[Any]) -> Dataset[T]:
         return (
@@ -94,11 +93,14 @@ class RddDataset(Dataset[T]):
             self.rdd.cartesian(internals.one_per_batch(rdd_of(other)).coalesce(groups))
         )
 
-    def keep(self, now: bool) -> tuple[Dataset[T], Callable[[bool], None]]:
-        """In memory. What does not fit is computed again, never written."""
-        kept = internals.one_per_batch(self.rdd).persist(_AS_THEY_ARE)
+    def keep(self, now: bool, on_disk: bool = False) -> tuple[Dataset[T], Callable[[bool], None]]:
+        """What does not fit in memory is computed again, never written unasked."""
+        level = StorageLevel.DISK_ONLY if on_disk else _AS_THEY_ARE
+        kept = internals.one_per_batch(self.rdd).persist(level)
         if now:
             internals.compute(kept)
+        if on_disk and is_local_master(str(kept.context.master)):  # where no executor is ever lost
+            kept.cleanShuffleDependencies(blocking=True)
         return RddDataset(kept), partial(internals.unpersist, kept.context, kept.id())
 
     def drop(self) -> None:

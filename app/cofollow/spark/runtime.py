@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import pickle
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyspark.sql import SparkSession
@@ -52,7 +54,7 @@ class Runtime:
     """On classic Spark. `ConnectRuntime` replaces what needs a SparkContext."""
 
     shares_files = True  # whether tasks can read and write at the paths of this process
-    has_grids = True  # whether `cartesian` takes groups
+    has_rdds = True  # whether `cartesian` takes groups, and `collect` tasks
     ends_its_blocks = False  # whether what it has kept cannot be computed again after `close`
 
     def __init__(
@@ -65,7 +67,7 @@ class Runtime:
         self._written, self._package_bytes = _SPARKS_OWN_FILES, 0
         self._cached: list[Callable[[bool], None]] = []
         self._for_counting: list[Dataset[Any]] = []
-        self._shuffles: list[KeyedAccumulator[list[int]]] = []
+        self._weights: list[KeyedAccumulator[list[int]]] = []
         self._start()
 
     def _start(self) -> None:
@@ -97,7 +99,31 @@ class Runtime:
         return RddDataset(self.context.parallelize(blocks, tasks))
 
     def cache(self, blocks: Dataset[T], now: bool = False) -> Dataset[T]:
-        kept, free = blocks.keep(now)
+        return self._owning(*blocks.keep(now))
+
+    @property
+    def is_free_to_trade_disk(self) -> bool:
+        """For time or for traffic."""
+        return self.has_rdds and not self.max_disk
+
+    def fits_cache(self, size: float) -> bool:
+        """If not, blocks that are dear to make go on disk."""
+        return size <= self.cache_room()
+
+    def cache_room(self) -> float:
+        if not self.is_free_to_trade_disk:
+            return math.inf
+        return self._cache_per_core * max(self.cores, self.context.defaultParallelism)
+
+    @cached_property
+    def _cache_per_core(self) -> float:
+        return internals.cache_bytes(self.context) / self.context.defaultParallelism
+
+    def keep_on_disk(self, blocks: Dataset[T]) -> Dataset[T]:
+        """At once, and counted as scratch."""
+        return self._owning(*self._weighed(blocks).keep(now=True, on_disk=True))
+
+    def _owning(self, kept: Dataset[T], free: Callable[[bool], None]) -> Dataset[T]:
         _CACHED.append((self.context, free))
         self._cached.append(free)
         return kept
@@ -122,7 +148,7 @@ class Runtime:
 
     def spent(self) -> int:
         """An upper bound on the scratch bytes written so far."""
-        shuffled = sum(size for one in self._shuffles for [size] in one.values())
+        shuffled = sum(size for one in self._weights for [size] in one.values())
         return self._written + shuffled + self._package_bytes * (2 + self.cores)
 
     def charge(self, size: int) -> None:
@@ -162,17 +188,20 @@ class Runtime:
                     f"and --max-disk is {format_size(self.max_disk)}. Raise it.",
                     "over_budget",
                 )
-        sizes: KeyedAccumulator[list[int]] = self.accumulator()
-        self._shuffles.append(sizes)
+        return self._weighed(blocks, 8 * partitions).group_by_key(partitions)
 
-        def weigh(task: int, records: Iterable[tuple[int, T]]) -> Iterator[tuple[int, T]]:
-            size = [8 * partitions]
+    def _weighed(self, blocks: Dataset[T], index_bytes: int = 0) -> Dataset[T]:
+        sizes: KeyedAccumulator[list[int]] = self.accumulator()
+        self._weights.append(sizes)
+
+        def weigh(task: int, records: Iterable[T]) -> Iterator[T]:
+            size = [index_bytes]
             sizes.report(task, size)
             for record in records:
                 size[0] += _block_bytes(record)
                 yield record
 
-        return blocks.map_tasks(weigh).group_by_key(partitions)
+        return blocks.map_tasks(weigh)
 
 
 def _block_bytes(record: Any) -> int:

@@ -59,6 +59,11 @@ def peak_bytes_of(rows: SortedRows | Shard) -> int:
     return size
 
 
+def cached_bytes(peak_bytes: int) -> int:
+    """About what shards take in the cache."""
+    return peak_bytes // 5
+
+
 class _Encoder:
     """Numbers IDs as they first appear."""
 

@@ -45,8 +45,9 @@ class IdSet:
             high_hashes = np.concatenate([one.every_high_hash() for one in sets])
             if all(one.text is not None for one in hashed):
                 text = pa.concat_arrays([one.ids().cast(TEXT) for one in sets])
-        # NumPy's stable sort merges runs that are sorted already.
-        union, indexes = cls(keys, high_hashes, text).distinct(np.argsort(keys, kind="stable"))
+        # NumPy's stable sort merges runs that are sorted already, which pays if they are few.
+        order = np.argsort(keys, kind="stable") if len(sets) <= 16 else sort_order(keys)
+        union, indexes = cls(keys, high_hashes, text).distinct(order)
         return union, np.split(indexes, np.cumsum([len(one) for one in sets[:-1]]))
 
     def __len__(self) -> int:

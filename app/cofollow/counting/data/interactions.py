@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array
 from cofollow.common.record import RunRecord
+from cofollow.counting.data.building import cached_bytes
 from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.shard import FOLLOWS, Shard
 from cofollow.counting.data.time_span import TimeSpan
 from cofollow.spark.dataset import Dataset
+from cofollow.spark.runtime import Runtime
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,13 @@ class Interactions:
     user_doubt: str | None = None  # why the users may be the wrong column
     # What the stages worked out from these very shards, for the next call. `replace` starts afresh.
     reusable: dict[Hashable, object] = field(default_factory=dict, init=False)
+
+    def derived(self, runtime: Runtime, work: Callable[[Shard], T]) -> Dataset[T]:
+        """Cached if it fits. If not, each trip to the cache would be wasted."""
+        blocks = self.shards.map(work)
+        return (
+            runtime.cache(blocks) if runtime.fits_cache(cached_bytes(self.peak_bytes)) else blocks
+        )
 
     def sizes(self) -> HistorySizes:
         def of_shard(shard: Shard) -> tuple[int, int, int]:

@@ -5,24 +5,26 @@ for duplicates finds them, at one hash a user. A sample of those hashes first sh
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.building import peak_bytes_of
+from cofollow.counting.data.building import cached_bytes, peak_bytes_of
 from cofollow.counting.data.shard import Shard, ShardKey
 from cofollow.counting.data.sorted_rows import PackedRows, SortedRows, as_shard, merge_rows
 from cofollow.kernels.keys import hash64
 from cofollow.kernels.packing import pack_sorted, unpack_sorted
-from cofollow.spark.dataset import Dataset
+from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
 
 _HASH_BITS = 40  # a collision only moves a user who could have stayed
 MOST_NAMED = 200_000  # past this many split users, or a third of all users, everyone moves
 SAMPLED_HASHES = 1 << 18  # from all tasks together
 Rows = Shard | PackedRows  # as a task leaves them
+Bucket = tuple[int, list[PackedRows]]
+BRINGING_TOGETHER = "Bringing each user's rows together"
 
 
 class ShardSummary(NamedTuple):
@@ -48,57 +50,99 @@ def summarize(rows: SortedRows, count: int, is_packed: bool) -> ShardSummary:
 
 
 def regroup(
-    runtime: Runtime, rows: Dataset[Rows], summaries: list[ShardSummary], baskets: bool
+    runtime: Runtime,
+    rows: Dataset[Rows],
+    summaries: list[ShardSummary],
+    baskets: bool,
+    drop_rows: Callable[[], None],
 ) -> tuple[Dataset[Shard], int]:
     """The shards with each user in one of them, and a bound on their number."""
-    shards = rows.map(as_shard)
-    split = NOTHING if baskets or len(summaries) == 1 else _split_users(runtime, shards, summaries)
+    shards, count = rows.map(as_shard), len(summaries)
+    total = sum(one.peak_bytes for one in summaries)
+    split = NOTHING if baskets or count == 1 else _split_users(runtime, shards, summaries)
     if split is None:
-        total = sum(one.peak_bytes for one in summaries)
-        return group_by_user(runtime, rows, total, "Bringing each user's rows together")
-    if not len(split):
-        is_packed = any(one.is_packed for one in summaries)
-        return runtime.cache(shards, now=True) if is_packed else shards, len(summaries)
-    named = runtime.broadcast(split)
-
-    def moves(shard: Shard) -> Array:
-        return np.isin(_hashes(shard), named.value)
-
-    moving = shards.map(lambda shard: shard.keep_users(moves(shard)))
-    buckets = math.ceil(sum(moving.map(peak_bytes_of).collect()) / runtime.memory)
-    merged = _merged(runtime, moving, buckets, "Bringing each user's rows together")
-    staying = shards.map(lambda shard: shard.keep_users(~moves(shard)))
-    regrouped = staying.filter(lambda shard: len(shard.users) > 0).union(merged)
-    return runtime.cache(regrouped, now=True), len(summaries) + buckets
+        shards, count = group_by_user(runtime, rows, total, BRINGING_TOGETHER)
+    else:
+        if len(split):
+            shards, added = _joining(runtime, shards, runtime.broadcast(split))
+            count += added
+        is_as_cached = not (len(split) or any(one.is_packed for one in summaries))
+        if is_as_cached or not runtime.fits_cache(cached_bytes(total)):
+            return shards, count
+        shards = runtime.cache(shards, now=True)
+    drop_rows()
+    return shards, count
 
 
 def group_by_user(
     runtime: Runtime, shards: Dataset[Rows], peak_bytes: int, purpose: str
 ) -> tuple[Dataset[Shard], int]:
     """Shuffle everyone, into shards that fit a worker."""
-    buckets = math.ceil(peak_bytes / runtime.memory / runtime.cores) * runtime.cores
-    return runtime.cache(_merged(runtime, shards, buckets, purpose), now=True), buckets
+    buckets = buckets_for(runtime, peak_bytes)
+    return merged_shards(runtime, _shuffled(runtime, shards, buckets, purpose), peak_bytes), buckets
 
 
-def _merged(runtime: Runtime, shards: Dataset[Rows], buckets: int, purpose: str) -> Dataset[Shard]:
-    def merge(record: tuple[int, list[PackedRows]]) -> Shard:
-        return merge_rows((1, record[0]), record[1])
+def buckets_for(runtime: Runtime, peak_bytes: int) -> int:
+    return math.ceil(peak_bytes / runtime.memory / runtime.cores) * runtime.cores
 
+
+def merged_shards(runtime: Runtime, buckets: Dataset[Bucket], peak_bytes: int) -> Dataset[Shard]:
+    """Merging takes several times as long as unpacking, so it is done once."""
+    merged = buckets.map(_merged)
+    if runtime.fits_cache(cached_bytes(peak_bytes)):
+        return runtime.cache(merged.map(SortedRows.shard), now=True)
+    return runtime.keep_on_disk(merged.map(SortedRows.pack)).map(as_shard)
+
+
+def is_scattered(summaries: Sequence[ShardSummary]) -> bool:
+    """Whether the samples show that many users are in several shards."""
+    split, users, limit = _sampled(summaries)
+    return len(split) > min(users / 3, MOST_NAMED * limit / (1 << _HASH_BITS) + 3)
+
+
+def _joining(
+    runtime: Runtime, shards: Dataset[Shard], split: Shared[Array]
+) -> tuple[Dataset[Shard], int]:
+    """Move the split users into shards of their own. Also says how many that adds."""
+
+    def moves(shard: Shard) -> Array:
+        return np.isin(_hashes(shard), split.value)
+
+    moving = shards.map(lambda shard: shard.keep_users(moves(shard)))
+    buckets = math.ceil(sum(moving.map(peak_bytes_of).collect()) / runtime.memory)
+    merged = _shuffled(runtime, moving, buckets, BRINGING_TOGETHER).map(_merged)
+    staying = shards.map(lambda shard: shard.keep_users(~moves(shard)))
+    staying = staying.filter(lambda shard: len(shard.users) > 0)
+    return staying.union(merged.map(SortedRows.shard)), buckets
+
+
+def _shuffled(
+    runtime: Runtime, shards: Dataset[Rows], buckets: int, purpose: str
+) -> Dataset[Bucket]:
     partitioned = shards.flat_map(lambda shard: SortedRows.of(shard).partition(buckets))
-    return runtime.group_within_budget(partitioned, buckets, purpose).map(merge)
+    return runtime.group_within_budget(partitioned, buckets, purpose)
+
+
+def _merged(bucket: Bucket) -> SortedRows:
+    return merge_rows((1, bucket[0]), bucket[1])
 
 
 def _split_users(
     runtime: Runtime, shards: Dataset[Shard], summaries: Sequence[ShardSummary]
 ) -> Array | None:
     """The hashes of the users who are in several shards, or None if they are many."""
+    if is_scattered(summaries):
+        return None
+    split, _, limit = _sampled(summaries)
+    return _scan_for_duplicates(runtime, shards) if limit < 1 << _HASH_BITS else split
+
+
+def _sampled(summaries: Sequence[ShardSummary]) -> tuple[Array, int, int]:
+    """The split users and the number of all, among the hashes up to a limit that samples reach."""
     samples = [unpack_sorted(one.lowest_hashes) for one in summaries]
     cut_short = [s[-1] for s, one in zip(samples, summaries, strict=True) if len(s) < one.users]
-    limit = int(min(cut_short, default=1 << _HASH_BITS))  # up to here, every user is in the sample
-    split, users = _repeated([sample[sample <= limit] for sample in samples])
-    if len(split) > min(users / 3, MOST_NAMED * limit / (1 << _HASH_BITS) + 3):
-        return None
-    return _scan_for_duplicates(runtime, shards) if cut_short else split
+    limit = int(min(cut_short, default=1 << _HASH_BITS))
+    return *_repeated([sample[sample <= limit] for sample in samples]), limit
 
 
 def _scan_for_duplicates(runtime: Runtime, shards: Dataset[Shard]) -> Array | None:

@@ -148,8 +148,8 @@ def as_shard(rows: Shard | PackedRows) -> Shard:
     return rows.unpack().shard() if isinstance(rows, PackedRows) else rows
 
 
-def merge_rows(key: ShardKey, packed: Sequence[PackedRows]) -> Shard:
-    """One shard of packed rows, whose users may overlap."""
+def merge_rows(key: ShardKey, packed: Sequence[PackedRows]) -> SortedRows:
+    """Their users may overlap."""
     accounts, account_indexes = IdSet.union([IdSet.unpack(one.accounts) for one in packed])
     names = sorted({name for one in packed for name in one.layers})
     own_users, width = [IdSet.unpack(one.users) for one in packed], len(accounts)
@@ -177,7 +177,7 @@ def merge_rows(key: ShardKey, packed: Sequence[PackedRows]) -> Shard:
             keys, {r: np.concatenate([one.pop(r) for one in values]) for r in list(values[0])}
         )
     del own_users, numbers, keys
-    return SortedRows.sorting(key, users, accounts, layers).shard()
+    return SortedRows.sorting(key, users, accounts, layers)
 
 
 def _sorted(layer: Keyed) -> Keyed:

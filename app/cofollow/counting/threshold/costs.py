@@ -173,7 +173,7 @@ class CostModel:
             shards=self.followers.follows.shard_count,
             memory=self.runtime.memory,
             cores=self.runtime.cores,
-            may_merge=self.runtime.has_grids and not self.runtime.max_disk,
+            may_merge=self.runtime.is_free_to_trade_disk,
         )
 
 

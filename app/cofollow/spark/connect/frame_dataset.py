@@ -5,7 +5,7 @@ says that its task exists, so that a task with no blocks runs too.
 """
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, count, groupby
@@ -35,11 +35,10 @@ class FrameDataset(Dataset[T]):
     task_count: int  # for a caller's own frame only a guess, until it is kept
     read: Callable[[Batches], Tasks]  # a partition's tasks, each with its blocks
     is_plain: bool = False  # whether the frame is `task, data` with no work left
-    was_kept: bool = False
 
     @classmethod
-    def of_rows(cls, rows: DataFrame, tasks: int, was_kept: bool = False) -> "FrameDataset[Any]":
-        return cls(rows, tasks, lambda batches: _tasks(batches, _loaded), True, was_kept)
+    def of_rows(cls, rows: DataFrame, tasks: int) -> "FrameDataset[Any]":
+        return cls(rows, tasks, lambda batches: _tasks(batches, _loaded), True)
 
     @classmethod
     def of_list(cls, spark: SparkSession, blocks: list[T], tasks: int) -> Dataset[T]:
@@ -60,10 +59,6 @@ class FrameDataset(Dataset[T]):
     def tasks(self) -> int:
         return self.task_count
 
-    @property
-    def is_kept(self) -> bool:
-        return self.was_kept
-
     def map_tasks(self, work: Callable[[int, Iterable[T]], Iterable[U]]) -> "FrameDataset[U]":
         read = self.read
 
@@ -72,7 +67,8 @@ class FrameDataset(Dataset[T]):
 
         return FrameDataset(self.frame, self.tasks, worked)
 
-    def collect(self) -> list[T]:
+    def collect(self, tasks: Sequence[int] | None = None) -> list[T]:
+        assert tasks is None  # see `has_rdds`
         table = self._rows().where("data IS NOT NULL").toArrow()
         rows = sorted(_each_row(table.to_batches()), key=lambda row: row[0])
         side_values.deliver(data for task, data in rows if task == _SIDE)
@@ -139,7 +135,7 @@ class FrameDataset(Dataset[T]):
         return _Sliced(rows, slices * self.tasks, lambda batches: _tasks(batches, _loaded))
 
     def cartesian(self, other: Dataset[U], groups: int = 1) -> Dataset[tuple[T, U]]:
-        assert groups == 1  # see `has_grids`
+        assert groups == 1  # see `has_rdds`
         others = frame_dataset(other.in_one_task())._blocks().select(F.col("data").alias("other"))
         rows = self._joinable().hint(_PRODUCT).crossJoin(others)
 
@@ -148,7 +144,7 @@ class FrameDataset(Dataset[T]):
 
         return FrameDataset(rows, self.tasks, lambda batches: _tasks(batches, pair))
 
-    def keep(self, now: bool) -> tuple[Dataset[T], Callable[[bool], None]]:
+    def keep(self, now: bool, on_disk: bool = False) -> tuple[Dataset[T], Callable[[bool], None]]:
         """The server frees them when the client no longer refers to them."""
         return self.kept_as(lambda rows: rows.localCheckpoint()), lambda _: None
 
@@ -158,7 +154,7 @@ class FrameDataset(Dataset[T]):
         small = rows.where(f"task = {_SIDE} OR data IS NULL").collect()
         side_values.deliver(row.data for row in small if row.task == _SIDE)
         tasks = max((row.task for row in small), default=_SIDE) + 1
-        return FrameDataset.of_rows(rows.where(f"task <> {_SIDE}"), tasks, was_kept=True)
+        return FrameDataset.of_rows(rows.where(f"task <> {_SIDE}"), tasks)
 
     def drop(self) -> None:
         """Nothing could compute them again, so they stay until the run ends."""

@@ -46,7 +46,7 @@ class _InClosure(Generic[T]):
 
 
 class ConnectRuntime(Runtime):
-    shares_files = has_grids = False
+    shares_files = has_rdds = False
 
     def __init__(
         self,
