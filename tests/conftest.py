@@ -135,6 +135,7 @@ def worker_memory(monkeypatch):
             "cofollow.counting.plans.layout._MORE_TASKS_IF_WHOLE", 3 * keeps_lists_whole
         )
         monkeypatch.setattr("cofollow.spark.internals.worker_memory", lambda _: size)
+        monkeypatch.setattr("cofollow.spark.runtime._MOST_BORROWED", 1)
         monkeypatch.setattr("cofollow.counting.plans.layout._MOST_FOLLOWS_IN_A_STRIPE", size / 50)
 
     return force

@@ -10,11 +10,11 @@ from cofollow.counting.filters import with_filters
 from cofollow.counting.plans.planner import PlannedProduct
 from cofollow.counting.ridge import solved
 from cofollow.counting.significance.false_discovery import Significance
-from cofollow.counting.threshold.choice import Threshold, choose_threshold, thresholds_to_survey
+from cofollow.counting.threshold.choice import Threshold, choose_threshold
 from cofollow.counting.threshold.costs import CostModel, Workload
 from cofollow.counting.threshold.followers import FollowerCounts, count_followers
 from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
-from cofollow.counting.threshold.survey import survey_work
+from cofollow.counting.threshold.survey import Survey, survey_work
 from cofollow.reading.inputs import Inputs, check_counts
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
@@ -60,11 +60,11 @@ def run(
         check_counts(followers, inputs.options)
 
     # 2. Pick the threshold. Their histogram rules out some, and one pass measures the others' work.
-    costs = CostModel(followers, workload, runtime)
-    lowest, thresholds = thresholds_to_survey(costs)
-    surveyed = broadcast_qualifying(followers, thresholds[0], runtime)
-    survey = survey_work(followers, surveyed, queries, thresholds, workload.extra, runtime)
-    threshold = choose_threshold(costs, survey, lowest)
+    def survey(thresholds: list[int]) -> Survey:
+        surveyed = broadcast_qualifying(followers, thresholds[0], runtime)
+        return survey_work(followers, surveyed, queries, thresholds, workload.extra, runtime)
+
+    threshold = choose_threshold(CostModel(followers, workload, runtime), survey)
 
     # 3. Broadcast the accounts that reach it, unless they are those of the survey.
     qualifying = broadcast_qualifying(followers, threshold.value, runtime)

@@ -1,6 +1,7 @@
 """Every plan, and both forms of blocks, against brute force."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +13,11 @@ from cofollow.counting.data.product import Query
 from cofollow.counting.data.totals import add_up, adding_disk
 from cofollow.counting.plans.blocks import BlocksPlan
 from cofollow.counting.plans.plan import Plan, ProblemSize
+from cofollow.spark.internals import scratch_folders
 from cofollow.spark.sessions import start_runtime
 from in_process import SENT
 from oracle import Oracle
-from support import close_to, quick_if, random_edges, rows, write_edges
+from support import close_to, quick_if, random_edges, rows, stored, write_edges
 
 FORMS = {
     "classic": ("classic", 1 << 29),
@@ -103,13 +105,43 @@ def test_a_forced_plan_that_cannot_fit_is_refused_with_its_figures(follows, work
         cofollow.pairs(loaded, plan="tiles")
 
 
-def test_too_many_accounts_to_broadcast_are_refused_with_the_way_out(follows, worker_memory):
-    loaded = follows([("u", account) for account in range(200)] + [("v", 1)])
+@pytest.mark.parametrize(("accounts", "score"), [(200, "ridge"), (2_000, "cosine")])
+def test_too_many_accounts_to_broadcast_are_refused_with_the_way_out(
+    here, follows, worker_memory, accounts, score
+):
+    loaded = follows([("u", account) for account in range(accounts)] + [("v", 1)])
     worker_memory(4_000)
     with pytest.raises(
         cofollow.CofollowError, match="min_followers=2, or the Spark setting spark.python"
     ):
-        cofollow.similar(loaded)
+        cofollow.similar(loaded, score=score)
+
+
+@pytest.mark.parametrize("spell", quick_if([int, "é{}".format], lambda spell: spell is int))
+def test_workers_share_one_copy_of_accounts_that_do_not_fit_each(
+    command, spark, tmp_path, worker_memory, spell
+):
+    edges = random_edges(2, users=60, accounts=400, follows=500, spell=spell)
+    source = write_edges(tmp_path / "f.csv", edges)
+    worker_memory(6_000)
+    folder = Path(scratch_folders(spark.sparkContext)[0])
+    earlier = {*folder.glob("blockmgr-*/*.shared")}
+    record = command("similar", source, tmp_path / "out", "--min-count", 1, "--top", 3)
+    assert 48 * record["qualifying_accounts"] == 48 * record["accounts"] > 6_000
+    assert [row[:5] for row in stored(tmp_path / "out" / "similar")] == close_to(
+        [row[:5] for row in Oracle(edges).similar("cosine", 3)]
+    )
+    assert len({*folder.glob("blockmgr-*/*.shared")} - earlier) == 1
+
+
+def test_on_paper_spare_memory_saves_stripes_only_where_they_are_many():
+    def stripes(follows, spare):
+        sizes = (follows // 30, *[follows // 30] * 4, *[follows] * 3, 400 * follows, None, 100)
+        size = ProblemSize(Query(top=10), *sizes, 1 << 29, 2, spare_memory=lambda: spare)
+        return BlocksPlan.estimate(size).stripes
+
+    assert stripes(10**8, 1 << 30) == stripes(10**8, 0) > 1
+    assert stripes(10**9, 1 << 30) < stripes(10**9, 0) / 2.5
 
 
 def on_paper(users=10**8, accounts=10**7, follows=5 * 10**9, cores=2000, may_merge=True):

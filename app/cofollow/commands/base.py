@@ -128,6 +128,7 @@ class Command(HoldsOptions, ABC):
             self.is_dry_run,
             also,
             self.budget_per_follow,
+            all(one.is_lean for one in queries) and not (self.listing.fill or inputs.lookups.names),
         )
 
     @abstractmethod

@@ -21,7 +21,8 @@ class Accounts(NamedTuple):
 def offer_by_llr(users: int, a: Accounts, b: Accounts, count: Array, best: Heaps) -> None:
     """Offer pair i, with key i, to the last heap, and to the heaps of its accounts' slots.
 
-    An account's keys are as the top kernel's. A slot past the heaps takes nothing.
+    An account's keys are as the top kernel's. A slot past the heaps takes nothing. Accounts past
+    the slots have the last.
     """
     a, b = (side._replace(of_pair=typed(side.of_pair, np.int64)) for side in (a, b))
     _offer_all(Scorer.named("llr", users), a, b, typed(count, np.int64), best)
@@ -32,7 +33,8 @@ def _offer_all(scorer: Scorer, left: Accounts, right: Accounts, count: Array, be
     a, b = left.of_pair, right.of_pair
     last, n = len(best.sizes) - 1, scorer.users
     for at in range(len(count)):
-        slot_a, slot_b = min(left.slots[a[at]], last), min(right.slots[b[at]], last)
+        slot_a = min(left.slots[min(a[at], len(left.slots) - 1)], last)
+        slot_b = min(right.slots[min(b[at], len(right.slots) - 1)], last)
         floor = floor_of(best, last, -np.inf)
         if min(slot_a, slot_b) < last:
             floor = min(floor, floor_of(best, slot_a, -np.inf), floor_of(best, slot_b, -np.inf))

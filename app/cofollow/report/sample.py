@@ -26,6 +26,7 @@ HEAD_ACCOUNTS = 40
 SEARCHABLE_ACCOUNTS = 600
 SEARCHABLE_NEIGHBORS = 10
 LEADING_LISTS, LEADING_ENTRIES = 5, 3
+_NO_SLOTS = np.full(1, LAST_INDEX, np.int32)
 
 
 class Entry(NamedTuple):
@@ -156,7 +157,7 @@ class ReportSample:
         noted, best = self._start(task)
         slots = left.popularity_index, right.popularity_index
         if not self.product.query.is_symmetric:
-            slots = slots[0], np.full(len(right), LAST_INDEX, np.int32)
+            slots = slots[0], _NO_SLOTS
         for block in blocks:
             self._note(noted, best, block, slots)
             yield block
@@ -167,12 +168,11 @@ class ReportSample:
         )
 
     def _note_lists(self, task: int, blocks: Iterable[Neighbors]) -> Iterator[Neighbors]:
-        left, right = self.product.left.vocabulary, self.product.right.vocabulary
+        left = self.product.left.vocabulary
         noted, best = self._start(task)
-        no_slots = np.full(max(len(left), len(right)), LAST_INDEX, np.int32)
         for block in blocks:
             cells = Cells(block.account, block.neighbor, block.counts, block.counts)
-            self._note(noted, best, cells, (no_slots, no_slots))
+            self._note(noted, best, cells, (_NO_SLOTS, _NO_SLOTS))
             shown = left.popularity_index[block.account] < SEARCHABLE_ACCOUNTS
             shown &= block.rank <= SEARCHABLE_NEIGHBORS
             noted.entries += _entries(

@@ -129,6 +129,15 @@ def cache_bytes(context: SparkContext) -> int:
     return total
 
 
+def memory_beside_heap(context: SparkContext) -> int:
+    """Of the driver's machine, or of its container, whose limit Java knows."""
+    java = jvm(context)
+    server = java.java.lang.management.ManagementFactory.getPlatformMBeanServer()
+    system = java.javax.management.ObjectName("java.lang:type=OperatingSystem")
+    total = server.getAttribute(system, "TotalPhysicalMemorySize")
+    return int(total - java.java.lang.Runtime.getRuntime().maxMemory())
+
+
 def scratch_folders(context: SparkContext) -> list[str]:
     utils = jvm(context).org.apache.spark.util.Utils
     return list(utils.getConfiguredLocalDirs(context._jsc.sc().conf()))

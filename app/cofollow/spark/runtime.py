@@ -33,6 +33,7 @@ T = TypeVar("T")
 BLOCK_OVERHEAD = 300  # bytes of headers, framing and index for each shuffled block
 _SPARKS_OWN_FILES = 20_000
 _FIRST_CORES, _BYTES_FOR_A_CORE = 16, 32 << 20
+_MOST_BORROWED = 3  # times the worker memory
 _CACHED: list[tuple[SparkContext, Callable[[bool], None]]] = []
 LOG = logging.getLogger("cofollow")
 
@@ -119,6 +120,14 @@ class Runtime:
     def _cache_per_core(self) -> float:
         return internals.cache_bytes(self.context) / self.context.defaultParallelism
 
+    @cached_property
+    def spare_memory(self) -> int:
+        """For each core. Only in local mode is it known, and each core may run two workers."""
+        if not self.is_local:
+            return 0
+        share = internals.memory_beside_heap(self.context) // (2 * self.cores)
+        return max(0, min(share, _MOST_BORROWED * self.memory) - self.memory)
+
     def keep_on_disk(self, blocks: Dataset[T]) -> Dataset[T]:
         """At once, and counted as scratch."""
         return self._owning(*self._weighed(blocks).keep(now=True, on_disk=True))
@@ -128,9 +137,9 @@ class Runtime:
         self._cached.append(free)
         return kept
 
-    def cache_for_counting(self, blocks: Dataset[T]) -> Dataset[T]:
+    def cache_for_counting(self, blocks: Dataset[T], on_disk: bool = False) -> Dataset[T]:
         """At once, and only until `end_counting`."""
-        self._for_counting.append(kept := self.cache(blocks, now=True))
+        self._for_counting.append(kept := self._owning(*blocks.keep(True, on_disk)))
         return kept
 
     def end_counting(self) -> None:

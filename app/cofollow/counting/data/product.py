@@ -62,6 +62,12 @@ class Query:
         return self.is_summed or self.solved_for is not None
 
     @property
+    def is_lean(self) -> bool:
+        """Whether a task needs arrays only for its own stripes of the accounts."""
+        filters = self.significance or self.category_rule or self.max_per_category
+        return not (filters or self.min_users > 1 or self.needs_reach or self.steps)
+
+    @property
     def is_symmetric(self) -> bool:
         """Then an account is no neighbour of itself."""
         return self.left == self.right
@@ -174,11 +180,11 @@ class Product:
             self.query.max_per_category, self.categories.value if self.categories else None
         )
 
-    def rows(self) -> Array:
+    def rows(self, stripe: int = 0, stripes: int = 1) -> Array:
         if self.query.wanted_rows is None:
-            return np.arange(self.left.size)
+            return np.arange(stripe, self.left.size, stripes)
         rows = self.left.indexes(self.query.wanted_rows.value)
-        return np.sort(rows[rows >= 0]).astype(np.int64)
+        return np.sort(rows[(rows >= 0) & (rows % stripes == stripe)]).astype(np.int64)
 
     def widths(self, rows: Array) -> Array:
         """How many columns each row needs."""

@@ -1,16 +1,20 @@
 """The accounts of one side of a product that reach a threshold."""
 
+import os
+import uuid
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from cofollow.common.arrays import Array, narrowed, sort_order, take, to_numpy
+from cofollow.common.arrays import Array, sort_order, take, to_numpy
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
 from cofollow.kernels.packing import pack_counts, unpack_counts
+from cofollow.spark.host_copy import host_copy
 
 BYTES_PER_ACCOUNT = 48  # in a worker: the vocabulary, and a kernel's counters
+HOST_BYTES, HOST_BYTES_OF_TEXT = 20, 40  # for each account of a `HostVocabulary`
 
 
 class Vocabulary:
@@ -27,7 +31,7 @@ class Vocabulary:
     @classmethod
     def of(cls, distinct_ids: pa.Array, followers: Array) -> "Vocabulary":
         if distinct_ids.type == ids.INTEGER:
-            order = np.argsort(to_numpy(distinct_ids), kind="stable")
+            order = sort_order(to_numpy(distinct_ids))
         else:
             import pyarrow.compute as pc
 
@@ -51,7 +55,7 @@ class Vocabulary:
     @cached_property
     def by_popularity(self) -> Array:
         """ID indexes. Between equals the larger ID comes first, which the top kernel relies on."""
-        return np.argsort(narrowed(self.followers), kind="stable")[::-1].astype(np.int32)
+        return sort_order(self.followers.astype(np.int64))[::-1].astype(np.int32)
 
     @cached_property
     def popularity_index(self) -> Array:
@@ -87,6 +91,34 @@ class Vocabulary:
         indexes = self.popularity_index[self.find(wanted)]
         indexes[indexes >= size] = -1
         return indexes
+
+
+class HostVocabulary(Vocabulary):
+    """Too large for each worker to have its own."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _from_host, (self._name, os.getpid(), *self._packed)
+
+    @cached_property
+    def _name(self) -> str:
+        return uuid.uuid4().hex
+
+
+def _from_host(name: str, driver: int, *packed: bytes) -> Vocabulary:
+    def every_array() -> dict[str, object]:
+        whole = _unpacked(*packed)
+        derived = [
+            "by_popularity",
+            "popularity_index",
+            *["_by_key"] * (whole.ids.type != ids.INTEGER),
+        ]
+        return {one: getattr(whole, one) for one in ("ids", "followers", *derived)}
+
+    if driver == os.getpid():
+        return _unpacked(*packed)
+    shared = Vocabulary.__new__(Vocabulary)
+    vars(shared).update(host_copy(name, every_array))
+    return shared
 
 
 def _unpacked(packed_ids: bytes, packed_followers: bytes) -> Vocabulary:

@@ -134,10 +134,12 @@ class BlocksPlan(Plan):
             return pack_stripes(shard.key, left, NOTHING, NOTHING, stripes, width)
 
         left = right = runtime.cache_for_counting(
-            shards.flat_map(right_pieces).group_by_key(records)
+            shards.flat_map(right_pieces).group_by_key(records), self.cost.is_on_disk
         )
         if not product.query.has_one_matrix:
-            left = runtime.cache_for_counting(shards.flat_map(left_pieces).group_by_key(stripes))
+            left = runtime.cache_for_counting(
+                shards.flat_map(left_pieces).group_by_key(stripes), self.cost.is_on_disk
+            )
         tasks: Dataset[Any] = (
             right.in_one_task().sliced(slices)
             if is_one
@@ -181,8 +183,7 @@ class _Loading(NamedTuple):
                 yield rows, stripe, self._loader(rows, stripe).beside(followers, pieces, width)
 
     def _rows(self, stripe: int, number: int) -> Array:
-        rows = self.product.rows()
-        return rows[rows % self.stripes == stripe][number :: self.slices].copy()
+        return self.product.rows(stripe, self.stripes)[number :: self.slices].copy()
 
     def _loader(self, rows: Array, stripe: int) -> ColumnLoader:
         right = self.product.right

@@ -1,8 +1,10 @@
 """How the blocks plan cuts a product into tasks, and what that costs."""
 
 import math
+from dataclasses import replace
 
 from cofollow.counting.data.product import Query
+from cofollow.counting.data.vocabulary import BYTES_PER_ACCOUNT
 from cofollow.counting.plans.plan import PlanCost, ProblemSize
 from cofollow.kernels.heaps import ENTRY_BYTES
 from cofollow.kernels.packing import packed_bytes
@@ -10,13 +12,19 @@ from cofollow.spark.runtime import on_disk
 
 _MOST_FOLLOWS_IN_A_STRIPE = 250e6  # a stripe is one record, and Spark holds none past 2 GB
 _MORE_TASKS_IF_WHOLE = 3  # times as many as stripes would take
+_CHEAP_STRIPES = 16  # past this, visiting each user in each stripe costs more than the counting
 _MERGED_ENTRY_BYTES = 20
 _DISK_WEIGHT = 20  # a byte of scratch must save so many of traffic
 
 
 def cheapest_layout(size: ProblemSize) -> PlanCost:
     """Tasks own whole rows, unless they are so many that a grid saves much traffic."""
-    costs = [_cost(size, *_stripes_and_slices(size), 1)]
+    stripes, slices = _stripes_and_slices(size)
+    if stripes > _CHEAP_STRIPES:
+        wanted = size.memory * stripes // _CHEAP_STRIPES
+        size = replace(size, memory=min(wanted, size.memory + size.spare_memory()))
+        stripes, slices = _stripes_and_slices(size)
+    costs = [_cost(size, stripes, slices, 1)]
     if size.may_merge and (grid := _grid(size)):
         costs.append(grid)
     return min(costs, key=lambda cost: cost.reread_bytes + _DISK_WEIGHT * cost.shuffle_bytes)
@@ -45,13 +53,16 @@ def _cost(size: ProblemSize, stripes: int, slices: int, groups: int) -> PlanCost
         shuffled * (stripes * slices + (0 if is_alone(query, stripes) else slices * groups))
     )
     tasks, written = stripes * slices * groups, on_disk(shuffled, blocks)
+    written += (kept := size.kept_on_disk(written))
     if groups > 1 and query.top:
         entries = size.rows * groups * min(query.top, size.columns)
         pieces = groups * (tasks + 2 * entries // size.batch)
         written += on_disk(
             _MERGED_ENTRY_BYTES * min(entries, size.cells, size.increments), 3 * pieces
         )
-    return PlanCost(stripes, tasks, written, reread_bytes=reread, groups=groups)
+    return PlanCost(
+        stripes, tasks, written, reread_bytes=reread, groups=groups, is_on_disk=kept > 0
+    )
 
 
 def _grid(size: ProblemSize) -> PlanCost | None:
@@ -109,4 +120,7 @@ def _fits(size: ProblemSize, stripes: int, slices: int) -> bool:
         needed = 4 * (in_stripe + in_rows) + user_bytes * min(size.users, in_rows)
     else:  # packed stripes come in pairs, and the followers are numbered again for each
         needed = 7 * in_stripe + 12 * in_rows + (8 + user_bytes) * min(size.users, in_rows)
-    return needed <= 0.75 * size.memory and in_stripe <= _MOST_FOLLOWS_IN_A_STRIPE
+    has_room = (
+        needed <= 0.75 * size.memory and BYTES_PER_ACCOUNT * size.columns <= stripes * size.memory
+    )
+    return has_room and in_stripe <= _MOST_FOLLOWS_IN_A_STRIPE

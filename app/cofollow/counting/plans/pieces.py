@@ -39,7 +39,7 @@ def without_idle_users(operands: Operands, product: Product) -> Operands:
     fewest = 2 if query.has_one_matrix else 1
     needed = (on_wanted_rows.lengths() > 0) & (right.lengths() >= fewest)
     if query.exclude_followed:
-        needed |= np.isin(own_row, product.rows())
+        needed |= own_row >= 0 if query.wanted_rows is None else np.isin(own_row, product.rows())
     if needed.all():
         return operands
     users = np.flatnonzero(needed)

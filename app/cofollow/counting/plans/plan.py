@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -40,6 +40,12 @@ class ProblemSize:
     memory: int
     cores: int
     may_merge: bool = False  # whether tasks may share a row, at the price of merging its lists
+    cache_room: float = math.inf
+    spare_memory: Callable[[], int] = int  # for a task, beside its `memory`. Asking takes time
+
+    def kept_on_disk(self, shuffled: int) -> int:
+        """The scratch for a copy of what every task reads, if that does not fit the cache."""
+        return shuffled if shuffled > self.cache_room else 0
 
     @property
     def cells(self) -> int:
@@ -84,6 +90,7 @@ class PlanCost:
     obstacle: str | None = None  # why it cannot run
     reread_bytes: int = 0  # what tasks fetch from the cache, after the shuffle
     groups: int = 1  # of column stripes. With several, the tasks form a grid
+    is_on_disk: bool = False  # whether that cache is
 
 
 class Plan(ABC):
@@ -127,7 +134,7 @@ def best_lists(
     entries: Iterable[tuple[Array, Array, Array, Array]], product: Product, batch: int
 ) -> Iterator[Neighbors]:
     """From blocks of accounts, neighbours, scores and counts, in any order."""
-    accounts, heap_of = NOTHING, np.full(len(product.left.vocabulary), -1)
+    accounts, heap_of = NOTHING, np.full(len(product.left.vocabulary), -1, np.int32)
     best = Heaps.empty(0, min(product.query.top or 1, product.right.size))
     cap = product.cap()
     for account, neighbor, scores, counts in entries:

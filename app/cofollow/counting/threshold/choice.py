@@ -1,12 +1,13 @@
 """Stage 2: pick the followed threshold, and refuse a run that cannot fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import format_size
 from cofollow.counting.data.vocabulary import BYTES_PER_ACCOUNT
 from cofollow.counting.threshold.costs import CostModel, ThresholdCost
-from cofollow.counting.threshold.qualifying import account_totals, worker_bytes
+from cofollow.counting.threshold.qualifying import account_totals
 from cofollow.counting.threshold.survey import Survey
 from cofollow.options.base import several
 from cofollow.spark.measure import begin_phase
@@ -31,9 +32,24 @@ class Threshold:
         return self.chosen.threshold
 
 
-def thresholds_to_survey(model: CostModel) -> tuple[int, list[int]]:
-    """The lowest that the histogram does not rule out, and all whose cost will be shown."""
+class _TooManyAccounts(CofollowError):
+    pass
+
+
+def choose_threshold(model: CostModel, survey: Callable[[list[int]], Survey]) -> Threshold:
+    """Accounts that would not fit each worker are surveyed only if the others prove too few."""
     begin_phase("threshold")
+    try:
+        lowest, thresholds = _thresholds_to_survey(model)
+        return _chosen(model, survey(thresholds), lowest)
+    except _TooManyAccounts as refusal:
+        if not (sharing := model.sharing()):
+            raise CofollowError(str(refusal), "over_budget") from None
+    return choose_threshold(sharing, survey)
+
+
+def _thresholds_to_survey(model: CostModel) -> tuple[int, list[int]]:
+    """The lowest that the histogram does not rule out, and all whose cost will be shown."""
     if not model.histogram.highest:
         raise CofollowError("--recent leaves no row of the target action.", "empty_result")
     fixed, workload = _from_histogram(model), model.workload
@@ -47,7 +63,7 @@ def thresholds_to_survey(model: CostModel) -> tuple[int, list[int]]:
     return lowest, sorted({lowest, *(one for one in fitting if one >= start)})
 
 
-def choose_threshold(model: CostModel, survey: Survey, lowest: int) -> Threshold:
+def _chosen(model: CostModel, survey: Survey, lowest: int) -> Threshold:
     fixed, workload, thresholds = _from_histogram(model), model.workload, survey.thresholds
     costs = [
         model.at(one, survey, model.surveyed_from(one) if workload.is_dry_run else thresholds[0])
@@ -126,11 +142,11 @@ def _refuse_if_only_memory_decides(model: CostModel, chosen: ThresholdCost) -> N
 def _too_many_accounts(model: CostModel, threshold: int, fitting: list[int]) -> CofollowError:
     followers = model.followers
     higher = f"--min-followers {fitting[0]}, or " if fitting else ""
-    return CofollowError(
+    return _TooManyAccounts(
         f"{sum(account_totals(followers, threshold)):,} accounts reach a threshold of "
         f"{threshold:,}. At {BYTES_PER_ACCOUNT} bytes each plus their text, they are too many "
         f"to broadcast. Pass {higher}--conf spark.python.worker.memory="
-        f"{(worker_bytes(followers, threshold) >> 20) + 1}m.",
+        f"{(model.needed_memory(threshold) >> 20) + 1}m.",
         "over_budget",
     )
 

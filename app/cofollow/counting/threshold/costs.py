@@ -19,6 +19,7 @@ from cofollow.options.counting import USUAL_NEIGHBORS, ThresholdOptions
 from cofollow.spark.runtime import Runtime
 
 _CHEAP_TO_SURVEY = 50_000  # accounts
+WORKERS_SHARING = 16  # the driver holds the accounts too, so even a shared copy has a limit
 _RESULT_ROW_BYTES = 40
 
 
@@ -33,6 +34,7 @@ class Workload:
     is_dry_run: bool = False  # nothing will be counted
     extra: Extra | None = None
     budget_per_follow: int = 0  # which raises the default budget of a large input
+    is_lean: bool = False  # whether its tasks can share one copy of the accounts
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,28 @@ class ThresholdCost:
 
 
 class CostModel:
-    def __init__(self, followers: FollowerCounts, workload: Workload, runtime: Runtime) -> None:
+    def __init__(
+        self, followers: FollowerCounts, workload: Workload, runtime: Runtime, shares: bool = False
+    ) -> None:
+        """With `shares`, it allows for more accounts than each worker could hold."""
+        self.workers_sharing = WORKERS_SHARING if shares else 1
         self.followers, self.workload, self.runtime = followers, workload, runtime
         self.histogram = followers.histograms[workload.queries[0].right]
         self.spent = runtime.spent()
         follows = sum(one.follows_from(1) for one in followers.histograms.values())
         self.default_budget = max(workload.default_budget, workload.budget_per_follow * follows)
 
+    def sharing(self) -> "CostModel | None":
+        if self.workers_sharing > 1 or not (self.workload.is_lean and self.runtime.has_rdds):
+            return None
+        return CostModel(self.followers, self.workload, self.runtime, shares=True)
+
+    def needed_memory(self, threshold: int) -> int:
+        """For each worker."""
+        return math.ceil(worker_bytes(self.followers, threshold) / self.workers_sharing)
+
     def fits_in_worker(self, threshold: int) -> bool:
-        return worker_bytes(self.followers, threshold) <= self.runtime.memory
+        return self.needed_memory(threshold) <= self.runtime.memory
 
     def surveyed_from(self, threshold: int) -> int:
         """A run also surveys some thresholds below its own, to show what those would cost."""
@@ -74,7 +89,11 @@ class CostModel:
             is_cheap = sum(account_totals(self.followers, lower)) <= _CHEAP_TO_SURVEY
             if budget and broadcast_bytes(self.followers, lower, self.runtime) >= budget / 100:
                 is_cheap = False
-            if lower < threshold and is_cheap and self.fits_in_worker(lower):
+            if (
+                lower < threshold
+                and is_cheap
+                and worker_bytes(self.followers, lower) <= self.runtime.memory
+            ):
                 return lower
         return threshold
 
@@ -174,6 +193,8 @@ class CostModel:
             memory=self.runtime.memory,
             cores=self.runtime.cores,
             may_merge=self.runtime.is_free_to_trade_disk,
+            cache_room=self.runtime.cache_room(),
+            spare_memory=lambda: self.runtime.spare_memory,
         )
 
 

@@ -32,9 +32,17 @@ class AccountCounts(NamedTuple):
     ids: pa.Array
     followers: dict[str, Array]  # by layer
 
+    def __reduce__(self) -> tuple[object, ...]:
+        counts = {layer: pack_counts(own) for layer, own in self.followers.items()}
+        return _restored, (ids.pack_ids(self.ids), counts)
+
     def reaching(self, least: int) -> "AccountCounts":
         kept = np.flatnonzero(np.maximum.reduce(list(self.followers.values())) >= least)
         return AccountCounts(take(self.ids, kept), {p: f[kept] for p, f in self.followers.items()})
+
+
+def _restored(accounts: bytes, counts: dict[str, bytes]) -> AccountCounts:
+    return AccountCounts(ids.unpack_ids(accounts), {k: unpack_counts(v) for k, v in counts.items()})
 
 
 class _Users(NamedTuple):

@@ -5,7 +5,13 @@ import pyarrow as pa
 
 from cofollow.common.arrays import Array, take
 from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.vocabulary import BYTES_PER_ACCOUNT, Vocabulary
+from cofollow.counting.data.vocabulary import (
+    BYTES_PER_ACCOUNT,
+    HOST_BYTES,
+    HOST_BYTES_OF_TEXT,
+    HostVocabulary,
+    Vocabulary,
+)
 from cofollow.counting.threshold.followers import AccountCounts, FollowerCounts, reused
 from cofollow.kernels.packing import packed_bytes
 from cofollow.spark.dataset import Shared
@@ -17,11 +23,19 @@ Qualifying = dict[str, Shared[Vocabulary]]  # by layer
 def broadcast_qualifying(followers: FollowerCounts, threshold: int, runtime: Runtime) -> Qualifying:
     def broadcast() -> Qualifying:
         found = followers.collect(lambda counts: counts.reaching(threshold))
-        accounts, qualifying = pa.concat_arrays([one.ids for one in found]), {}
-        for layer in followers.histograms:
-            counts = np.concatenate([one.followers[layer] for one in found])
+        accounts = pa.concat_arrays([one.ids for one in found])
+        by_layer = {
+            layer: np.concatenate([one.followers[layer] for one in found], dtype=np.int32)
+            for layer in followers.histograms
+        }
+        del found
+        kind, qualifying = Vocabulary, {}
+        if shared := _host_bytes(followers, threshold, runtime):
+            kind = HostVocabulary
+            runtime.charge(shared)
+        for layer, counts in by_layer.items():
             kept = np.flatnonzero(counts >= threshold)
-            qualifying[layer] = runtime.broadcast(Vocabulary.of(take(accounts, kept), counts[kept]))
+            qualifying[layer] = runtime.broadcast(kind.of(take(accounts, kept), counts[kept]))
         return qualifying
 
     return reused(followers.follows, runtime, account_totals(followers, threshold), broadcast)
@@ -61,10 +75,19 @@ def worker_bytes(followers: FollowerCounts, threshold: int) -> int:
 
 def broadcast_bytes(followers: FollowerCounts, threshold: int, runtime: Runtime) -> int:
     """A bound on what `broadcast_qualifying` writes."""
-    total = 0
+    total = _host_bytes(followers, threshold, runtime)
     for histogram in followers.histograms.values():
         accounts, text = histogram.accounts_from(threshold), histogram.text_bytes_from(threshold)
         spellings = packed_bytes(accounts, text if followers.id_span is None else followers.id_span)
         counts = packed_bytes(accounts, histogram.follows_from(threshold))
         total += runtime.broadcast_bytes(spellings + text + counts + 400)
     return total
+
+
+def _host_bytes(followers: FollowerCounts, threshold: int, runtime: Runtime) -> int:
+    """Of the files that workers share, if the accounts are too many for each to hold."""
+    size, accounts = worker_bytes(followers, threshold), sum(account_totals(followers, threshold))
+    if size <= runtime.memory:
+        return 0
+    each = HOST_BYTES_OF_TEXT if followers.id_span is None else HOST_BYTES
+    return runtime.broadcast_bytes(size - (BYTES_PER_ACCOUNT - each) * accounts + 2000)

@@ -92,8 +92,10 @@ def survey_work(
 def _work(shard: Shard, query: Query, qualifying: Qualifying, thresholds: list[int]) -> Occurrences:
     def levels(layer: str) -> Array:
         vocabulary = qualifying[layer].value
-        counts = np.append(vocabulary.followers, 0)[vocabulary.find(shard.accounts)]
-        return np.searchsorted(thresholds, counts, side="right").astype(np.uint8)
+        found, by_account = vocabulary.find(shard.accounts), np.zeros(len(shard.accounts), np.uint8)
+        known = np.flatnonzero(found >= 0)
+        by_account[known] = np.searchsorted(thresholds, vocabulary.followers[found[known]], "right")
+        return by_account
 
     left_levels = levels(query.left)
     right_levels = left_levels if query.is_symmetric else levels(query.right)

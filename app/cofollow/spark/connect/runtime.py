@@ -1,5 +1,6 @@
 """A run in a Spark Connect session, which has no context, broadcast or accumulator."""
 
+import pickle
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from cofollow.common.errors import CofollowError, StorageFault, first_line
-from cofollow.common.units import parse_size
+from cofollow.common.units import format_size, parse_size
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.connect.frame_dataset import FrameDataset, frame_dataset
 from cofollow.spark.connect.side_values import SideValues
@@ -22,6 +23,7 @@ from cofollow.spark.runtime import Runtime
 from cofollow.spark.shipping import zip_file
 
 T = TypeVar("T")
+_LARGEST_REQUEST = 120_000_000  # of the 128 MiB that Spark allows
 _USUAL_MEMORY = "256m"  # a platform may give a task 1 GB in all
 # One row group to a file, as Spark may give each row group to another partition.
 _AS_THEY_ARE = {
@@ -75,7 +77,17 @@ class ConnectRuntime(Runtime):
     def cache(self, blocks: Dataset[T], now: bool = False) -> Dataset[T]:
         return frame_dataset(blocks).kept_as(self._staged) if self._folder else blocks.keep(now)[0]
 
+    def cache_for_counting(self, blocks: Dataset[T], on_disk: bool = False) -> Dataset[T]:
+        return self.cache(blocks)
+
     def broadcast(self, value: T) -> Shared[T]:
+        if (size := len(pickle.dumps(value, 5))) > _LARGEST_REQUEST:
+            raise CofollowError(
+                f"The accounts, or a list of IDs or names, take {format_size(size)}, and a request "
+                f"over Spark Connect holds {format_size(_LARGEST_REQUEST)}. Raise --min-followers, "
+                "or use a classic session.",
+                "over_budget",
+            )
         return _InClosure(value)
 
     def accumulator(self) -> KeyedAccumulator[Any]:
