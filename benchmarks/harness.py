@@ -19,7 +19,7 @@ from process import Usage, run_measured
 
 HERE = Path(__file__).resolve().parent
 SHORT_JOB_SECONDS = 100
-LONGEST_RUN_SECONDS = 1800
+LONGEST_RUN_SECONDS = 5400
 
 
 @dataclass
@@ -40,7 +40,9 @@ class Harness:
         self.settings, self.cores = settings, settings.cores
         self.output, self.keeps_output = settings.folder / "output", False
 
-    def ours(self, *words: object, cores: int = 0, checkout: Path = HERE.parent) -> Entry:
+    def ours(
+        self, *words: object, cores: int = 0, checkout: Path = HERE.parent, until: str = ""
+    ) -> Entry:
         """`words` are the command, its input and its flags."""
         command, source, *flags = words
         cores = cores or self.cores
@@ -49,7 +51,7 @@ class Harness:
         name = " ".join(
             map(str, ["cofollow" if checkout == HERE.parent else "earlier", command, *flags])
         )
-        return self.run(name[:60], line, LONGEST_RUN_SECONDS, cores)
+        return self.run(name[:60], line, LONGEST_RUN_SECONDS, cores, until)
 
     def ours_and_earlier(self, *words: object) -> list[Entry]:
         """Ours runs last, so that its result is the one in the output folder."""
@@ -92,10 +94,12 @@ class Harness:
             *script,
         ]
 
-    def run(self, name: str, command: list[Any], timeout: float, cores: int = 0) -> Entry:
+    def run(
+        self, name: str, command: list[Any], timeout: float, cores: int = 0, until: str = ""
+    ) -> Entry:
         if not self.keeps_output:
             shutil.rmtree(self.output, ignore_errors=True)
-        usage = run_measured(list(map(str, command)), timeout, cores or self.cores)
+        usage = run_measured(list(map(str, command)), timeout, cores or self.cores, until)
         record = self.output / "run.json"
         return Entry(name, usage, json.loads(record.read_text()) if record.exists() else {})
 
@@ -111,7 +115,9 @@ class Harness:
         """Add the job's figures to those of earlier ones, for the chart."""
         file = self.settings.folder / "figures.json"
         figures = json.loads(file.read_text()) if file.exists() else {}
-        figures[job] = [vars(one.usage) | {"name": one.name, "log": ""} for one in entries]
+        figures[job] = [
+            vars(one.usage) | {"name": one.name, "log": "", "lines": {}} for one in entries
+        ]
         file.write_text(json.dumps(figures, indent=1))
 
     def require_agreement(self, entry: Entry, expected: tuple[float, ...]) -> None:
@@ -141,5 +147,8 @@ def print_entries(entries: list[Entry]) -> None:
     header = ["", "runs", "wall s", "ratio", "CPU s", "counting s", "memory", "shuffle", "spill"]
     header += ["scratch", "predicted", "accounts", "occurrences", "rows"]
     print(Table(header, rows, text_columns=(0,)).text(), flush=True)
-    seconds = (f"{one['name']} {one['seconds']:.1f}" for one in entries[0].facts["phases"])
-    print("Our phases:", ", ".join(seconds), flush=True)
+    if phases := entries[0].facts.get("phases"):
+        seconds = (f"{one['name']} {one['seconds']:.1f}" for one in phases)
+        print("Our phases:", ", ".join(seconds), flush=True)
+    else:
+        print(*(f"{at:7.1f} {line}" for line, at in entries[0].usage.lines.items()), sep="\n")

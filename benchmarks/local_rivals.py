@@ -4,6 +4,7 @@ All share one fast loader and writer. "kernel" is our own kernel on threads, wit
 """
 
 import json
+import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -139,6 +140,33 @@ def with_our_kernel(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatrix:
     return sparse.coo_matrix((score, (row, column)), shape=(accounts, accounts))
 
 
+def with_duckdb(path: str, output: str, cores: int) -> None:
+    """On the order workload. Each pair is counted once, and a heap keeps each account's best."""
+    import duckdb
+
+    user, account = pq.ParquetDataset(path).schema.names[:2]
+    settings = {"threads": cores, "memory_limit": "12GB", "preserve_insertion_order": False}
+    settings["temp_directory"] = os.environ["SPARK_LOCAL_DIRS"]
+    database = duckdb.connect(config=settings | {"autoinstall_known_extensions": False})
+    follows = database.read_parquet(f"{path}/*.parquet")
+    follows.select(f"{user} AS u, {account} AS a").distinct().to_table("follows")
+    Path(output, "similar").mkdir(parents=True)
+    database.sql(f"""
+        WITH sizes AS MATERIALIZED (SELECT a, count(*) AS n FROM follows GROUP BY a),
+        pairs AS (
+            SELECT x.a AS a, y.a AS b, count(*) AS c
+            FROM follows x JOIN follows y ON x.u = y.u AND x.a < y.a GROUP BY ALL),
+        scored AS (
+            SELECT unnest([p.a, b]) AS account, unnest([b, p.a]) AS neighbor,
+                c / sqrt(x.n * y.n) AS score
+            FROM pairs p JOIN sizes x ON x.a = p.a JOIN sizes y ON y.a = b)
+        SELECT account, unnest(max_by(neighbor, score, {TOP})) AS neighbor,
+            unnest(max(score, {TOP})) AS score
+        FROM scored GROUP BY account
+    """).to_parquet(f"{output}/similar/part-0.parquet")
+    Path(output, "run.json").write_text("{}")
+
+
 KERNELS = {
     "similaripy": with_similaripy,
     "implicit": with_implicit,
@@ -180,6 +208,8 @@ def recommend(name: str, path: str, output: str, _: str, cores: str) -> None:
 
 def similar(name: str, path: str, output: str, threshold: str, cores: str) -> None:
     """The top 10 by cosine."""
+    if name == "duckdb":
+        return with_duckdb(path, output, int(cores))
     accounts, matrix = load(path, int(threshold))
     if name == "kernel":  # numba's start is an import too, and no one's imports are timed
         with_our_kernel(matrix[:: max(1, len(accounts) // 20)], 1)

@@ -5,12 +5,12 @@ import subprocess
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 
-MEMORY_CAP = 8e9
+MEMORY_CAP = 16e9
 SCRATCH_CAP = 20e9
 _SAMPLE_SECONDS = 0.25
 
@@ -20,13 +20,15 @@ class Usage:
     wall: float = 0
     cpu: float = 0
     memory: int = 0  # peak of the summed proportional set sizes
-    scratch: int = 0  # the largest size of each scratch file, summed
+    scratch: int = 0  # peak size of the folder
     stopped: str = ""
     log: str = ""
+    lines: dict[str, float] = field(default_factory=dict)  # when each was printed
 
 
-def run_measured(command: list[str], timeout: float, cores: int) -> Usage:
-    usage, cpu, files, seen = Usage(), {}, {}, set()
+def run_measured(command: list[str], timeout: float, cores: int, until: str = "") -> Usage:
+    """It is ended once it prints `until`."""
+    usage, cpu, seen = Usage(), {}, set()
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         allowed = sorted(os.sched_getaffinity(0))[:cores]
         started = time.perf_counter()
@@ -40,11 +42,15 @@ def run_measured(command: list[str], timeout: float, cores: int) -> Usage:
         try:
             while not usage.stopped and not _ended(process):
                 usage.memory = max(usage.memory, _sample(process, seen, cpu))
-                note_files(Path(scratch), files)
+                usage.scratch = max(usage.scratch, _folder_bytes(Path(scratch)))
+                printed = os.pread(log.fileno(), 1 << 20, 0).decode(errors="replace")
+                for line in printed.splitlines():
+                    usage.lines.setdefault(line, time.perf_counter() - started)
                 caps = {
                     "time": time.perf_counter() - started > timeout,
                     "memory": usage.memory > MEMORY_CAP,
-                    "disk": sum(files.values()) > SCRATCH_CAP,
+                    "disk": usage.scratch > SCRATCH_CAP,
+                    "as asked": bool(until) and until in printed,
                 }
                 usage.stopped = next((name for name, passed in caps.items() if passed), "")
             usage.wall = time.perf_counter() - started
@@ -54,19 +60,20 @@ def run_measured(command: list[str], timeout: float, cores: int) -> Usage:
                     member.kill()
             psutil.wait_procs(list(seen), timeout=10)
         log.seek(0)
-        usage.cpu, usage.scratch, usage.log = sum(cpu.values()), sum(files.values()), log.read()
+        usage.cpu, usage.log = sum(cpu.values()), log.read()
     if process.returncode and not usage.stopped:
         raise RuntimeError(f"{command} failed:\n{usage.log[-3000:]}")
     return usage
 
 
-def note_files(folder: Path, sizes: dict[int, int]) -> None:
-    """By inode, since Spark renames a file when it is complete."""
+def _folder_bytes(folder: Path) -> int:
+    sizes = {}  # by inode, since Spark renames a file when it is complete
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(OSError):
                 status = os.stat(os.path.join(parent, name))
-                sizes[status.st_ino] = max(sizes.get(status.st_ino, 0), status.st_size)
+                sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
 
 
 def _ended(process: psutil.Popen) -> bool:

@@ -5,7 +5,8 @@
 On the reference workload or --input, with a threshold: pairs:N, top:N, cores:N, recommend:N,
 scale:N, floor:N, groups:N. On the order workload, with millions of users: orders:N, uuids:N,
 shop:N, events:N, after:N, learn:N, caps:N, change:N, serve:N, daily:N, where:N. And limits:1, and
-mahout:N for N thousand order rows or --input. network:N is a network of N% of Twitter's size.
+mahout:N for N thousand order rows or --input. On a network of N% of Twitter's size: network:N,
+before:N, everyone:N.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from pathlib import Path
 import mahout
 import workloads
 from chart import draw_chart
-from checks import check_sample, digest
+from checks import check_network, check_sample, digest
 from harness import HERE, Entry, Harness, print_entries
 from local_rivals import has_edges
 
@@ -39,6 +40,7 @@ ORDER_JOBS = (
     "daily:5",
     "where:5",
 )
+MOST_FOLLOWS = 10_000
 LOCAL_RIVALS = ("similaripy", "implicit", "sparse_dot_topn")
 
 
@@ -86,14 +88,24 @@ class Jobs:
         return entries
 
     def orders(self, millions: int) -> list[Entry]:
-        return self._top(self._orders(millions), 1, *LOCAL_RIVALS[:2], "self-join-top")
+        return self._top(self._orders(millions), 1, *LOCAL_RIVALS[:2], "duckdb", "self-join-top")
 
     def network(self, percent: int) -> list[Entry]:
-        source = workloads.network(self.settings.folder, percent / 100 * self.settings.scale)
-        return self.bench.ours_and_earlier("similar", source)
+        return self.bench.ours_and_earlier("similar", self._network(percent))
+
+    def before(self, percent: int) -> list[Entry]:
+        """The phases before the pairs."""
+        return [self.bench.ours("similar", self._network(percent), until="Counting pairs")]
+
+    def everyone(self, percent: int) -> list[Entry]:
+        flags = ("--min-followers", 1, "--min-count", 1, "--max-follows", MOST_FOLLOWS)
+        entries = [self.bench.ours("similar", self._network(percent), *flags)]
+        print_entries(entries)  # as the check takes minutes
+        check_network(self._network(percent), self.bench.output, MOST_FOLLOWS)
+        return entries
 
     def uuids(self, millions: int) -> list[Entry]:
-        return self._top(self._orders(millions, "--uuid"), 1, *LOCAL_RIVALS[:2])
+        return self._top(self._orders(millions, "--uuid"), 1, *LOCAL_RIVALS[:2], "duckdb")
 
     def shop(self, millions: int) -> list[Entry]:
         source = self._orders(millions)
@@ -178,6 +190,9 @@ class Jobs:
         names = ("--names", workloads.many_names(folder), "--min-followers", 20)
         entries = [self.bench.ours("pairs", workloads.long_ids(folder))]
         return [*entries, self.bench.ours("pairs", workloads.orders(folder, 200_000), *names)]
+
+    def _network(self, percent: int) -> Path:
+        return workloads.network(self.settings.folder, percent / 100 * self.settings.scale)
 
     def _follows(self) -> Path:
         settings = self.settings
