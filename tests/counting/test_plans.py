@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import cofollow
@@ -132,6 +133,12 @@ def test_workers_share_one_copy_of_accounts_that_do_not_fit_each(
         [row[:5] for row in Oracle(edges).similar("cosine", 3)]
     )
     assert len({*folder.glob("blockmgr-*/*.shared")} - earlier) == 1
+
+
+def test_a_local_task_may_borrow_only_what_the_machine_has(spark, monkeypatch):
+    monkeypatch.setattr("cofollow.spark.runtime._MOST_BORROWED", 10**6)
+    runtime = start_runtime(spark)
+    assert 0 < 4 * (runtime.memory + runtime.spare_memory) < psutil.virtual_memory().total
 
 
 def test_on_paper_spare_memory_saves_stripes_only_where_they_are_many():

@@ -132,9 +132,10 @@ def cache_bytes(context: SparkContext) -> int:
 def memory_beside_heap(context: SparkContext) -> int:
     """Of the driver's machine, or of its container, whose limit Java knows."""
     java = jvm(context)
-    server = java.java.lang.management.ManagementFactory.getPlatformMBeanServer()
-    system = java.javax.management.ObjectName("java.lang:type=OperatingSystem")
-    total = server.getAttribute(system, "TotalPhysicalMemorySize")
+    system = java.java.lang.management.ManagementFactory.getOperatingSystemMXBean()
+    # Py4J finds no method of a class that Java hides, even one of its public interface.
+    reflection = java.org.apache.commons.lang3.reflect.MethodUtils
+    total = reflection.invokeMethod(system, "getTotalPhysicalMemorySize")
     return int(total - java.java.lang.Runtime.getRuntime().maxMemory())
 
 
