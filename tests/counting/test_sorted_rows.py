@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from cofollow.counting.data.building import FollowBatch, sort_rows
 from cofollow.counting.data.ids import INTEGER, TEXT
 from cofollow.counting.data.sorted_rows import merge_rows
+from cofollow.kernels.csr import filled_rows
+from cofollow.kernels.row_keys import WIDEST_SPAN
 
 NEAR = st.sampled_from([0, 2**35, 2**36, -(2**63) + 9, 2**63 - 10]).flatmap(
     lambda base: st.integers(base - 9, base + 9)
@@ -54,3 +56,10 @@ def test_every_row_ends_in_its_users_one_shard(scanned, batches, memory, buckets
     expected = [(str(user), a, time * has_times) for one in batches for user, a, time in one]
     assert sorted(found) == sorted(expected if has_times else set(expected))
     assert len(users) == len(set(users))
+
+
+@given(st.integers(1, 2**31), st.integers(0, WIDEST_SPAN), st.sampled_from([0, 1, -1]))
+def test_a_key_splits_exactly_at_any_size(width, user, place):
+    user, account = min(user, 2**63 // width - 1), place % width
+    rows, matrix = filled_rows(np.array([user * width + account]), width)
+    assert (rows.tolist(), matrix.items.tolist()) == ([user], [account])

@@ -253,8 +253,8 @@ def _split_keys(keys: Array, width: int, distinct: bool, matrix: Csr) -> int:
 def _split_filled(keys: Array, width: int, rows: Array, matrix: Csr) -> int:
     count, previous = 0, -1
     for at in range(len(keys)):
-        row = signed(np.uint64(keys[at]) // np.uint64(width))
-        matrix.items[at] = keys[at] - row * width
+        number, matrix.items[at] = split_key(keys[at], width)
+        row = signed(number)
         # Always write, and advance only for a new row: no branch to mispredict.
         rows[np.uint64(count)], matrix.starts[np.uint64(count)] = row, at
         count += row != previous

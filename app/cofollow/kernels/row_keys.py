@@ -6,6 +6,7 @@ from cofollow.common.arrays import NOTHING, Array, read_only, typed
 from cofollow.kernels.jit import helper, kernel, prefetch, signed
 
 _AHEAD = 16
+WIDEST_SPAN = 2**50
 
 
 def rekey(
@@ -41,8 +42,11 @@ def used_accounts(keys: Array, width: int, used: Array) -> None:
 
 @helper
 def split_key(key: int, width: int) -> tuple[np.uint64, int]:
-    user = np.uint64(key) // np.uint64(width)
-    return user, key - signed(user) * width
+    """Integer division is slow. For users up to `WIDEST_SPAN`, floats are off by one at most."""
+    user = signed(key * (1.0 / width))
+    rest = signed(np.uint64(key) - np.uint64(user) * np.uint64(width))
+    error = signed(rest >= width) - signed(rest < 0)
+    return np.uint64(user + error), rest - error * width
 
 
 @kernel

@@ -97,10 +97,13 @@ def read_source(
         probed = range(min(inputs.tasks, max(2, runtime.cores)))
         summaries = _summaries(records.map(_finding).collect(probed))
         peak_bytes = _peak_bytes(summaries) * inputs.tasks // len(probed)
-        if not source.baskets and summaries[1:] and is_scattered(summaries):
+        fits = runtime.fits_cache(cached_bytes(peak_bytes))
+        # The first tasks may share no user by chance. Past the cache, guessing so would cost more.
+        is_unordered = any(one.is_packed for one in summaries)
+        if is_unordered and not source.baskets and (not fits or is_scattered(summaries)):
             records.drop()
             return _shuffled_as_read(runtime, source, inputs, tasks, peak_bytes)
-        if not runtime.fits_cache(cached_bytes(peak_bytes)):
+        if not fits:
             records.drop()
             packed = inputs.map_tasks(lambda task, own: tasks.as_records(task, own, packs=True))
             records = runtime.keep_on_disk(packed)

@@ -13,7 +13,13 @@ from cofollow.counting.data.values import PackedValues, Values, pack_values, unp
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.keys import buckets_of, hash64
 from cofollow.kernels.packing import pack_sorted, packed_count, unpack_in_turn, unpack_sorted
-from cofollow.kernels.row_keys import number_users, partition_keys, rekey, used_accounts
+from cofollow.kernels.row_keys import (
+    WIDEST_SPAN,
+    number_users,
+    partition_keys,
+    rekey,
+    used_accounts,
+)
 
 UNPACKED_CELLS = 1 << 16  # at a time
 _SCANNED_FOR_A_ROW = 30  # accounts, in the time that sorting the row takes
@@ -156,7 +162,8 @@ def merge_rows(key: ShardKey, packed: Sequence[PackedRows]) -> SortedRows:
     lowest = min(int(one.keys[0]) for one in own_users)
     span = max(int(one.keys[-1]) for one in own_users) - lowest + 1
     users: IdSet | int = lowest
-    if names[1:] or span * width >= 2**63 or any(len(one.high_hashes) for one in own_users):
+    is_too_wide = span > WIDEST_SPAN or span * width >= 2**63
+    if names[1:] or is_too_wide or any(len(one.high_hashes) for one in own_users):
         users, numbers = IdSet.union(own_users)
     else:  # the IDs fit in the keys, so the one sort numbers the users too
         numbers = [np.subtract(one.keys, lowest, out=one.keys) for one in own_users]

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
-from cofollow.common.arrays import NOTHING, Array, split_by, take, to_arrow
+from cofollow.common.arrays import NOTHING, Array, narrowed, split_by, take, to_arrow
 from cofollow.common.doubts import STAND_INS, Standing
 from cofollow.common.errors import CofollowError
 from cofollow.counting.data import ids
@@ -16,7 +16,7 @@ from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.threshold.histogram import Histogram
-from cofollow.kernels.keys import hash64
+from cofollow.kernels.keys import buckets_of
 from cofollow.kernels.packing import pack_counts, unpack_counts
 from cofollow.options.counting import LARGEST_COUNT
 from cofollow.spark.dataset import Dataset
@@ -143,11 +143,13 @@ def _blocks(shard: Shard, layers: tuple[str, ...], buckets: int) -> Iterator[tup
     follows = np.add.reduce([shard.matrix(layer).lengths() for layer in layers])
     most = int(follows.max(initial=0))
     users = _Users(int(np.count_nonzero(follows)), most, _standing(shard.users, follows))
-    followed = np.flatnonzero(np.add.reduce(counts))
-    for bucket, at in enumerate(split_by(hash64(shard.accounts.keys[followed]) % buckets, buckets)):
-        packed = [pack_counts(own[followed[at]]) for own in counts]
-        accounts = shard.accounts.take(followed[at]).pack()
-        yield bucket, _Block(accounts, packed, _Users() if bucket else users)
+    accounts, counts = shard.accounts, list(map(narrowed, counts))
+    if not (is_followed := np.logical_or.reduce(counts)).all():
+        accounts = accounts.take(np.flatnonzero(is_followed))
+        counts = [own[is_followed] for own in counts]
+    for bucket, at in enumerate(split_by(buckets_of(accounts.keys, buckets)[0], buckets)):
+        packed = [pack_counts(own[at]) for own in counts]
+        yield bucket, _Block(accounts.take(at).pack(), packed, _Users() if bucket else users)
 
 
 def _merged(
