@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 import cofollow
 import in_process
 import small_sizes
-from cofollow.counting.plans import layout
+from cofollow.counting.plans import layout, sequences
 from cofollow.job import run_job
 from cofollow.launcher import main as launcher
 from cofollow.launcher.arguments import parse_job
@@ -149,18 +149,24 @@ def cache_room(monkeypatch):
 
 @pytest.fixture
 def in_a_grid(monkeypatch):
-    """Plan the blocks for so many cores, and take a grid wherever there is one."""
+    """Plan the blocks for so many cores, and take a grid or routed events if there are any."""
 
     def force(cores):
         def estimate(size):
-            grid = size.may_merge and layout._grid(replace(size, cores=cores, memory=1 << 29))
+            grid = size.may_trade_disk and layout._grid(replace(size, cores=cores, memory=1 << 29))
             found.append(grid)
             return grid or layout.cheapest_layout(size)
 
         monkeypatch.setattr("cofollow.counting.plans.blocks.cheapest_layout", estimate)
+
+        def for_all(size):
+            cost = unrouted(size)
+            return replace(cost, reread_bytes=2**62) if cores > 1 and size.may_trade_disk else cost
+
+        monkeypatch.setattr(sequences, "_cost_for_all", for_all)
         return found
 
-    found = []
+    found, unrouted = [], sequences._cost_for_all
     return force
 
 

@@ -13,7 +13,9 @@ from cofollow.counting.data import regrouping
 from cofollow.counting.data.product import Query
 from cofollow.counting.data.totals import add_up, adding_disk
 from cofollow.counting.plans.blocks import BlocksPlan
+from cofollow.counting.plans.event_pieces import Batch
 from cofollow.counting.plans.plan import Plan, ProblemSize
+from cofollow.counting.plans.sequences import SequencesPlan
 from cofollow.spark.internals import scratch_folders
 from cofollow.spark.sessions import start_runtime
 from in_process import SENT
@@ -135,6 +137,40 @@ def test_workers_share_one_copy_of_accounts_that_do_not_fit_each(
     assert len({*folder.glob("blockmgr-*/*.shared")} - earlier) == 1
 
 
+def test_on_paper_short_windows_go_only_to_the_tasks_that_need_them():
+    def cost(cores, may_trade_disk=True):
+        sizes = (10**8, *[10**7] * 4, *[5 * 10**9] * 3, 5 * 10**9, None, cores, 2 << 30, cores)
+        return SequencesPlan.estimate(ProblemSize(Query(top=10, steps=1), *sizes, may_trade_disk))
+
+    assert 100 * cost(2_000).fetch_bytes < cost(2_000, False).fetch_bytes
+    assert cost(3_200).fetch_bytes < 5 * cost(200).fetch_bytes
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "after --order-column step --steps 2 --min-count 1",
+        "after --order-column step --steps 3 --exclude-followed",
+        "pairs --basket-column step --min-users 2 --baskets-per-user",
+    ],
+)
+def test_routed_events_give_the_same_result_within_their_prediction(
+    job, small, in_a_grid, monkeypatch, words
+):
+    chance = random.Random(1)
+    lines = [f"{user},{account},{chance.randrange(4)}" for user, account in random_edges(4)]
+    name, *flags = words.split()
+    text, found = "\n".join(["follower,followee,step", *lines]), []
+    expected = job(name, text, *flags, columns=5)
+    routing = Batch.for_each
+    monkeypatch.setattr(Batch, "for_each", lambda *all: found.append(all[2]) or routing(*all))
+    in_a_grid(2)
+    assert job(name, text, *flags, columns=5) == expected != []
+    assert min(found) > 1
+    shuffled = sum(phase["shuffle_bytes"] for phase in job.record["phases"])
+    assert shuffled <= job.record["predicted_disk_bytes"]
+
+
 def test_a_local_task_may_borrow_only_what_the_machine_has(spark, monkeypatch):
     monkeypatch.setattr("cofollow.spark.runtime._MOST_BORROWED", 10**6)
     runtime = start_runtime(spark)
@@ -151,9 +187,11 @@ def test_on_paper_spare_memory_saves_stripes_only_where_they_are_many():
     assert stripes(10**9, 1 << 30) < stripes(10**9, 0) / 2.5
 
 
-def on_paper(users=10**8, accounts=10**7, follows=5 * 10**9, cores=2000, may_merge=True):
+def on_paper(users=10**8, accounts=10**7, follows=5 * 10**9, cores=2000, may_trade_disk=True):
     sizes = (users, *[accounts] * 4, *[follows] * 3, 100 * follows, None)
-    return BlocksPlan.estimate(ProblemSize(Query(top=10), *sizes, cores, 2 << 30, cores, may_merge))
+    return BlocksPlan.estimate(
+        ProblemSize(Query(top=10), *sizes, cores, 2 << 30, cores, may_trade_disk)
+    )
 
 
 def traffic(cost):
@@ -161,7 +199,7 @@ def traffic(cost):
 
 
 def test_on_paper_traffic_grows_with_the_root_of_the_cores():
-    assert 10 * traffic(on_paper()) < traffic(on_paper(may_merge=False))
+    assert 10 * traffic(on_paper()) < traffic(on_paper(may_trade_disk=False))
     for cores in (64, 500):
         few, many = (on_paper(10**7, 10**6, 5 * 10**8, n) for n in (cores, 16 * cores))
         assert traffic(many) < 5 * traffic(few)

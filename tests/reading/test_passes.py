@@ -46,7 +46,7 @@ def test_past_the_cache_only_the_first_tasks_read_twice(
 
 
 def test_shards_fit_even_if_the_first_tasks_have_few_rows(spark, here, tmp_path, readings):
-    padded = [(user, account, "x" * 200) for user, account in sorted(EDGES)[:8]]
+    padded = [(user, account, "x" * 200) for user, account in EDGES[:2] * 4]
     lines = [f"{user},{account},{note}" for user, account, note in padded * 2]
     lines += [f"{user},{account}," for user, account in EDGES]
     (tmp_path / "f.csv").write_text("\n".join(["user,account,note", *lines]))

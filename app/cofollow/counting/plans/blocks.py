@@ -134,11 +134,11 @@ class BlocksPlan(Plan):
             return pack_stripes(shard.key, left, NOTHING, NOTHING, stripes, width)
 
         left = right = runtime.cache_for_counting(
-            shards.flat_map(right_pieces).group_by_key(records), self.cost.is_on_disk
+            shards.flat_map(right_pieces).group_by_key(records), self.cost.kept_bytes > 0
         )
         if not product.query.has_one_matrix:
             left = runtime.cache_for_counting(
-                shards.flat_map(left_pieces).group_by_key(stripes), self.cost.is_on_disk
+                shards.flat_map(left_pieces).group_by_key(stripes), self.cost.kept_bytes > 0
             )
         tasks: Dataset[Any] = (
             right.in_one_task().sliced(slices)

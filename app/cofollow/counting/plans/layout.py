@@ -14,7 +14,6 @@ _MOST_FOLLOWS_IN_A_STRIPE = 250e6  # a stripe is one record, and Spark holds non
 _MORE_TASKS_IF_WHOLE = 3  # times as many as stripes would take
 _CHEAP_STRIPES = 16  # past this, visiting each user in each stripe costs more than the counting
 _MERGED_ENTRY_BYTES = 20
-_DISK_WEIGHT = 20  # a byte of scratch must save so many of traffic
 
 
 def cheapest_layout(size: ProblemSize) -> PlanCost:
@@ -25,9 +24,9 @@ def cheapest_layout(size: ProblemSize) -> PlanCost:
         size = replace(size, memory=min(wanted, size.memory + size.spare_memory()))
         stripes, slices = _stripes_and_slices(size)
     costs = [_cost(size, stripes, slices, 1)]
-    if size.may_merge and (grid := _grid(size)):
+    if size.may_trade_disk and (grid := _grid(size)):
         costs.append(grid)
-    return min(costs, key=lambda cost: cost.reread_bytes + _DISK_WEIGHT * cost.shuffle_bytes)
+    return min(costs, key=PlanCost.price)
 
 
 def is_alone(query: Query, stripes: int) -> bool:
@@ -60,9 +59,7 @@ def _cost(size: ProblemSize, stripes: int, slices: int, groups: int) -> PlanCost
         written += on_disk(
             _MERGED_ENTRY_BYTES * min(entries, size.cells, size.increments), 3 * pieces
         )
-    return PlanCost(
-        stripes, tasks, written, reread_bytes=reread, groups=groups, is_on_disk=kept > 0
-    )
+    return PlanCost(stripes, tasks, written, reread_bytes=reread, groups=groups, kept_bytes=kept)
 
 
 def _grid(size: ProblemSize) -> PlanCost | None:

@@ -18,6 +18,7 @@ from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 BATCH_CELLS = 1 << 18
+_DISK_WEIGHT = 20  # a byte of scratch must save so many of traffic
 _INCREMENTS_FOR_A_TASK = 5e6  # less work than this is not worth another core
 
 
@@ -39,7 +40,7 @@ class ProblemSize:
     shards: int
     memory: int
     cores: int
-    may_merge: bool = False  # whether tasks may share a row, at the price of merging its lists
+    may_trade_disk: bool = False  # for less traffic
     cache_room: float = math.inf
     spare_memory: Callable[[], int] = int  # for a task, beside its `memory`. Asking takes time
 
@@ -90,7 +91,15 @@ class PlanCost:
     obstacle: str | None = None  # why it cannot run
     reread_bytes: int = 0  # what tasks fetch from the cache, after the shuffle
     groups: int = 1  # of column stripes. With several, the tasks form a grid
-    is_on_disk: bool = False  # whether that cache is
+    kept_bytes: int = 0  # of the shuffle bytes, a copy on disk in place of the cache
+    is_routed: bool = False  # whether each task is sent only what it needs
+
+    @property
+    def fetch_bytes(self) -> int:
+        return self.shuffle_bytes - self.kept_bytes + self.reread_bytes
+
+    def price(self) -> int:
+        return self.reread_bytes + _DISK_WEIGHT * self.shuffle_bytes
 
 
 class Plan(ABC):

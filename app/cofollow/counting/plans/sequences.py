@@ -1,31 +1,28 @@
 """The sequences plan: shuffle each user's filtered events once, and never a pair.
 
 A task owns some rows. It reads every sequence, and keeps the events that come after its accounts.
+On many cores, it is cheaper to send it just those.
 """
 
 import math
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, sort_order
 from cofollow.counting.data.product import Neighbors, Product
-from cofollow.counting.data.shard import Layer, Shard
-from cofollow.counting.data.steps import REACH, STEP
-from cofollow.counting.data.values import NO_OWNER, OWNER
+from cofollow.counting.data.shard import Shard
+from cofollow.counting.plans.event_pieces import BATCH_ROWS, EventPiece, Events, batches
 from cofollow.counting.plans.plan import Plan, PlanCost, ProblemSize, ranked_lists
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import ENTRY_BYTES, Heaps
 from cofollow.kernels.ordered import BARRED, Accounts, Visits, count_ordered, offer_ordered
 from cofollow.kernels.packing import (
-    pack_counts,
-    pack_sorted,
     packed_bytes,
     unpack_counts,
-    unpack_sorted,
 )
 from cofollow.kernels.scores import NEXT_FADING
 from cofollow.kernels.top import Floors
@@ -33,32 +30,8 @@ from cofollow.kernels.windows import windows, within_windows
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime, on_disk
 
-_BATCH_ROWS = 1 << 18  # of a piece, which is unpacked at once
 _RECORD_BYTES = 24 << 20
 _VISIT_BYTES, _EVENT_BYTES = 28, 12  # while a task loads
-
-
-class _Events(NamedTuple):
-    """Some users' events, with steps from 0."""
-
-    lengths: Array  # by user
-    steps: Array
-    accounts: Array
-    reach: Array
-
-    @classmethod
-    def unpack(cls, packed: tuple[bytes, ...], width: int) -> "_Events":
-        lengths, keys, reach = unpack_counts(packed[0]), unpack_sorted(packed[1]), packed[2]
-        steps = keys // width
-        keys -= steps * width
-        return cls(lengths, steps.astype(np.uint32), keys, unpack_counts(reach))
-
-
-class _Piece(NamedTuple):
-    left: tuple[bytes, ...]
-    right: tuple[bytes, ...]  # empty if it is the same
-    own_rows: bytes
-    owners: bytes  # where the users are baskets or sessions
 
 
 class SequencesPlan(Plan):
@@ -66,18 +39,8 @@ class SequencesPlan(Plan):
 
     @staticmethod
     def estimate(size: ProblemSize) -> PlanCost:
-        query, shuffled = size.query, 0
-        sides = [(size.left_follows, size.left_accounts), (size.right_follows, size.columns)]
-        steps = 2 * size.users if query.by_owner else size.all_follows
-        shuffled += 8 * size.users * query.by_owner
-        for events, width in sides[: 1 if query.has_one_matrix and not query.by_owner else 2]:
-            shuffled += packed_bytes(size.users, events)
-            shuffled += packed_bytes(events, steps * width)
-            shuffled += packed_bytes(events, events * query.steps)
-        if query.exclude_followed:
-            shuffled += packed_bytes(size.users, size.users * size.left_accounts)
-        pieces, tasks = size.shards + size.all_follows // _BATCH_ROWS, _tasks(size)
-        return PlanCost(1, tasks, on_disk(shuffled, 2 * pieces), reread_bytes=shuffled * tasks)
+        costs = [_cost_for_all(size), *[_cost_for_each(size)] * size.may_trade_disk]
+        return min(costs, key=PlanCost.price)
 
     def all_cells(
         self, product: Product, shards: Dataset[Shard], runtime: Runtime
@@ -121,25 +84,72 @@ class SequencesPlan(Plan):
         self, product: Product, shards: Dataset[Shard], runtime: Runtime
     ) -> Dataset[tuple[Array, Visits]]:
         """Each task's rows, with their visits."""
-        slices, records = self.cost.tasks, math.ceil(self.cost.shuffle_bytes / _RECORD_BYTES)
+        tasks, tally = self.cost.tasks, runtime.phase_tally()
+        records = math.ceil((self.cost.shuffle_bytes - self.cost.kept_bytes) / _RECORD_BYTES)
 
-        def addressed(shard: Shard) -> Iterator[tuple[int, _Piece]]:
-            pieces = enumerate(_pieces(shard, product), sum(shard.key))
-            return ((number % records, piece) for number, piece in pieces)
+        def for_all(shard: Shard) -> Iterator[tuple[int, EventPiece]]:
+            for number, batch in enumerate(batches(shard, product), sum(shard.key)):
+                yield number % records, batch.for_all()
 
-        sequences = runtime.cache(shards.flat_map(addressed).group_by_key(records), now=True)
-        tally = runtime.phase_tally()
+        def for_each(shard: Shard) -> Iterator[tuple[int, EventPiece]]:
+            rows, task_of = product.rows(), np.full(product.left.size + 1, tasks, np.int32)
+            task_of[rows] = np.arange(len(rows)) % tasks
+            for batch in batches(shard, product):
+                yield from batch.for_each(task_of, tasks)
 
-        def load(task: int, own: Iterable[Any]) -> Iterator[tuple[Array, Visits]]:
+        def loaded(number: int, pieces: Iterable[EventPiece]) -> _Loader:
+            loader = _Loader(product, product.rows()[number::tasks])
+            for piece in pieces:
+                loader.add(piece)
+            return loader
+
+        def read_all(task: int, own: Iterable[Any]) -> Iterator[_Loader]:
             for number, of_slice in groupby(own, lambda record: record[0]):
-                loader = _Loader(product, product.rows()[number::slices])
-                for _, (_, pieces) in of_slice:
-                    for piece in pieces:
-                        loader.add(piece)
+                loader = loaded(number, (piece for _, (_, some) in of_slice for piece in some))
                 tally.report(task, {"fetch_bytes": loader.fetched})
-                yield loader.rows, loader.visits()
+                yield loader
 
-        return sequences.in_one_task().sliced(slices).map_tasks(load)
+        if self.cost.is_routed:
+            loaders = shards.flat_map(for_each).group_by_key(tasks).map(lambda own: loaded(*own))
+        else:
+            pieces = shards.flat_map(for_all).group_by_key(records)
+            sequences = runtime.cache_for_counting(pieces, self.cost.kept_bytes > 0)
+            loaders = sequences.in_one_task().sliced(tasks).map_tasks(read_all)
+        return loaders.map(lambda loader: (loader.rows, loader.visits()))
+
+
+def _cost_for_all(size: ProblemSize) -> PlanCost:
+    query, tasks = size.query, _tasks(size)
+    events = [size.left_follows, size.right_follows]
+    sides = events[: 1 if query.has_one_matrix and not query.by_owner else 2]
+    shuffled = _packed_bytes(size, size.users, sides, 1)
+    written = on_disk(shuffled, 2 * _batch_count(size))
+    kept = size.kept_on_disk(written)
+    return PlanCost(1, tasks, written + kept, reread_bytes=shuffled * tasks, kept_bytes=kept)
+
+
+def _cost_for_each(size: ProblemSize) -> PlanCost:
+    tasks, excluded = _tasks(size), size.query.exclude_followed
+    later = min(size.increments + excluded * size.right_follows, tasks * size.right_follows)
+    users = min(size.left_follows + excluded * size.users, tasks * size.users)
+    shuffled = _packed_bytes(size, users, [size.left_follows, later], tasks)
+    return PlanCost(1, tasks, on_disk(shuffled, 2 * _batch_count(size) * tasks), is_routed=True)
+
+
+def _packed_bytes(size: ProblemSize, users: int, sides: list[int], copies: int) -> int:
+    """Of so many users and events, in pieces that span each step `copies` times."""
+    query = size.query
+    steps = copies * (2 * size.users if query.by_owner else size.all_follows)
+    total = 8 * users * query.by_owner
+    total += packed_bytes(users, users * size.left_accounts) * query.exclude_followed
+    for events, width in zip(sides, (size.left_accounts, size.columns), strict=False):
+        total += packed_bytes(users, events) + packed_bytes(events, steps * width)
+        total += packed_bytes(events, events * query.steps)
+    return total
+
+
+def _batch_count(size: ProblemSize) -> int:
+    return size.shards + size.all_follows // BATCH_ROWS
 
 
 def _tasks(size: ProblemSize) -> int:
@@ -152,47 +162,6 @@ def _tasks(size: ProblemSize) -> int:
     while tasks < size.rows and held(tasks) > size.memory:
         tasks += 1 + tasks // 8
     return size.whole_rounds(tasks)
-
-
-def _pieces(shard: Shard, product: Product) -> Iterator[_Piece]:
-    query, layers, owners = product.query, _sides(shard, product), shard.layer(OWNER).values
-    sides = list(zip(layers, (product.left.size, product.right.size), strict=False))
-    own_rows = product.left.indexes(shard.users) if query.exclude_followed else NOTHING
-    both = Csr(np.add.reduce([layer.follows.starts for layer, _ in sides]), NOTHING)
-    for users in both.row_ranges(_BATCH_ROWS * len(sides)):
-        busy = np.flatnonzero(both.rows(users.start, users.stop).lengths())
-        own_sides = [(layer.of_users(users), width) for layer, width in sides]
-        steps = [int(layer.values[STEP][0]) for layer, _ in own_sides if len(layer.follows.items)]
-        if steps:
-            packed = [_packed(layer, busy, width, min(steps)) for layer, width in own_sides]
-            own = pack_counts(own_rows[users.start + busy] + 1) if len(own_rows) else b""
-            keys = owners[OWNER][users.start + busy].tobytes() if query.by_owner else b""
-            yield _Piece(packed[0], packed[1] if packed[1:] else (), own, keys)
-
-
-def _sides(shard: Shard, product: Product) -> list[Layer]:
-    """The left events, and the right ones unless they are the same."""
-    query = product.query
-    if not query.by_owner:
-        left = [product.left.filtered_events(shard)]
-        if query.has_one_matrix:
-            return left
-        return [*left, product.right.filtered_events(shard, query.allowed_columns)]
-    has_owner = shard.layer(OWNER).values[OWNER] != NO_OWNER
-    both = product.left.filtered(shard), product.right.filtered(shard, query.allowed_columns)
-    sides, numbers = [], np.cumsum(both[0].lengths() + both[1].lengths() > 0)
-    for step, follows in enumerate(both):
-        follows = follows.where(has_owner[follows.row_of_item()])
-        steps = 2 * numbers[follows.row_of_item()] + step
-        sides.append(Layer(follows, {STEP: steps, REACH: np.full(len(steps), 1 - step)}))
-    return sides
-
-
-def _packed(layer: Layer, users: Array, width: int, first_step: int) -> tuple[bytes, ...]:
-    keys = (layer.values[STEP].astype(np.int64) - first_step) * width + layer.follows.items
-    keys.sort()  # only within a step, whose events all have one reach
-    lengths = layer.follows.lengths()[users]
-    return pack_counts(lengths), pack_sorted(keys), pack_counts(layer.values[REACH])
 
 
 class _Loader:
@@ -208,12 +177,12 @@ class _Loader:
         self._owners = bytearray()
         self._users = self._kept = 0
 
-    def add(self, piece: _Piece) -> None:
+    def add(self, piece: EventPiece) -> None:
         self.fetched += sum(map(len, (*piece.left, *piece.right, piece.own_rows, piece.owners)))
         self._owners += piece.owners
-        left = right = _Events.unpack(piece.left, self._product.left.size)
+        left = right = Events.unpack(piece.left, self._product.left.size)
         if piece.right:
-            right = _Events.unpack(piece.right, self._product.right.size)
+            right = Events.unpack(piece.right, self._product.right.size)
         rows = self._row_of[left.accounts]
         own = np.flatnonzero((rows >= 0) & (left.reach > 0))
         users = np.repeat(np.arange(len(left.lengths)) + self._users, left.lengths)
@@ -245,7 +214,7 @@ class _Loader:
         return Visits(of_row, fields, _joined(self._events), nearness)
 
     def _visit(
-        self, rows: Array, spans: Array, steps: Array | int, users: Array | int, right: _Events
+        self, rows: Array, spans: Array, steps: Array | int, users: Array | int, right: Events
     ) -> None:
         events, spans = within_windows(spans, right.accounts, right.steps)
         spans += self._kept

@@ -192,7 +192,7 @@ class CostModel:
             shards=self.followers.follows.shard_count,
             memory=self.runtime.memory,
             cores=self.runtime.cores,
-            may_merge=self.runtime.is_free_to_trade_disk,
+            may_trade_disk=self.runtime.is_free_to_trade_disk,
             cache_room=self.runtime.cache_room(),
             spare_memory=lambda: self.runtime.spare_memory,
         )
