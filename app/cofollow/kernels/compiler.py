@@ -14,6 +14,7 @@ from numba.core.caching import FunctionCache, _CacheLocator
 from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
+from cofollow.common.locking import taking_turns
 from cofollow.common.package_files import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,7 +31,8 @@ _MARK = "compiled"
 def _usable_folder() -> Path | None:
     """An executor without a home uses its scratch folder. A home may be shared by other CPUs."""
     scratch = os.environ.get("SPARK_LOCAL_DIRS", "").split(",")[0]
-    name = f"kernels-{numba.__version__}-{binding.get_host_cpu_name()}-{_VERSION}"
+    processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
+    name = f"kernels-{numba.__version__}-{processor}-{_VERSION}"
     for root in [cache_folder(), Path(scratch)] if scratch else [cache_folder()]:
         with suppress(OSError):
             (folder := root / name).mkdir(0o755, parents=True, exist_ok=True)
@@ -97,6 +99,9 @@ def kernel(function: Function) -> Function:
         compiled: Any = _compile(function, nogil=True)
         if _FOLDER:
             compiled._cache = _MendingCache(function)
+            if not (_FOLDER / _MARK).exists():  # one of a host's workers compiles, and all load
+                lock = _FOLDER / f"{function.__module__}.{function.__name__}.lock"
+                compiled.compile = taking_turns(lock)(compiled.compile)
         return compiled
     finally:
         numba.config.CACHE_LOCATOR_CLASSES = callers_locators

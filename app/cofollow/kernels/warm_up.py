@@ -147,3 +147,7 @@ def _rank(lists: UserLists, followers: Csr) -> None:
     for dtype, most in top.COUNTERS:
         floors, best = top.Floors(1, 0.0), Heaps.empty(1, 1)
         top.offer_neighbors(rows, columns, Scorer.named("count", 1), floors, best, ((dtype, most),))
+
+
+if __name__ == "__main__":  # to fill the cache of an image
+    warm_up()

@@ -74,6 +74,8 @@ def own_session(submission: Submission, name: str, is_typical: bool) -> Iterator
         )
 
         def meanwhile() -> None:
+            if not submission.is_local:  # the driver of a cluster needs few kernels
+                return
             from cofollow.kernels.warm_up import is_compiled  # with numba
 
             if not is_compiled():
