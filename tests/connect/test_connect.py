@@ -13,6 +13,7 @@ from pyspark.sql.connect.dataframe import DataFrame
 import cofollow
 from cofollow import CofollowError, job
 from cofollow.spark.conf import LOOPBACK
+from cofollow.spark.sessions import start_runtime
 from estimator_checks import check_a_saved_pipeline
 from job_checks import hold_to_oracle
 from option_cases import TURNS, Case
@@ -106,6 +107,19 @@ def test_a_run_does_not_spoil_the_frame_that_it_was_given(spark, edges, tmp_path
     follows = cofollow.read_follows(spark, "table:follows")
     cofollow.run(spark, "stats", follows, work_dir=str(tmp_path / "work"))
     assert rows(cofollow.stats(follows).accounts_frame)[0] == ("a", 4)
+
+
+def test_a_task_reads_more_blocks_than_the_heap_holds(spark):
+    runtime = start_runtime(spark)
+    blocks = runtime.distribute([0]).flat_map(lambda _: (bytes(8 << 20) for _ in range(280)))
+    sizes = runtime.cache(blocks).in_one_task().sliced(1).map(lambda record: len(record[1]))
+    assert sum(sizes.collect()) == 280 << 23 > 2 << 30
+
+
+def test_accounts_too_large_for_a_request_are_refused(edges, monkeypatch):
+    monkeypatch.setattr("cofollow.spark.connect.runtime._LARGEST_REQUEST", 100)
+    with pytest.raises(CofollowError, match="a request over Spark Connect holds 100 B"):
+        cofollow.pairs(edges)
 
 
 def test_a_script_ends_without_stopping_its_session(tmp_path):

@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
@@ -17,6 +18,7 @@ from cofollow.counting.plans.event_pieces import Batch
 from cofollow.counting.plans.plan import Plan, ProblemSize
 from cofollow.counting.plans.sequences import SequencesPlan
 from cofollow.spark.internals import scratch_folders
+from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime
 from in_process import SENT
 from oracle import Oracle
@@ -242,6 +244,35 @@ def test_tasks_stay_and_driver_bytes_keep_in_step_as_accounts_grow(
         found.append(SENT["driver_bytes"])
     assert max(tasks) <= 2
     assert found[1] < 11 * found[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("grown", "most"),  # tasks, fetch and driver bytes, as multiples
+    [("rows", (10, 12, 2)), ("accounts", (1, 2, 11)), ("cores", (10, 10**0.5 * 1.2, 2))],
+)
+def test_what_grows_with_tenfold_rows_accounts_and_cores(
+    command, here, tmp_path, monkeypatch, grown, most
+):
+    monkeypatch.setattr("cofollow.counting.plans.plan._INCREMENTS_FOR_A_TASK", 1)
+    monkeypatch.setattr("cofollow.counting.plans.layout.on_disk", lambda size, _: int(size))
+    start, found = Runtime._start, []
+    for sizes in ({}, {grown: 10}):
+        count, accounts = 200_000 * sizes.get("rows", 1), 100 * sizes.get("accounts", 1)
+        chance, cores = np.random.default_rng(1), 36 * sizes.get("cores", 1)
+        edges = {"user": np.arange(count) // 10, "item": chance.integers(accounts, size=count)}
+        pd.DataFrame(edges).to_parquet(tmp_path / "f.parquet", row_group_size=count)
+        monkeypatch.setattr(
+            Runtime, "_start", lambda one, n=cores: start(one) or setattr(one, "cores", n)
+        )
+        SENT.clear()
+        words = ("--plan", "blocks", "--top", 1, "--overwrite")
+        record = command("similar", tmp_path / "f.parquet", tmp_path / "out", *words)
+        fetched = record["phases"][-1]["fetch_bytes"]
+        assert fetched <= record["predicted_fetch_bytes"]
+        found.append((record["plan_tasks"], fetched, SENT["driver_bytes"]))
+    growth = np.divide(found[1], found[0])
+    assert (growth <= most).all(), (found, growth)
 
 
 def test_the_driver_gets_no_more_sums_by_account_as_tasks_grow(spark, here, monkeypatch):

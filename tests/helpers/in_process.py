@@ -76,7 +76,7 @@ class InProcess(Dataset):
         [others] = other.in_one_task().makers
         return self.flat_map(lambda block: ((_copied(block), one) for one in others()))
 
-    def keep(self, now, on_disk=False):
+    def keep(self, now, on_disk=False, copies=1):
         return InProcess.of(make() for make in self.makers), lambda _: None
 
     def drop(self):

@@ -417,6 +417,10 @@ def _run(case, spark, worker_memory, tmp_path, session):
         # Connect has no counters. Served lists carry their model's prediction.
         shuffled = sum(phase["shuffle_bytes"] or 0 for phase in record["phases"])
         assert "from_run" in keywords or shuffled <= record["predicted_disk_bytes"]
+        if name != "evaluate" and not keywords.keys() & {"from_run", "learn"}:
+            for phase, most in record["predicted_fetch_by_phase"].items():
+                fetched = (one["fetch_bytes"] for one in record["phases"] if one["name"] == phase)
+                assert sum(filter(None, fetched)) <= most, phase
     tables = [[stored(output / one) for one in record["tables"]] for output, record in runs.items()]
     assert tables[:1] == tables[1:]  # to the last bit
 

@@ -23,6 +23,7 @@ from cofollow.launcher.site import spark_home
 from cofollow.reading.sources import files
 from cofollow.spark import frames
 from cofollow.spark.runtime import Runtime
+from cofollow.spark.sessions import start_runtime
 from cofollow.storage import hadoop, paths
 from oracle import F_EDGES
 from support import EXAMPLE, ROOT, submit, write_edges, write_rows
@@ -125,6 +126,47 @@ def test_a_cached_kernel_of_another_signature_is_compiled_again(tmp_path, monkey
     assert kernel()(arrays[1]) == 7
     monkeypatch.setattr(compiler, "_FOLDER", Path("/dev/null/full"))
     assert kernel()(arrays[0]) == 7
+
+
+@pytest.mark.slow
+def test_workers_that_start_together_compile_a_kernel_once(tmp_path):
+    script = """
+import sys, numpy as np
+from cofollow.kernels import compiler, packing
+print(flush=True); sys.stdin.read()
+packing.pack_sorted(np.arange(9))
+print(sum(packing._encode.stats.cache_misses.values()))
+"""
+    settings = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    settings["env"] = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
+    workers = [subprocess.Popen([sys.executable, "-c", script], **settings) for _ in range(3)]
+    for worker in workers:
+        worker.stdout.readline()
+    for worker in workers:
+        worker.stdin.close()
+    assert sorted(int(worker.stdout.read()) for worker in workers) == [0, 0, 1]
+    assert [worker.wait() for worker in workers] == [0] * 3
+    assert len(list(tmp_path.glob("cofollow/kernels-*-generic-*"))) == 1
+
+
+def test_a_remote_folder_of_too_many_files_is_refused(spark, tmp_path, monkeypatch):
+    for number in range(3):
+        write_rows(tmp_path / f"{number}.csv", "user,item / 1,2")
+    folder = hadoop.HadoopPath(spark, f"viewfs://remote{tmp_path}")
+    assert len(list(folder.files())) == 3
+    monkeypatch.setattr(hadoop, "MOST_FILES", 2)
+    with pytest.raises(cofollow.CofollowError, match="has 3 files.*table:"):
+        cofollow.read_follows(spark, str(folder))
+
+
+def test_a_large_cluster_keeps_several_copies_of_what_every_task_reads(spark):
+    runtime, copies = start_runtime(spark), []
+    for runtime.cores in (2, 300, 5_000):
+        runtime.is_local = False
+        copies.append(
+            runtime.cache_for_all(runtime.distribute([1])).rdd.getStorageLevel().replication
+        )
+    assert copies == [1, 3, 8]
 
 
 def test_which_kernel_folders_are_used(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from cofollow.counting.data.events import layer_of
 from cofollow.counting.data.product import Query
 from cofollow.counting.filters import filters_disk, with_helpers
 from cofollow.counting.plans.plan import Plan
-from cofollow.counting.ridge import as_counted, solving_disk
+from cofollow.counting.ridge import as_counted, solving_disk, solving_fetch
 from cofollow.counting.threshold.choice import LISTS_BUDGET, LISTS_BUDGET_PER_FOLLOW
 from cofollow.counting.threshold.costs import Workload
 from cofollow.counting.threshold.followers import FollowerCounts
@@ -129,6 +130,7 @@ class Command(HoldsOptions, ABC):
             also,
             self.budget_per_follow,
             all(one.is_lean for one in queries) and not (self.listing.fill or inputs.lookups.names),
+            lambda plans: self.later_fetch(plans[: len(asked)], inputs),
         )
 
     @abstractmethod
@@ -160,6 +162,10 @@ class Command(HoldsOptions, ABC):
     def later_disk(self, plans: Sequence[Plan], followers: FollowerCounts, runtime: Runtime) -> int:
         """A bound on the scratch bytes that `finish` writes."""
         return 0
+
+    def later_fetch(self, plans: Sequence[Plan], inputs: Inputs) -> Counter[str]:
+        """By phase, a bound on what tasks fetch beyond the plans' own."""
+        return solving_fetch(plans)
 
     def approve(self, counted: Counted) -> None:
         """The last refusals, before any pair is counted."""

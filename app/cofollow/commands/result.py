@@ -67,6 +67,7 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         plan_tasks=plan.cost.tasks,
         predicted_disk_bytes=cost["predicted_disk_bytes"],
         predicted_fetch_bytes=cost["predicted_fetch_bytes"],
+        predicted_fetch_by_phase=dict(threshold.chosen.fetch_bytes),
         cost_table=[one.row for one in threshold.costs],
     )
 

@@ -1,6 +1,7 @@
 """What `recommend` and `evaluate` share: their options, and the products that a model needs."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -15,7 +16,8 @@ from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.counting.threshold.qualifying import broadcast_bytes
 from cofollow.kernels.scores import NEXT, ORDERED_SCORES, RIDGE, SCORES
 from cofollow.models.learning.fitting import LONGEST_LEARNED_LIST, library
-from cofollow.models.recommending.lists import lists_disk
+from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.lists import lists_disk, summing_fetch
 from cofollow.options.base import several
 from cofollow.reading.inputs import Inputs, Log, Origin
 from cofollow.reading.lookups import Lookups
@@ -104,3 +106,14 @@ class Suggesting(Command):
         size += solving_disk(plans, runtime) + adding  # in its survey
         lately = adding + runtime.broadcast_bytes(8 * accounts + 500)
         return size + 2 * (lately + broadcast_bytes(followers, 1, runtime))
+
+    def later_fetch(self, plans: Sequence[Plan], inputs: Inputs) -> Counter[str]:
+        """The lists are shuffled in the phase that makes them."""
+        fetch, listing, size = super().later_fetch(plans, inputs), self.listing, plans[0].size
+        lists = lists_disk(plans, listing.learn)
+        fetch["solving" if "solving" in fetch else "pairs"] += lists
+        caps = {name: getattr(listing, name) for name in ("max_per_category", "max_per_because")}
+        rules, users = Rules(listing.top, False, **caps), max(size.users, 1)
+        held = users * rules.held_bytes(inputs.histories.rows / users, size.columns)
+        fetch["summing"] = summing_fetch(plans, listing.learn, inputs.histories, held)
+        return fetch

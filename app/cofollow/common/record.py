@@ -117,6 +117,7 @@ class RunRecord(TypedDict, total=False):
     plan_tasks: int
     predicted_disk_bytes: int
     predicted_fetch_bytes: int
+    predicted_fetch_by_phase: dict[str, int]
     solved_entries: int
     summed_entries: int
     cost_table: list[CostRow]

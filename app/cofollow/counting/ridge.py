@@ -4,6 +4,7 @@ Stage 4 counts long lists. They are shuffled once, and every task solves some of
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
@@ -58,14 +59,28 @@ def solving_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
     """A bound on what `solved` writes."""
     total = 0
     for plan in (one for one in plans if one.size.query.solved_for):
-        size, entries = plan.size, plan.size.most_results
-        length = min(size.query.top or 1, size.columns)
-        pieces = plan.cost.tasks + 2 * size.rows * length // size.batch + _Layout.of(size).stripes
-        counts = packed_bytes(entries, size.increments)
-        total += on_disk(_ENTRY_BYTES * (entries + size.rows) + counts, 2 * pieces)
+        size = plan.size
+        total += _lists_bytes(plan)
         total += runtime.broadcast_bytes(8 * size.all_accounts + 500)
         total += adding_disk(size.shards, size.all_accounts, size.all_follows)
     return total
+
+
+def solving_fetch(plans: Sequence[Plan]) -> Counter[str]:
+    """The lists are shuffled as they are counted."""
+    fetch: Counter[str] = Counter()
+    for plan in (one for one in plans if one.size.query.solved_for):
+        layout, size = _Layout.of(plan.size), _lists_bytes(plan)
+        fetch.update(pairs=size, solving=size * layout.tasks * min(layout.stripes, 2))
+    return fetch
+
+
+def _lists_bytes(plan: Plan) -> int:
+    size, entries = plan.size, plan.size.most_results
+    length = min(size.query.top or 1, size.columns)
+    pieces = plan.cost.tasks + 2 * size.rows * length // size.batch + _Layout.of(size).stripes
+    counts = packed_bytes(entries, size.increments)
+    return on_disk(_ENTRY_BYTES * (entries + size.rows) + counts, 2 * pieces)
 
 
 def solved(planned: PlannedProduct) -> Dataset[Neighbors]:
@@ -79,7 +94,8 @@ def solved(planned: PlannedProduct) -> Dataset[Neighbors]:
     begin_phase("solving")
     if layout.stripes > 1:  # a first round, in which each task picks out its own lists
         records = records.in_one_task().union(records.in_one_task())
-    return records.in_one_task().sliced(layout.tasks).values().map_tasks(solver.solve_task)
+    sliced = records.in_one_task().sliced(layout.tasks).values()
+    return runtime.fetching(sliced, lambda record: record[1]).map_tasks(solver.solve_task)
 
 
 def _diagonal(planned: PlannedProduct) -> Array:

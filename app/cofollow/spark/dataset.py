@@ -66,7 +66,7 @@ class Dataset(ABC, Generic[Value]):
 
     @abstractmethod
     def keep(
-        self, now: bool, on_disk: bool = False
+        self, now: bool, on_disk: bool = False, copies: int = 1
     ) -> tuple["Dataset[Value]", Callable[[bool], None]]:
         """For `Runtime.cache`. The function frees them, and waits for that if it is told to."""
 

@@ -20,8 +20,6 @@ if TYPE_CHECKING:  # a Connect client has none
 
 T = TypeVar("T")
 U = TypeVar("U")
-# The JVM gets pickles. `cache()` would serialise them again, and copy them for every read.
-_AS_THEY_ARE = StorageLevel(useDisk=False, useMemory=True, useOffHeap=False, deserialized=True)
 
 
 @dataclass(frozen=True)
@@ -93,9 +91,12 @@ class RddDataset(Dataset[T]):
             self.rdd.cartesian(internals.one_per_batch(rdd_of(other)).coalesce(groups))
         )
 
-    def keep(self, now: bool, on_disk: bool = False) -> tuple[Dataset[T], Callable[[bool], None]]:
+    def keep(
+        self, now: bool, on_disk: bool = False, copies: int = 1
+    ) -> tuple[Dataset[T], Callable[[bool], None]]:
         """What does not fit in memory is computed again, never written unasked."""
-        level = StorageLevel.DISK_ONLY if on_disk else _AS_THEY_ARE
+        # The JVM gets pickles. `cache()` would serialise them again, and copy them for every read.
+        level = StorageLevel(on_disk, not on_disk, False, not on_disk, copies)
         kept = internals.one_per_batch(self.rdd).persist(level)
         if now:
             internals.compute(kept)

@@ -34,6 +34,7 @@ BLOCK_OVERHEAD = 300  # bytes of headers, framing and index for each shuffled bl
 _SPARKS_OWN_FILES = 20_000
 _FIRST_CORES, _BYTES_FOR_A_CORE = 16, 32 << 20
 _MOST_BORROWED = 3  # times the worker memory
+_CORES_FOR_A_COPY, _MOST_COPIES = 128, 8
 _CACHED: list[tuple[SparkContext, Callable[[bool], None]]] = []
 LOG = logging.getLogger("cofollow")
 
@@ -139,8 +140,13 @@ class Runtime:
 
     def cache_for_counting(self, blocks: Dataset[T], on_disk: bool = False) -> Dataset[T]:
         """At once, and only until `end_counting`."""
-        self._for_counting.append(kept := self._owning(*blocks.keep(True, on_disk)))
+        self._for_counting.append(kept := self.cache_for_all(blocks, on_disk))
         return kept
+
+    def cache_for_all(self, blocks: Dataset[T], on_disk: bool = False) -> Dataset[T]:
+        """At once. Every task reads them, so a large cluster has several copies to serve."""
+        copies = 1 if on_disk or self.is_local else 1 + self.cores // _CORES_FOR_A_COPY
+        return self._owning(*blocks.keep(True, on_disk, min(copies, _MOST_COPIES)))
 
     def end_counting(self) -> None:
         while self._for_counting:
@@ -151,6 +157,19 @@ class Runtime:
 
     def phase_tally(self) -> KeyedAccumulator[Mapping[str, int]]:
         return phase_tally(self.context)
+
+    def fetching(self, records: Dataset[T], pieces_of: Callable[[T], Iterable[Any]]) -> Dataset[T]:
+        """Add to the phase's fetch the arrays and bytes of the pieces that come from a cache."""
+        tally = self.phase_tally()
+
+        def weigh(task: int, own: Iterable[T]) -> Iterator[T]:
+            fetched = {"fetch_bytes": 0}
+            tally.report(task, fetched)
+            for record in own:
+                fetched["fetch_bytes"] += _payload(tuple(pieces_of(record)))
+                yield record
+
+        return records.map_tasks(weigh)
 
     def settings(self) -> dict[str, str]:
         return dict(self.context.getConf().getAll())
@@ -211,6 +230,12 @@ class Runtime:
                 yield record
 
         return blocks.map_tasks(weigh)
+
+
+def _payload(value: Any) -> int:
+    if isinstance(value, tuple):
+        return sum(map(_payload, value))
+    return len(value) if isinstance(value, bytes) else int(getattr(value, "nbytes", 0))
 
 
 def _block_bytes(record: Any) -> int:

@@ -11,8 +11,10 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from cofollow.common.errors import StorageFault
+from cofollow.common.errors import CofollowError, StorageFault
 from cofollow.spark import internals
+
+MOST_FILES = 100_000  # as each takes several calls to the JVM
 
 
 class HadoopPath:
@@ -55,8 +57,15 @@ class HadoopPath:
         """Each file's path, size and time, at any depth. Object stores list these in bulk."""
         listing = self._call("listFiles", True)
         with self._explained():
-            while listing.hasNext():
-                status = listing.next()
+            hadoop = internals.jvm(self._spark.sparkContext).org.apache.hadoop
+            statuses = hadoop.util.functional.RemoteIterators.toList(listing)
+            if (count := statuses.size()) > MOST_FILES:
+                raise CofollowError(
+                    f"{self} has {count:,} files, and {MOST_FILES:,} is the most. Name fewer "
+                    "folders, or let Spark read them, as table:NAME or a DataFrame.",
+                    "over_budget",
+                )
+            for status in statuses:
                 yield status.getPath().toString(), status.getLen(), status.getModificationTime()
 
     def iterdir(self) -> Iterator["HadoopPath"]:

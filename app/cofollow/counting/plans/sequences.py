@@ -84,7 +84,7 @@ class SequencesPlan(Plan):
         self, product: Product, shards: Dataset[Shard], runtime: Runtime
     ) -> Dataset[tuple[Array, Visits]]:
         """Each task's rows, with their visits."""
-        tasks, tally = self.cost.tasks, runtime.phase_tally()
+        tasks = self.cost.tasks
         records = math.ceil((self.cost.shuffle_bytes - self.cost.kept_bytes) / _RECORD_BYTES)
 
         def for_all(shard: Shard) -> Iterator[tuple[int, EventPiece]]:
@@ -103,18 +103,17 @@ class SequencesPlan(Plan):
                 loader.add(piece)
             return loader
 
-        def read_all(task: int, own: Iterable[Any]) -> Iterator[_Loader]:
+        def read_all(own: Iterable[Any]) -> Iterator[_Loader]:
             for number, of_slice in groupby(own, lambda record: record[0]):
-                loader = loaded(number, (piece for _, (_, some) in of_slice for piece in some))
-                tally.report(task, {"fetch_bytes": loader.fetched})
-                yield loader
+                yield loaded(number, (piece for _, (_, some) in of_slice for piece in some))
 
         if self.cost.is_routed:
             loaders = shards.flat_map(for_each).group_by_key(tasks).map(lambda own: loaded(*own))
         else:
             pieces = shards.flat_map(for_all).group_by_key(records)
             sequences = runtime.cache_for_counting(pieces, self.cost.kept_bytes > 0)
-            loaders = sequences.in_one_task().sliced(tasks).map_tasks(read_all)
+            sliced = sequences.in_one_task().sliced(tasks)
+            loaders = runtime.fetching(sliced, lambda one: one[1][1]).map_each_task(read_all)
         return loaders.map(lambda loader: (loader.rows, loader.visits()))
 
 
@@ -168,7 +167,7 @@ class _Loader:
     """Keeps the events that come after one of a task's rows."""
 
     def __init__(self, product: Product, rows: Array) -> None:
-        self.rows, self.fetched, self._product = rows, 0, product
+        self.rows, self._product = rows, product
         self._row_of = np.full(product.left.size + 1, -1, np.int32)  # the last is for -1
         self._row_of[rows] = np.arange(len(rows))
         self._rows_visited: list[Array] = []
@@ -178,7 +177,6 @@ class _Loader:
         self._users = self._kept = 0
 
     def add(self, piece: EventPiece) -> None:
-        self.fetched += sum(map(len, (*piece.left, *piece.right, piece.own_rows, piece.owners)))
         self._owners += piece.owners
         left = right = Events.unpack(piece.left, self._product.left.size)
         if piece.right:

@@ -1,6 +1,7 @@
 """What a run would cost at each threshold."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -35,6 +36,7 @@ class Workload:
     extra: Extra | None = None
     budget_per_follow: int = 0  # which raises the default budget of a large input
     is_lean: bool = False  # whether its tasks can share one copy of the accounts
+    later_fetch: Callable[[Sequence[Plan]], Counter[str]] = lambda _: Counter()  # by phase
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class ThresholdCost:
     summed: int  # list entries that will be added up
     still_to_write: int
     row: CostRow
+    fetch_bytes: Counter[str]  # by phase
 
     @property
     def solved(self) -> int:
@@ -132,6 +135,8 @@ class CostModel:
             before += broadcast_bytes(self.followers, surveyed_from, runtime)
         shuffled = sum(plan.cost.shuffle_bytes for plan in plans)
         classic = sum(ClassicPlan.estimate(plan.size).shuffle_bytes for plan in plans)
+        fetch = workload.later_fetch(plans)
+        fetch["pairs"] += sum(plan.cost.fetch_bytes for plan in plans)
         histogram, accounts = self.histogram, self.histogram.accounts_from(threshold)
         id_bytes = histogram.text_bytes_from(threshold) // max(accounts, 1)
         most_rows = plans[0].size.most_kept
@@ -145,14 +150,14 @@ class CostModel:
             "max_rows": most_rows,
             "max_output_bytes": most_rows * (_RESULT_ROW_BYTES + 2 * id_bytes),
             "classic_disk_bytes": before + broadcast + classic + later,
-            "predicted_fetch_bytes": shuffled + sum(plan.cost.reread_bytes for plan in plans),
+            "predicted_fetch_bytes": fetch["pairs"],
             "summed_entries": sum(
                 _summed_entries(p.size) for p in plans if not p.size.query.by_owner
             ),
         }
         summed = row["summed_entries"] if workload.queries[0].is_summed else 0
         return ThresholdCost(
-            threshold, plans, reasons[0], sum(wanted.values()), summed, shuffled + later, row
+            threshold, plans, reasons[0], sum(wanted.values()), summed, shuffled + later, row, fetch
         )
 
     def _fewest_occurrences(self, layer: str, threshold: int) -> int:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, split_by
+from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.product import Neighbors
 from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.plan import Plan
@@ -68,7 +69,7 @@ class ListLayout:
         if not every.tasks:  # an empty model, whose users may still be filled
             every = pieces(runtime.distribute([]), 0)
         records = every.group_by_key(self.stripes, self.records).values().map_tasks(_batched)
-        return ShuffledLists(self, runtime.cache(records, now=True), runtime)
+        return ShuffledLists(self, runtime.cache_for_all(records), runtime)
 
     def joined(self, stripe: int, records: Iterable[list[ListPiece]]) -> NeighborLists:
         # NumPy asks for huge pages, which make the jumps between lists much cheaper.
@@ -131,9 +132,8 @@ class ShuffledLists:
         """
         begin_phase("summing")
         layout, runtime = self.layout, self.runtime
-        slices = math.ceil(runtime.cores / shards.tasks)
-        if layout.stripes > 1:
-            slices = max(slices, math.ceil(held_bytes / shards.tasks / (runtime.memory / 2)))
+        held_bytes *= layout.stripes > 1
+        slices = _slices(shards.tasks, held_bytes, runtime.cores, runtime.memory)
 
         def in_task(records: Iterable[Any]) -> Iterator[T]:
             for _, own in groupby(records, lambda record: record[0][1].key):
@@ -153,7 +153,8 @@ class ShuffledLists:
         records = self.records
         if rounds > 1:
             records = records.in_one_task().union(*[records.in_one_task()] * (rounds - 1))
-        return shards.sliced(slices).cartesian(records).map_each_task(in_task)
+        both = shards.sliced(slices).cartesian(records)
+        return runtime.fetching(both, lambda record: record[1][1]).map_each_task(in_task)
 
 
 def lists_disk(plans: Sequence[Plan], has_details: bool) -> int:
@@ -164,6 +165,20 @@ def lists_disk(plans: Sequence[Plan], has_details: bool) -> int:
     length = min(size.query.top or 1, size.columns)
     batches = sum(plan.cost.tasks + 1 for plan in plans) + 2 * rows * length // size.batch
     return on_disk(payload + 8 * min(entries, rows * stripes), 2 * batches * stripes)
+
+
+def summing_fetch(
+    plans: Sequence[Plan], has_details: bool, follows: Interactions, held_bytes: float
+) -> int:
+    """A bound, as each slice of each shard reads all lists, and for a ranker perhaps twice."""
+    size, lists = plans[0].size, lists_disk(plans, has_details)
+    has_stripes = _size(sum(plan.size.most_kept for plan in plans), has_details) > size.memory
+    slices = _slices(follows.shards.tasks, held_bytes * has_stripes, size.cores, size.memory)
+    return lists * follows.shard_count * slices * (1 + (has_details and has_stripes))
+
+
+def _slices(tasks: int, held_bytes: float, cores: int, memory: int) -> int:
+    return math.ceil(max(cores, held_bytes / (memory / 2)) / tasks)
 
 
 def _batched(

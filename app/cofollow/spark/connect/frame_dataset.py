@@ -144,7 +144,9 @@ class FrameDataset(Dataset[T]):
 
         return FrameDataset(rows, self.tasks, lambda batches: _tasks(batches, pair))
 
-    def keep(self, now: bool, on_disk: bool = False) -> tuple[Dataset[T], Callable[[bool], None]]:
+    def keep(
+        self, now: bool, on_disk: bool = False, copies: int = 1
+    ) -> tuple[Dataset[T], Callable[[bool], None]]:
         """The server frees them when the client no longer refers to them."""
         return self.kept_as(lambda rows: rows.localCheckpoint()), lambda _: None
 

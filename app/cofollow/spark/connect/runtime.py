@@ -77,7 +77,7 @@ class ConnectRuntime(Runtime):
     def cache(self, blocks: Dataset[T], now: bool = False) -> Dataset[T]:
         return frame_dataset(blocks).kept_as(self._staged) if self._folder else blocks.keep(now)[0]
 
-    def cache_for_counting(self, blocks: Dataset[T], on_disk: bool = False) -> Dataset[T]:
+    def cache_for_all(self, blocks: Dataset[T], on_disk: bool = False) -> Dataset[T]:
         return self.cache(blocks)
 
     def broadcast(self, value: T) -> Shared[T]:
@@ -130,6 +130,8 @@ def _prepare(spark: SparkSession) -> _Session:
         leave_checkpoints_at_exit()
     with suppress(*SPARK_ERRORS):  # a server that allows no artifacts may have the package
         spark.addArtifact(zip_file(), pyfile=True)
+    with suppress(*SPARK_ERRORS):  # or each task of a cross join holds one whole side in the heap
+        spark.conf.set("spark.sql.cartesianProductExec.buffer.in.memory.threshold", "2")
     # A range is cut into as many partitions as the cluster has cores.
     last = (
         spark.range(100_000).select(F.spark_partition_id().alias("at")).agg(F.max("at")).collect()
