@@ -28,7 +28,7 @@ def readings(monkeypatch, tmp_path, worker_memory):
     return lambda: Counter(map(int, log.read_text().split()))
 
 
-@pytest.mark.parametrize("order", quick_if([list, sorted], lambda order: order is list))
+@pytest.mark.parametrize("order", quick_if([list, sorted], lambda order: order is sorted))
 def test_past_the_cache_only_the_first_tasks_read_twice(
     spark, tmp_path, readings, cache_room, monkeypatch, order
 ):
