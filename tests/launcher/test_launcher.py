@@ -195,6 +195,6 @@ def test_a_log_gets_the_time_left_of_a_long_stage(monkeypatch, capsys):
         say("Counting pairs...")
         threads.Thread.call_args.kwargs["target"]()
     assert capsys.readouterr().err.splitlines()[1:] == [
-        f"Counting pairs... [{'':20}] 4 of 400 tasks, {seconds} s, about {minutes} min left"
-        for seconds, minutes in ((2, 3), (4, 7))
+        f"Counting pairs... [{'':20}] 4 of 400 tasks, {seconds} s, about {100 - seconds} s left"
+        for seconds in (2, 4)
     ]

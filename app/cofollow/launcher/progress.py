@@ -32,6 +32,7 @@ def progress_lines(spark: SparkSession) -> Iterator[Callable[[str], None]]:
 
     def draw() -> None:
         started: dict[int, int] = {}
+        reached: dict[tuple[int, int], int] = {}  # when so many tasks had first finished
         tracker, every = spark.sparkContext.statusTracker(), 1 if clear else LOG_SECONDS
         with suppress(Exception):  # the run itself reports a dead JVM
             for tick in count(1):
@@ -43,9 +44,11 @@ def progress_lines(spark: SparkSession) -> Iterator[Callable[[str], None]]:
                 )
                 tasks = sum(stage.numTasks for stage in stages)
                 finished = sum(stage.numCompletedTasks for stage in stages)
+                lately = reached.setdefault((first, finished), tick) - first
                 if tasks and (tick - first) % every == 0 and not done.is_set():
                     write(
-                        f"{phase} {progress(finished, tasks, tick - first)}", "" if clear else "\n"
+                        f"{phase} {progress(finished, tasks, tick - first, lately)}",
+                        "" if clear else "\n",
                     )
 
     threading.Thread(target=draw, daemon=True).start()
@@ -56,11 +59,10 @@ def progress_lines(spark: SparkSession) -> Iterator[Callable[[str], None]]:
         write("")
 
 
-def progress(finished: int, tasks: int, seconds: int) -> str:
+def progress(finished: int, tasks: int, seconds: int, finished_at: int) -> str:
     """Of the Spark stages that are running. A stage's tasks are about equally long."""
     bar = "#" * (_WIDTH * finished // tasks)
     line = f"[{bar:{_WIDTH}}] {finished:,} of {tasks:,} tasks, {seconds} s"
-    if 0 < finished < tasks:
-        left = seconds * (tasks - finished) / finished
+    if 0 < finished < tasks and (left := finished_at * tasks / finished - seconds) >= 1:
         line += f", about {left:.0f} s left" if left < 100 else f", about {left / 60:.0f} min left"
     return line
