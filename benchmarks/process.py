@@ -13,6 +13,7 @@ import psutil
 MEMORY_CAP = 16e9
 SCRATCH_CAP = 20e9
 _SAMPLE_SECONDS = 0.25
+_SAMPLING_SHARE = 0.05  # of a core, at most
 
 
 @dataclass
@@ -31,7 +32,7 @@ def run_measured(command: list[str], timeout: float, cores: int, until: str = ""
     usage, cpu, seen = Usage(), {}, set()
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         allowed = sorted(os.sched_getaffinity(0))[:cores]
-        started = time.perf_counter()
+        started = due = time.perf_counter()
         process = psutil.Popen(
             command,
             env={**os.environ, "SPARK_LOCAL_DIRS": scratch, "SPARK_LOCAL_IP": "127.0.0.1"},
@@ -41,7 +42,9 @@ def run_measured(command: list[str], timeout: float, cores: int, until: str = ""
         )
         try:
             while not usage.stopped and not _ended(process):
-                usage.memory = max(usage.memory, _sample(process, seen, cpu))
+                if (now := time.perf_counter()) >= due:  # which takes long for a large job
+                    usage.memory = max(usage.memory, _sample(process, seen, cpu))
+                    due = now + (time.perf_counter() - now) / _SAMPLING_SHARE
                 usage.scratch = max(usage.scratch, _folder_bytes(Path(scratch)))
                 printed = os.pread(log.fileno(), 1 << 20, 0).decode(errors="replace")
                 for line in printed.splitlines():

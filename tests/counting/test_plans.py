@@ -186,7 +186,7 @@ def test_on_paper_spare_memory_saves_stripes_only_where_they_are_many():
         return BlocksPlan.estimate(size).stripes
 
     assert stripes(10**8, 1 << 30) == stripes(10**8, 0) > 1
-    assert stripes(10**9, 1 << 30) < stripes(10**9, 0) / 2.5
+    assert stripes(10**9, 1 << 30) <= 16 < stripes(10**9, 0) / 2
 
 
 def on_paper(users=10**8, accounts=10**7, follows=5 * 10**9, cores=2000, may_trade_disk=True):

@@ -32,7 +32,8 @@ from cofollow.kernels.scores import Score, Scorer, powers, score
 from cofollow.kernels.user_lists import UserLists, accounts_of, ask_for, weight_of
 
 # Narrow counters stay in the cache. Each kind serves the rows with up to so many users.
-COUNTERS = ((np.uint8, 255), (np.uint16, 65_535), (np.uint32, 2**31))
+# Near its ceiling, a kind would have to be cleared for every row.
+COUNTERS = ((np.uint8, 192), (np.uint16, 65_535), (np.uint32, 2**31))
 # With this many increments for each byte of counters, scanning a row beats listing its cells.
 DENSE_SHARE = 0.05
 STRETCH = 128  # columns that one test can skip together
@@ -100,9 +101,8 @@ def offer_neighbors(
         if len(chosen):
             counter = new_counter(columns.lists, len(columns.followers), dtype)
             dense_increments = float(DENSE_SHARE * counter.counts.itemsize)
-            _offer_rows(
-                chosen, rows, counter, ranker, float(floors.min_score), most, dense_increments, best
-            )
+            floor, ceiling = float(floors.min_score), int(np.iinfo(counter.counts.dtype).max)
+            _offer_rows(chosen, rows, counter, ranker, floor, ceiling, dense_increments, best)
         fewest = max(fewest, most + 1)
 
 
@@ -124,7 +124,8 @@ def _offer_rows(
         visits = users_of(rows.users.starts, rows.users.items, row)
         users = visits.own
         floor = floor_of(best, row, min_score)
-        if ranker.min_count == 1 and rows.own_user[row] < 0:
+        has_room = best.sizes[row] < best.scores.shape[1]
+        if has_room and ranker.min_count == 1 and rows.own_user[row] < 0:
             floor = max(floor, _assured_score(row, users, counter, ranker, best))
         _set_excluded(row, rows, lists, ranker, True)
         highest = first = 0

@@ -13,16 +13,19 @@ from cofollow.spark.runtime import on_disk
 _MOST_FOLLOWS_IN_A_STRIPE = 250e6  # a stripe is one record, and Spark holds none past 2 GB
 _MORE_TASKS_IF_WHOLE = 3  # times as many as stripes would take
 _CHEAP_STRIPES = 16  # past this, visiting each user in each stripe costs more than the counting
+_SLICES_OF_MANY_STRIPES = 3  # with fewer rows, a task has room for wider stripes
 _MERGED_ENTRY_BYTES = 20
 
 
 def cheapest_layout(size: ProblemSize) -> PlanCost:
     """Tasks own whole rows, unless they are so many that a grid saves much traffic."""
-    stripes, slices = _stripes_and_slices(size)
+    stripes, slices = _stripes_and_slices(size, 1)
+    if stripes > _CHEAP_STRIPES:
+        stripes, slices = _stripes_and_slices(size, _SLICES_OF_MANY_STRIPES)
     if stripes > _CHEAP_STRIPES:
         wanted = size.memory * stripes // _CHEAP_STRIPES
         size = replace(size, memory=min(wanted, size.memory + size.spare_memory()))
-        stripes, slices = _stripes_and_slices(size)
+        stripes, slices = _stripes_and_slices(size, _SLICES_OF_MANY_STRIPES)
     costs = [_cost(size, stripes, slices, 1)]
     if size.may_trade_disk and (grid := _grid(size)):
         costs.append(grid)
@@ -77,10 +80,14 @@ def _tasks_for_lists(size: ProblemSize) -> float:
     return size.rows * min(size.query.top or 0, size.columns) * ENTRY_BYTES / (size.memory / 2)
 
 
-def _stripes_and_slices(size: ProblemSize) -> tuple[int, int]:
+def _stripes_and_slices(size: ProblemSize, least_slices: int) -> tuple[int, int]:
     """The fewest stripes that fit. Short lists are best kept whole, in more slices of the rows."""
+
+    def slices_of(stripes: int) -> int:
+        return max(least_slices, _slices(size, stripes))
+
     stripes, most_stripes = 1, max(1, min(size.left_accounts, size.columns))
-    while stripes < most_stripes and not _fits(size, stripes, _slices(size, stripes)):
+    while stripes < most_stripes and not _fits(size, stripes, slices_of(stripes)):
         stripes += 1 + stripes // 16
     stripes = min(stripes, most_stripes)
     if stripes > 1 and size.query.has_one_matrix:
@@ -88,7 +95,7 @@ def _stripes_and_slices(size: ProblemSize) -> tuple[int, int]:
         for slices in range(_slices(size, 1), most_slices + 1):
             if slices % size.cores == 0 and _fits(size, 1, slices):
                 return 1, slices
-    return stripes, _slices(size, stripes)
+    return stripes, slices_of(stripes)
 
 
 def _slices(size: ProblemSize, stripes: int) -> int:
