@@ -15,7 +15,7 @@ from cofollow.common.errors import CofollowError, SparkFault, raised_in_task
 from cofollow.common.record import FORMAT_VERSION, VERSION, RunRecord
 from cofollow.common.units import without_passwords
 from cofollow.options.output import OutputOptions
-from cofollow.output import catalog, formats, writer
+from cofollow.output import catalog, sqlite, writer
 from cofollow.output.change import Earlier, Size
 from cofollow.output.checksums import checksums
 from cofollow.output.publish import Draft, check_overlap, publishing
@@ -117,9 +117,9 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
             message = "The result is empty, so --fail-if-empty left OUTPUT as it was."
             raise CofollowError(" ".join([message, *result.warnings]), "empty_result")
         if draft:
+            record["checksums"] = checksums(spark, draft.folder, record["tables"], record["files"])
             if earlier:
                 record |= earlier.compared(draft.folder, record, writing.max_change)
-            record["checksums"] = checksums(spark, draft.folder, record["tables"], record["files"])
             _write_report(job, result, record, draft.folder)
             stored = json.dumps(for_storing(record), indent=2, default=str)
             (draft.folder / RECORD).write_bytes(stored.encode())
@@ -146,14 +146,12 @@ def task_errors() -> Iterator[None]:
 
 
 def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> list[Written]:
-    first, *others = result.tables
+    first = result.tables[0]
     if isinstance(first.batches, Dataset) and not runtime.shares_files:  # a table may want them too
         result.tables[0] = first = replace(first, batches=runtime.cache(first.batches))
     if result.writing_phase:
         begin_phase(result.writing_phase)
-    written = [writer.write_table(runtime, first, folder, kind)]
-    plain = "csv" if kind in formats.LINE_FORMATS else kind
-    written += [writer.write_table(runtime, table, folder, plain) for table in others]
+    written = writer.write_tables(runtime, result.tables, folder, kind)
     for name, content in result.files.items():
         (folder / name).write_bytes(content())
     return written
@@ -161,7 +159,7 @@ def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> list
 
 def _record(job: Job, result: Result, written: list[Written]) -> RunRecord:
     options = job.command.recorded() | job.writing.recorded() | result.record.get("options", {})
-    if isinstance(thresholds := options["min_followers"], list) and len(thresholds) < 2:
+    if isinstance(thresholds := options.get("min_followers"), list) and len(thresholds) < 2:
         options["min_followers"] = next(iter(thresholds), None)
     asked = RunRecord(
         tool="cofollow",
@@ -172,7 +170,7 @@ def _record(job: Job, result: Result, written: list[Written]) -> RunRecord:
         options=options,
         flags=job.command.flags(),
         tables=[table.name for table in result.tables],
-        files=list(result.files),
+        files=[*result.files, *[sqlite.FILE_NAME] * (job.writing.format == "sqlite")],
         personal_warnings=result.personal_warnings,
     )
     sampled = RunRecord(single_user_rows=0, result_occurrences=0, strongest_pairs=[])
@@ -182,6 +180,8 @@ def _record(job: Job, result: Result, written: list[Written]) -> RunRecord:
         table_entry(asked, table.name, table.row, table.in_order, own.rows if own else None)
         for table, own in zip_longest(result.tables, written)
     ]
+    for entry, table in zip(asked["contents"], result.tables, strict=True):
+        entry["integer_ids"] = table.integer_ids()
     record = asked | result.record | asked | sampled | RunRecord(first_rows=[])
     if written:
         record.setdefault("rows", written[0].rows)

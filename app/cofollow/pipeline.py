@@ -9,6 +9,7 @@ from cofollow.counting.data.product import Product
 from cofollow.counting.filters import with_filters
 from cofollow.counting.plans.planner import PlannedProduct
 from cofollow.counting.ridge import solved
+from cofollow.counting.rules import FoundRules, find_rules
 from cofollow.counting.significance.false_discovery import Significance
 from cofollow.counting.threshold.choice import Threshold, choose_threshold
 from cofollow.counting.threshold.costs import CostModel, Workload
@@ -35,6 +36,7 @@ class Counted:
     products: Sequence[Product] = ()  # one for each of the command's queries
     pairs: Sequence[Dataset[Any]] = ()  # of each: `Neighbors` if it has a `top`, or else `Cells`
     significance: Significance | None = None
+    rules: FoundRules | None = None  # in place of the pairs
 
     def history_sizes(self) -> HistorySizes:
         if self.inputs.histories is not self.inputs.model:
@@ -79,12 +81,15 @@ def run(
         for one, plan in zip(queries, threshold.chosen.plans, strict=True)
     ]
     planned, significance = with_filters(planned, followers, inputs.lookups.categories)
-    pairs = list(map(_pairs_of, planned))
+    floor = 1 if workload.options.thresholds_given() else threshold.value
+    rules = find_rules(planned[0], floor) if queries[0].rules else None
+    pairs = [] if rules else list(map(_pairs_of, planned))
 
     # 5. Turn the pairs into the result. Spark runs this in the last tasks of stage 4, as the result
     # is written, unless the command needs its lists shuffled or collected first.
     products = [one.product.as_asked() for one in planned]
-    return finish(replace(counted, products=products, pairs=pairs, significance=significance))
+    counted = replace(counted, products=products, significance=significance)
+    return finish(replace(counted, pairs=pairs, rules=rules))
 
 
 def _pairs_of(planned: PlannedProduct) -> Dataset[Any]:

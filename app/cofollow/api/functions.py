@@ -22,6 +22,7 @@ from cofollow.commands.groups import Groups
 from cofollow.commands.pairs import Pairs
 from cofollow.commands.recommend import Recommend
 from cofollow.commands.result import Result
+from cofollow.commands.rules import Rules
 from cofollow.commands.similar import Similar
 from cofollow.commands.stats import Stats
 from cofollow.common.arrays import to_arrow
@@ -117,6 +118,7 @@ def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:
 read_follows = _reader(ReadingOptions)
 stats = _function(Stats, _statistics, Keywords)
 pairs = _function(Pairs, _frame, Keywords)
+rules = _function(Rules, _frame, Keywords)
 similar = _function(Similar, _frame, Keywords)
 after = _function(After, _frame, Keywords)
 recommend = _function(Recommend, _frame, Keywords)

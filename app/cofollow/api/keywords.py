@@ -16,7 +16,7 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.units import without_passwords
 from cofollow.job import task_errors
 from cofollow.options.base import Options
-from cofollow.options.counting import ListOptions, ScoreOptions, ThresholdOptions
+from cofollow.options.counting import ListOptions, RuleOptions, ScoreOptions, ThresholdOptions
 from cofollow.options.kinds import Choice, ListOf, Switch
 from cofollow.options.output import OutputOptions
 from cofollow.options.reading import HistoryOptions
@@ -32,7 +32,13 @@ _FLAG = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class Keywords(
-    HistoryOptions, ThresholdOptions, ScoreOptions, ListOptions, LookupOptions, SplitOptions
+    HistoryOptions,
+    ThresholdOptions,
+    ScoreOptions,
+    ListOptions,
+    LookupOptions,
+    SplitOptions,
+    RuleOptions,
 ):
     """Every option, as type checkers and editors see the keywords."""
 

@@ -7,12 +7,14 @@ from cofollow.commands.evaluate import Evaluate
 from cofollow.commands.groups import Groups
 from cofollow.commands.pairs import Pairs
 from cofollow.commands.recommend import Recommend
+from cofollow.commands.rules import Rules
 from cofollow.commands.similar import Similar
 from cofollow.commands.stats import Stats
 
 _ALL: tuple[type[Command], ...] = (
     Stats,
     Pairs,
+    Rules,
     Similar,
     After,
     Recommend,

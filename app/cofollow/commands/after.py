@@ -13,7 +13,7 @@ class After(Listing):
     example = "orders.csv out/after --time-column time --within 30d"
     common = ("time_column", "top", "within", "min_count", "names", "format", "overwrite")
     refused = ("basket_column", "baskets_per_user")
-    formats = ("parquet", "csv", "jsonl")
+    formats = ("parquet", "csv", "sqlite", "jsonl")
     takes = (*Listing.takes, *ORDER)
     defaults = {"score": (NEXT,), "min_count": 1, "sequence": True}
     helps = {"score": "how to score a pair: next, which favours what comes soon after, or count"}

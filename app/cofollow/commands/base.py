@@ -61,7 +61,7 @@ class Command(HoldsOptions, ABC):
     refused: ClassVar[tuple[str, ...]] = ()  # event options, which --help leaves out
     default_budget: ClassVar[int] = LISTS_BUDGET  # pair occurrences
     budget_per_follow: ClassVar[int] = LISTS_BUDGET_PER_FOLLOW
-    formats: ClassVar[tuple[str, ...]] = ("parquet", "csv")
+    formats: ClassVar[tuple[str, ...]] = ("parquet", "csv", "sqlite")
     comma_lists: ClassVar[tuple[str, ...]] = ()  # the options that may have several values
     needs_output: ClassVar[bool] = True
     names_users: ClassVar[bool] = False

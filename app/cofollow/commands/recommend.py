@@ -69,7 +69,7 @@ class Recommend(Suggesting):
     purpose = "suggest accounts to each user"
     example = "orders.csv out/lists --time-column time --recent 90d --fill"
     common = ("top", "time_column", "recent", "fill", "names", "format", "overwrite")
-    formats = ("parquet", "csv", "jsonl")
+    formats = ("parquet", "csv", "sqlite", "jsonl")
     takes = (*NAMES, *Suggesting.takes, "only_users", "from_run")
 
     def conflicts(self) -> Iterator[str]:

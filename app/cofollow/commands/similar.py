@@ -24,7 +24,7 @@ class Similar(Listing):
         "format",
         "overwrite",
     )
-    formats = ("parquet", "csv", "jsonl", "mahout")
+    formats = ("parquet", "csv", "sqlite", "jsonl", "mahout")
     has_ridge = True
     takes = (*Listing.takes, *POWERS, "significance")
     defaults = {"score": ("cosine",)}

@@ -13,6 +13,8 @@ _KEYS: dict[RowKind, list[str]] = {
     "link": ["account_a", "account_b"],
     "neighbor": ["account", "neighbor"],
     "suggestion": ["user", "account"],
+    "rule": ["antecedent", "consequent"],
+    "combination": ["accounts"],
 }
 # The tables of a record without `contents`: the kind of their rows, and the key of their number.
 _EARLY_TABLES: dict[str, tuple[RowKind, str]] = {

@@ -1,6 +1,6 @@
 """run.json as types. docs/output.md says what the keys mean."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 VERSION = "0.3.0"
 FORMAT_VERSION = 1
@@ -64,7 +64,18 @@ class Change(TypedDict, total=False):
     went: list[Row]
 
 
-RowKind = Literal["account", "pair", "neighbor", "suggestion", "user", "member", "link", "other"]
+RowKind = Literal[
+    "account",
+    "pair",
+    "neighbor",
+    "suggestion",
+    "user",
+    "member",
+    "link",
+    "rule",
+    "combination",
+    "other",
+]
 
 
 class TableEntry(TypedDict):
@@ -75,6 +86,7 @@ class TableEntry(TypedDict):
     keys: list[str]  # the columns whose IDs tell one row from another
     direction: Literal["none", "actions", "time"]  # what makes a with b differ from b with a
     rows: int | None  # as written
+    integer_ids: NotRequired[list[str]]  # the columns of such IDs, which text formats do not mark
 
 
 class RunRecord(TypedDict, total=False):

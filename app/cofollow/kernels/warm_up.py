@@ -24,6 +24,7 @@ from cofollow.kernels.compiler import compiled_mark
 from cofollow.kernels.csr import Csr, filled_rows
 from cofollow.kernels.filling import Fillers
 from cofollow.kernels.heaps import Entries, Heaps, offer_all
+from cofollow.kernels.narrowing import users_of_cells
 from cofollow.kernels.ridge import Gram, Regressions
 from cofollow.kernels.scores import Scorer
 from cofollow.kernels.strongest import Accounts, offer_by_llr
@@ -57,7 +58,8 @@ def warm_up() -> None:
     _rearrange(follows)
     _finish(follows)
     _in_order(follows)
-    list(count_cells(followers, lists, np.array([1]), 1, 1))
+    [cells] = count_cells(followers, lists, np.array([1]), 1, 1)
+    users_of_cells(followers, lists, cells)
     if helper:
         os.waitpid(helper, 0)
     _rank(lists, followers)

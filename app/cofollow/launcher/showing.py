@@ -20,7 +20,7 @@ _EXAMPLES = (
 
 def answer_show(arguments: list[str]) -> str:
     parser = command_parser("show", "OUTPUT [ACCOUNT [ACCOUNT]]", SHOW_PURPOSE, _EXAMPLES)
-    parser.add_argument("output", metavar="OUTPUT", help="a finished run, local and in Parquet")
+    parser.add_argument("output", metavar="OUTPUT", help="a finished local run")
     parser.add_argument("accounts", metavar="ACCOUNT", nargs="*", help="an ID or a name")
     options = parser.add_argument_group("options")
     like = "suggest from this account; repeat it for several"
@@ -38,6 +38,8 @@ def answer_show(arguments: list[str]) -> str:
     run = StoredRun(given.output)
     if given.like:
         found = show.suggestions(run, given.like, top)
+    elif given.accounts and run.result["row"] in ("rule", "combination"):
+        found = show.sets(run, given.accounts, top)
     elif len(given.accounts) == 2:
         found = show.pair(run, given.accounts, lambda: _filters(run))
     elif given.accounts:

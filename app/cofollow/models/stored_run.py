@@ -24,6 +24,9 @@ from cofollow.models.recommending.serving import (
     Suggestion,
     ranked_pairs,
 )
+from cofollow.output import sqlite
+from cofollow.output.formats import format_of
+from cofollow.output.parsing import read_part
 from cofollow.output.records import (
     RECORD,
     as_damage,
@@ -61,6 +64,8 @@ class StoredRun:
         self.record: RunRecord = record
         self.result = main_table(record)
         self.table_name = self.result["name"]
+        self._format: str = record["options"]["format"]
+        self._datasets: dict[str, Any] = {}
 
     def table(self, name: str | None = None, **wanted: list[str]) -> pa.Table:
         """The result, or another table of the run. Keywords keep the rows with those values."""
@@ -134,18 +139,15 @@ class StoredRun:
     def check(self) -> None:
         """That every table is whole."""
         for name in (one["name"] for one in contents(self.record)):
-            self._dataset(name) if self._is_parquet() else self._checked(name)
+            self._checked(name) if self._format == "mahout" else self._dataset(name)
 
     def first_rows(self) -> list[Row]:
         """As the record has them, but with the users that it does not name."""
         rows = self.record["first_rows"]
-        if not (rows and self._is_parquet()):
+        if not rows:
             return rows
         named = self._dataset(self.table_name).head(len(rows)).to_pylist()
         return [row | own for row, own in zip(rows, named, strict=True)]
-
-    def _is_parquet(self) -> bool:
-        return bool(self.record["options"]["format"] == "parquet")
 
     def _checked(self, part: str) -> list[pa.Buffer]:
         """The files of a table, or one file."""
@@ -159,18 +161,31 @@ class StoredRun:
         return [own[name] for name in sorted(own)]
 
     def _dataset(self, name: str) -> Any:
+        if name not in self._datasets:
+            with as_damage(self.folder / name):
+                rows = self._opened(name)
+                check_rows(self.folder / name, self.record, rows.count_rows())
+            self._datasets[name] = rows
+        return self._datasets[name]
+
+    def _opened(self, name: str) -> Any:
+        """Only Parquet is read as it is needed."""
         from pyarrow import dataset
 
-        if not self._is_parquet():
-            kind = self.record["options"]["format"]
-            message = f"Rows are looked up in Parquet only, and {self.folder} is {kind}."
+        kind = format_of(self._format, name == self.table_name)
+        if kind == "mahout":
+            message = f"{self.folder} is in Mahout's format, which has no counts to look up."
             raise CofollowError(f"{message} Open its files directly.", "usage")
-        files, parquet = self._checked(name), dataset.ParquetFileFormat()
-        with as_damage(self.folder / name):
-            parts = list(map(parquet.make_fragment, files))
-            rows = dataset.FileSystemDataset(parts, parts[0].physical_schema, parquet)
-            check_rows(self.folder / name, self.record, rows.count_rows())
-        return rows
+        if kind == "parquet":
+            parquet = dataset.ParquetFileFormat()
+            parts = list(map(parquet.make_fragment, self._checked(name)))
+            return dataset.FileSystemDataset(parts, parts[0].physical_schema, parquet)
+        entry = {one["name"]: one for one in contents(self.record)}[name]
+        if kind == "sqlite":
+            tables = sqlite.read_table(self._checked(sqlite.FILE_NAME)[0], entry)
+        else:
+            tables = (read_part(file, kind, entry) for file in self._checked(name))
+        return dataset.dataset(pa.concat_tables(tables))
 
     def _read(self, name: str, columns: list[str] | None, wanted: dict[str, list[str]]) -> pa.Table:
         import pyarrow.compute as pc

@@ -167,3 +167,18 @@ class ListOptions(Options):
     def conflicts(self) -> Iterator[str]:
         if self.fill and self.exclude_followed:
             yield "--fill could add what an account follows, against --exclude-followed. Drop one."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleOptions(Options):
+    heading = SCORING
+
+    min_support: Annotated[
+        float | None,
+        Real("keep the rules that hold for at least this share of the users or baskets", 0, 1),
+    ] = None
+    min_confidence: Annotated[
+        float,
+        Real("keep the rules whose right side comes with at least this share of their left", 0, 1),
+    ] = 0.0
+    max_length: Annotated[int, Int("the most accounts in a rule, on both sides together", 2, 5)] = 3

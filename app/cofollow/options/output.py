@@ -13,7 +13,8 @@ class OutputOptions(Options):
     heading = WRITING
 
     format: Annotated[
-        str, Choice("the format of the result's files", ("parquet", "csv", "jsonl", "mahout"))
+        str,
+        Choice("the format of the result's files", ("parquet", "csv", "sqlite", "jsonl", "mahout")),
     ] = "parquet"
     overwrite: Annotated[
         bool, Switch("replace an earlier result, once the new one is complete")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,8 @@ from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
 from cofollow.kernels.keys import find_sorted, hash64
 from cofollow.options.output import OutputOptions
-from cofollow.output import formats
+from cofollow.output import sqlite
+from cofollow.output.parsing import read_part
 from cofollow.output.records import missing_keys, read_record
 from cofollow.output.writer import part_files
 from cofollow.storage.paths import AnyPath
@@ -129,6 +129,8 @@ def _compared(record: RunRecord) -> TableEntry:
 
 
 def _is_small(folder: AnyPath, record: RunRecord) -> bool:
+    if record["options"]["format"] == "sqlite":
+        return record["checksums"][sqlite.FILE_NAME][0] <= UNASKED_BYTES
     return sum(part_files(folder / _compared(record)["name"]).values()) <= UNASKED_BYTES
 
 
@@ -144,7 +146,7 @@ def _read(
     keys: list[Array] = [NOTHING]
     count, tallies = 0, [_tally(pa.table({"id": pa.array([], ids.TEXT)}), "id")]
     try:
-        for table in _tables(folder / name, kind, columns):
+        for table in _tables(folder, kind, own):
             sides = [hash64(ids.unsorted(_as_ids(table[one])).keys) for one in columns]
             hashes = hash64(sides[0] + (sides[-1] if is_mutual else hash64(sides[-1])))
             hashes = hashes if share >= 1 else hashes[hashes < int(share * 2**63)]
@@ -154,22 +156,28 @@ def _read(
             keys.append(hashes)
             count += len(table)
             counted = columns if is_mutual else columns[-1:]
-            tallies += [_tally(table, one) for one in counted if one != "user"]
-    except (OSError, KeyError, pa.ArrowException) as error:
+            tallies += [_tally(table, one) for one in counted if one not in ("user", "accounts")]
+    except (OSError, KeyError, ValueError, pa.ArrowException) as error:
         raise _NotComparable(f"{name}/ cannot be read ({error})") from None
     if count != expected:
         raise _NotComparable(f"{name}/ has {count:,} rows, and its run.json says {expected}")
     return _Rows(count, np.sort(np.concatenate(keys)), pa.concat_tables(tallies))
 
 
-def _tables(folder: AnyPath, kind: str, columns: list[str]) -> Iterator[pa.Table]:
-    """Each file's IDs, with the names of those that are accounts."""
-    wanted = [*columns, *(f"{one}_name" for one in columns[-1 - (columns[0] == "account_a") :])]
-    read = partial(formats.read_columns, kind=kind, key=columns[0], wanted=wanted)
-    return (read((folder / name).read_bytes()) for name in part_files(folder))
+def _tables(folder: AnyPath, kind: str, table: TableEntry) -> Iterator[pa.Table]:
+    """Each part's IDs, with the names of those that are accounts."""
+    if kind == "sqlite":
+        return sqlite.read_table((folder / sqlite.FILE_NAME).read_bytes(), table)
+    keys, own = table["keys"], folder / table["name"]
+    wanted = [*keys, *(f"{one}_name" for one in keys[-1 - (keys[0] == "account_a") :])]
+    return (read_part((own / name).read_bytes(), kind, table, wanted) for name in part_files(own))
 
 
 def _as_ids(column: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_list(column.type):
+        import pyarrow.compute as pc
+
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), "\0")
     kind = ids.INTEGER if pa.types.is_signed_integer(column.type) else ids.TEXT
     return column.cast(kind).combine_chunks() if len(column) else pa.array([], kind)
 

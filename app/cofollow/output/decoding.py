@@ -1,5 +1,6 @@
 """Decode blocks of indexes into Arrow batches, in the input's own ID types and with names."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -7,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from cofollow.common.arrays import Array, to_arrow
+from cofollow.common.arrays import Array, take, to_arrow
 from cofollow.common.record import RowKind
 from cofollow.counting.data import ids
 from cofollow.counting.data.ids import IdSet
@@ -19,12 +20,16 @@ from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
 
 Block = TypeVar("Block")
-ACCOUNT, USER = "account", "user"  # in a table's fields, these stand for the types of those IDs
+# In a table's fields, these stand for the types of those IDs. The last is a list.
+ACCOUNT, USER, ACCOUNTS = "account", "user", "accounts"
 Fields = Mapping[str, pa.DataType | str]
 
 
 class Indexed(NamedTuple):
-    """`values[indexes]`, not yet decoded. An index of -1 is null."""
+    """`values[indexes]`, not yet decoded. An index of -1 is null.
+
+    With two dimensions, each row of indexes is a list, and -1 is no part of it.
+    """
 
     values: pa.Array
     indexes: Array
@@ -61,10 +66,11 @@ class IdDecoder:
         """Only the names of `accounts` are broadcast, unless that is None."""
         if names and accounts is not None:
             names = names.only(pa.concat_arrays(accounts))
+        account = follows.account_type.declared
         return cls(
-            {ACCOUNT: follows.account_type.declared, USER: follows.user_type.declared},
+            {ACCOUNT: account, USER: follows.user_type.declared, ACCOUNTS: pa.list_(account)},
             runtime.broadcast(names) if names else None,
-            (ACCOUNT, USER) if follows.users_are_accounts() else (ACCOUNT,),
+            (ACCOUNT, ACCOUNTS, USER) if follows.users_are_accounts() else (ACCOUNT, ACCOUNTS),
             runtime.memory // 16,
         )
 
@@ -78,15 +84,17 @@ class IdDecoder:
     ) -> ResultTable:
         """Lists end with a `reason`, and each batch of them starts at a rank of 1."""
         are_lists = row in ("neighbor", "suggestion")
-        named = [
-            column for column, kind in fields.items() if self.names and str(kind) in self.named
-        ]
+        named = {
+            f"{column}_name": pa.list_(pa.string()) if str(kind) == ACCOUNTS else pa.string()
+            for column, kind in fields.items()
+            if self.names and str(kind) in self.named
+        }
         schema = pa.schema(
             [
                 (column, self.id_types[kind] if isinstance(kind, str) else kind)
                 for column, kind in fields.items()
             ]
-            + [(f"{column}_name", pa.string()) for column in named]
+            + list(named.items())
             + [("reason", pa.string())] * are_lists
         )
 
@@ -131,7 +139,8 @@ class _Decoding:
             column = given[field.name if field.name in given else field.name.removesuffix("_name")]
             if isinstance(column, Indexed):
                 values, longest = self._prepared(field, column.values, field.name not in given)
-                column, row_bytes = Indexed(values, column.indexes), row_bytes + longest
+                row_bytes += longest * math.prod(column.indexes.shape[1:])
+                column = Indexed(values, column.indexes)
             columns.append(column)
         size, start = len(columns[0].indexes if isinstance(columns[0], Indexed) else columns[0]), 0
         while start < size:
@@ -153,7 +162,8 @@ class _Decoding:
             longest = (
                 0 if pa.types.is_floating(spelt.type) else int(ids.text_sizes(spelt).max(initial=0))
             )
-            self.latest[field.name] = values, ids.as_type(spelt, field.type), longest
+            kind = field.type.value_type if pa.types.is_list(field.type) else field.type
+            self.latest[field.name] = values, ids.as_type(spelt, kind), longest
         return self.latest[field.name][1:]
 
 
@@ -161,6 +171,9 @@ def _sliced(column: Array | Indexed, start: int, stop: int, kind: pa.DataType) -
     if not isinstance(column, Indexed):
         return to_arrow(column[start:stop]).cast(kind)
     indexes = column.indexes[start:stop]
+    if indexes.ndim > 1:
+        ends = np.append(0, np.cumsum((indexes >= 0).sum(axis=1))).astype(np.int32)
+        return pa.ListArray.from_arrays(to_arrow(ends), take(column.values, indexes[indexes >= 0]))
     has_nulls = indexes.min() < 0
     return column.values.take(
         pa.array(indexes, mask=indexes < 0) if has_nulls else to_arrow(indexes)

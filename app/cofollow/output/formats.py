@@ -15,8 +15,14 @@ EXTENSIONS = {"parquet": "parquet", "csv": "csv", "jsonl": "jsonl", "mahout": "t
 LINE_FORMATS = ("jsonl", "mahout")
 ENTRIES = "entries"  # the key of a list in its line of JSON
 LINES = pa.schema({"line": pa.string()})
-_FORMULA = r"'*([=+@\t\r]|-.*\D|-$)"  # what a spreadsheet would run, after any apostrophes
+FORMULA = r"'*([=+@\t\r]|-.*\D|-$)"  # what a spreadsheet would run, after any apostrophes
+AND = " + "  # between the parts of a list in CSV
 FILE_BYTES = 128 << 20
+
+
+def format_of(kind: str, is_result: bool) -> str:
+    """A table beside the result holds no lists."""
+    return "csv" if kind in LINE_FORMATS and not is_result else kind
 
 
 def prepared(batch: pa.RecordBatch, kind: str) -> pa.RecordBatch:
@@ -54,37 +60,6 @@ def write_file(
     else:
         for batch in until_full():
             sink.write("".join(f"{line}\n" for line in batch["line"].to_pylist()).encode())
-
-
-def read_columns(content: bytes, kind: str, key: str, wanted: list[str]) -> pa.Table:
-    """Those of the wanted columns that one file has. `key` is the table's first."""
-    import pyarrow.compute as pc
-
-    source, as_text = pa.BufferReader(content), dict.fromkeys(wanted, pa.string())
-    if kind == "parquet":
-        import pyarrow.parquet as pq
-
-        file = pq.ParquetFile(source)
-        return file.read([name for name in wanted if name in file.schema_arrow.names])
-    if not content:
-        return pa.schema(as_text).empty_table()
-    if kind == "csv":
-        from pyarrow import csv
-
-        chosen = csv.ConvertOptions(
-            column_types=as_text, include_columns=wanted, include_missing_columns=True
-        )
-        table = csv.read_csv(source, None, csv.ParseOptions(newlines_in_values=True), chosen)
-        plain = (pc.replace_substring_regex(one, f"^'({_FORMULA})", r"\1") for one in table.columns)
-        return pa.table(list(plain), table.column_names)
-    from pyarrow import json
-
-    entry = pa.struct({name: kind for name, kind in as_text.items() if name != key})
-    schema = pa.schema({key: pa.string(), ENTRIES: pa.list_(entry)})
-    chosen = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-    lines = json.read_json(source, json.ReadOptions(block_size=1 << 27), chosen)
-    rows = pa.table(pc.list_flatten(lines[ENTRIES]).flatten(), [one.name for one in entry])
-    return rows.append_column(key, lines[key].take(pc.list_parent_indices(lines[ENTRIES])))
 
 
 def header(schema: pa.Schema, kind: str) -> bytes:
@@ -148,9 +123,37 @@ def _spreadsheet_safe(batch: pa.RecordBatch) -> pa.RecordBatch:
     import pyarrow.compute as pc
 
     columns = [
-        pc.replace_substring_regex(column, f"^({_FORMULA})", r"'\1", max_replacements=1)
+        pc.replace_substring_regex(column, f"^({FORMULA})", r"'\1", max_replacements=1)
         if pa.types.is_string(column.type)
         else column
-        for column in batch.columns
+        for column in (in_one_cell(batch, name) for name in batch.schema.names)
     ]
-    return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
+    return pa.RecordBatch.from_arrays(columns, batch.schema.names)
+
+
+def in_one_cell(batch: pa.RecordBatch, name: str) -> pa.Array:
+    """A list becomes `a + b`, and a part with + or " is quoted. An ID stands for no name."""
+    import pyarrow.compute as pc
+
+    if not pa.types.is_list(batch[name].type):
+        return batch[name]
+    sides = (batch[one].flatten().cast(pa.string()) for one in (name, name.removesuffix("_name")))
+    parts = pc.replace_substring(pc.coalesce(*sides), '"', '""')
+    parts = pc.replace_substring_regex(parts, '(?s)^(.*[+"].*)$', r'"\1"')
+    ends = np.append(0, np.cumsum(pc.list_value_length(batch[name]).to_numpy()))
+    return pc.binary_join(pa.ListArray.from_arrays(ends, parts), AND)
+
+
+def rule_sheet(rules: pa.RecordBatch) -> pa.RecordBatch:
+    """For a reader: any names come first, and figures have four digits."""
+    import pyarrow.compute as pc
+
+    columns = {name: rules[name] for name in ("antecedent", "consequent")}
+    figures = {name: rules[name] for name in ("confidence", "lift", "count", "support")}
+    for name in ("confidence", "lift", "support"):
+        figures[name] = pa.array(np.char.mod("%.4g", rules[name].to_numpy()).astype(np.float64))
+    if "consequent_name" not in rules.schema.names:
+        return pa.RecordBatch.from_pydict(columns | figures)
+    then = pc.coalesce(rules["consequent_name"], rules["consequent"].cast(pa.string()))
+    names = {"antecedent_name": rules["antecedent_name"], "consequent_name": then}
+    return pa.RecordBatch.from_pydict(names | figures | columns)

@@ -62,9 +62,10 @@ def damaged(what: object, cause: str) -> CofollowError:
 
 @contextmanager
 def as_damage(table: object, *of_spark: type[Exception]) -> Iterator[None]:
+    kinds: tuple[type[Exception], ...] = (OSError, KeyError, UnicodeError, json.JSONDecodeError)
     try:
         yield
-    except (OSError, KeyError, UnicodeError, pa.ArrowException, *of_spark) as error:
+    except (*kinds, pa.ArrowException, *of_spark) as error:
         raise damaged(table, first_line(error)) from None
 
 

@@ -35,7 +35,9 @@ def _files(folder: int) -> dict[str, pa.Buffer]:
         elif RECORD not in names:  # then it may be any folder, and of any size
             break
         for name in names:
-            if name.startswith("part-") or (place == "." and name.endswith((".json", ".npz"))):
+            if name.startswith("part-") or (
+                place == "." and name.endswith((".json", ".npz", ".sqlite"))
+            ):
                 try:
                     file = os.open(name, os.O_RDONLY, dir_fd=handle)
                 except FileNotFoundError:

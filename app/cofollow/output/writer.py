@@ -3,7 +3,7 @@
 import io
 import uuid
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -15,7 +15,8 @@ from pyspark.sql import DataFrame, SparkSession
 from cofollow.common.arrays import Array, take, to_mask, to_numpy
 from cofollow.common.errors import StorageFault
 from cofollow.common.record import Row, RowKind
-from cofollow.output import formats
+from cofollow.output import formats, sqlite
+from cofollow.output.parsing import ID_COLUMNS
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.frames import frame_of, from_table
@@ -36,6 +37,15 @@ class ResultTable:
     row: RowKind = "other"
     in_order: bool = False  # whether the second account of a row came after the first
     list_owners: pa.Array | None = None  # Mahout's format has a line for each, list or not
+    sheet: "Callable[[], ResultTable] | None" = None  # what takes its place in CSV
+
+    def rows(self) -> list[Row]:
+        """Of a small table that is made on the driver."""
+        return pa.Table.from_batches(self.batches, self.schema).to_pylist()
+
+    def integer_ids(self) -> list[str]:
+        kinds = {one.name: getattr(one.type, "value_type", one.type) for one in self.schema}
+        return [name for name in kinds if name in ID_COLUMNS and pa.types.is_integer(kinds[name])]
 
     def frame(self, spark: SparkSession, notes: dict[str, object] | None = None) -> DataFrame:
         if isinstance(self.batches, Dataset):
@@ -89,7 +99,33 @@ def _fillers(lists: pa.RecordBatch) -> Array:
     return np.asarray(to_numpy(lists["count"]) == 0)
 
 
-def write_table(runtime: Runtime, table: ResultTable, root: AnyPath, kind: str) -> Written:
+def write_tables(
+    runtime: Runtime, tables: list[ResultTable], root: AnyPath, kind: str
+) -> list[Written]:
+    """Tasks write SQLite's tables as Parquet first, since only one process can fill its file."""
+    own = "parquet" if kind == "sqlite" else kind
+    written = [
+        _write_table(runtime, table, root, formats.format_of(own, is_result=not at))
+        for at, table in enumerate(tables)
+    ]
+    if kind == "sqlite":
+        parts = ((one.name, one.row, _used_up(root / one.name)) for one in tables)
+        sqlite.write_database(root / sqlite.FILE_NAME, parts)
+    return written
+
+
+def _used_up(folder: AnyPath) -> Iterator[pa.Table]:
+    import pyarrow.parquet as pq
+
+    for name in part_files(folder):
+        file = pq.ParquetFile(pa.BufferReader((folder / name).read_bytes()))
+        yield file.schema_arrow.empty_table()
+        yield from (pa.Table.from_batches([batch]) for batch in file.iter_batches())
+    remove(folder)
+
+
+def _write_table(runtime: Runtime, table: ResultTable, root: AnyPath, kind: str) -> Written:
+    table = table.sheet() if table.sheet and kind == "csv" else table
     folder, schema = root / table.name, table.schema
     owners = table.list_owners if kind == "mahout" else None
     if owners is not None:

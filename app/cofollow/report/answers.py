@@ -40,8 +40,10 @@ def input_line(record: RunRecord) -> str:
     if record["qualifying_accounts"] < record["accounts"]:
         line += (
             f" The threshold keeps the {record['qualifying_accounts']:,} that have at least "
-            f"{plural(record['min_followers'], words.follower)}."
+            f"{plural(record['min_followers'], words.follower)}"
         )
+        kept = record.get("qualifying_follows")
+        line += f", with {1000 * kept // record['follows'] / 10}% of the follows." if kept else "."
     return line
 
 
@@ -170,6 +172,21 @@ def _audience(record: RunRecord, words: Words) -> list[Section]:
     return [Section("Audience", text, rows_table(rows, words), "", _any_user(words))]
 
 
+def _rules(record: RunRecord, words: Words) -> list[Section]:
+    options, counted = record["options"], f"{words.counted}s"
+    floors = f"at least {plural(options['min_count'], words.counted)}"
+    if options["min_confidence"]:
+        floors += f" with a confidence of at least {options['min_confidence']:g}"
+    if not (rows := record["leading_rows"]):
+        return [Section("No rule", f"None holds for {floors}.")]
+    text = (
+        f"Of {record['rows']:,} that hold for {floors}. Confidence is the share of the {counted} "
+        'with the "if" that have the "then", and lift is that as a multiple of chance.'
+    )
+    more = f"Count is the {counted} that have all of a rule, and support is their share of all."
+    return [Section("Strongest rules", text, rows_table(rows, words, with_ids=False), "", more)]
+
+
 def _any_user(words: Words) -> str:
     return f"For any {words.user}, run: cofollow show OUTPUT ID"
 
@@ -193,5 +210,6 @@ _BY_ROW: dict[str, Callable[[RunRecord, Words], list[Section]]] = {
     "neighbor": _lists,
     "suggestion": _recommend,
     "user": _audience,
+    "rule": _rules,
     "member": groups_sections,
 }

@@ -6,7 +6,7 @@ from importlib import resources
 from typing import Any
 
 from cofollow.common.contents import main_table
-from cofollow.common.record import RunRecord
+from cofollow.common.record import Row, RunRecord
 from cofollow.common.units import plural
 from cofollow.report import answers, charts, details, group_map
 from cofollow.report.heat_map import HeatRow
@@ -23,6 +23,7 @@ class Figures:
     heat: list[HeatRow] = field(default_factory=list)
     lookup: Lookup | None = None
     map: dict[str, Any] | None = None
+    sets: list[Row] = field(default_factory=list)  # the leading rules or combinations
 
 
 def render_page(record: RunRecord, figures: Figures, filters: list[str]) -> str:

@@ -1,14 +1,15 @@
 """The pieces that the summary, the report and `show` are made of."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from cofollow.common.record import Row, RunRecord
 from cofollow.common.units import shortened
+from cofollow.output.formats import AND
+from cofollow.output.parsing import ID_COLUMNS
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
-
-_ID_COLUMNS = ("account", "user", "neighbor", "because")
 
 
 class Section(NamedTuple):
@@ -23,21 +24,31 @@ class Section(NamedTuple):
 def rows_table(rows: Sequence[Row], words: Words, with_ids: bool = True) -> Table:
     """Result rows. A name stands beside its ID, or else alone where no other ID has it."""
     columns = [column for column in rows[0] if not column.endswith("_name")]
+    if "antecedent" in columns:  # a sheet has them in another order
+        columns = ["antecedent", "consequent", "confidence", "lift", "count", "support"]
     if all(row.get("reason") == "related" for row in rows):
         columns.remove("reason")
-    ids = [one for one in columns if one.startswith(_ID_COLUMNS)]
-    named = {(row[one], row.get(f"{one}_name")) for row in rows for one in ids}
+    ids = [one for one in columns if one in ID_COLUMNS]
+    named = {tuple(one.values()) for row in rows for column in ids for one in members(row, column)}
     names = [name for _, name in named]
 
+    def spelt_member(one: Row) -> str:
+        is_clear = not with_ids and names.count(one["account_name"]) == 1
+        return name_or_id(one, "account") if is_clear else label(one, "account")
+
     def spelt(row: Row, column: str) -> object:
-        if column not in ids:
-            return row[column]
-        is_clear = not with_ids and names.count(row.get(f"{column}_name")) == 1
-        return name_or_id(row, column) if is_clear else label(row, column)
+        return AND.join(map(spelt_member, members(row, column))) if column in ids else row[column]
 
     texts = [at for at, one in enumerate(columns) if one in ids or one == "reason"]
     cells = [[spelt(row, column) for column in columns] for row in rows]
     return Table(list(map(words.heading, columns)), cells, texts)
+
+
+def members(row: Row, column: str) -> list[Row]:
+    """The one ID of a cell, or each of its list, as `account` and `account_name`."""
+    ids, names = row[column], row.get(f"{column}_name")
+    pairs = zip_longest(ids, names or ()) if isinstance(ids, list) else [(ids, names)]
+    return [{"account": one, "account_name": name} for one, name in pairs]
 
 
 def count_floor(record: RunRecord, needed: int = 1) -> list[str]:

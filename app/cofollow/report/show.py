@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row, has_two_actions
 from cofollow.common.units import plural, printable, quoted
@@ -93,6 +95,26 @@ def pair(run: StoredRun, texts: list[str], filters: Callable[[], list[str]]) -> 
     return Answer(f"{a['heading']} {b['heading']}\n{body}", list(filter(None, rows[:1])))
 
 
+def sets(run: StoredRun, texts: list[str], top: int) -> Answer:
+    """The rules or the combinations that have all these accounts, with the strongest first."""
+    import pyarrow.compute as pc
+
+    found, rows = [_find(run, text) for text in texts], run.table()
+    members, *others = run.result["keys"]
+    for account in (one["account"] for one in found):
+        has_it = np.zeros(len(rows), np.bool_)
+        is_it = pc.equal(pc.list_flatten(rows[members]), account)
+        has_it[pc.list_parent_indices(rows[members]).filter(is_it).to_numpy()] = True
+        for column in others:
+            has_it |= pc.equal(rows[column], account).to_numpy()
+        rows = rows.filter(has_it)
+    heading, noun = " ".join(one["heading"] for one in found), run.result["row"]
+    if not len(rows):
+        return Answer(f"{heading} No {noun} of this run has {'both' if found[1:] else 'it'}.", [])
+    order = [(one, "descending") for one in (["confidence", "count"] if others else ["users"])]
+    return _first(run, heading, rows.sort_by(order)[:top].to_pylist(), top, len(rows))
+
+
 def suggestions(run: StoredRun, like: list[str], top: int) -> Answer:
     run.suggest([])  # which refuses the wrong kind of run
     notes, liked = [], []
@@ -134,8 +156,9 @@ def _find(run: StoredRun, text: str, of_other_action: bool = False) -> Row:
     return found | {"heading": heading}
 
 
-def _first(run: StoredRun, heading: str, rows: list[Row], top: int) -> Answer:
-    more = f"\n{len(rows) - top:,} more; --top shows them." if len(rows) > top else ""
+def _first(run: StoredRun, heading: str, rows: list[Row], top: int, total: int = 0) -> Answer:
+    hidden = (total or len(rows)) - top
+    more = f"\n{hidden:,} more; --top shows them." if hidden > 0 else ""
     return Answer(f"{heading}\n{_table(run, rows[:top])}{more}", rows[:top])
 
 

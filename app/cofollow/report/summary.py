@@ -9,7 +9,6 @@ from cofollow.common.record import RunRecord
 from cofollow.common.units import format_size, plural, printable, without_passwords
 from cofollow.report import answers, details
 from cofollow.report.sections import Section
-from cofollow.report.words import Words
 
 WIDTH, HEIGHT = 100, 25
 _FEWEST_ROWS = 3
@@ -20,7 +19,7 @@ def summary(record: RunRecord, verbose: bool = False, output: str | None = None)
     sections = [one for one in answers.sections(record) if one.in_summary or verbose]
     closing = [_wrapped(line) for line in (*answers.remarks(record), answers.input_line(record))]
     if not verbose:
-        closing += [*details.reading_notes(record), *_threshold_lines(record), _cost_line(record)]
+        closing += [*details.reading_notes(record), _cost_line(record)]
     if output:
         closing.append(f"Wrote {plural(record['rows'], 'row')} and report.html to {output}")
     if verbose:
@@ -60,15 +59,6 @@ def _text(sections: Sequence[Section], closing: Sequence[str]) -> str:
 
 def _wrapped(text: str) -> str:
     return textwrap.fill(printable(text), WIDTH, break_on_hyphens=False, break_long_words=False)
-
-
-def _threshold_lines(record: RunRecord) -> list[str]:
-    kept, follows = record.get("qualifying_follows"), record["follows"]
-    if kept is None or kept == follows:
-        return []
-    every, share = plural(record["accounts"], Words.of(record).account), 1000 * kept // follows / 10
-    accounts = f"{record['qualifying_accounts']:,} of {every}"
-    return [f"The threshold keeps {accounts}, with {share}% of the follows."]
 
 
 def _cost_line(record: RunRecord) -> str:

@@ -28,7 +28,9 @@ class Words(NamedTuple):
             counted = _noun(columns.get("basket", ""), _BASKETS) or "basket"
         elif options.get("session_gap") and not counts_in_order(record):
             counted = "session"
-        return cls(user, _noun(columns.get("account", ""), _ACCOUNTS) or "account", counted)
+        is_item = options.get("item_column") is not None or counted not in (user, "session")
+        account = _noun(columns.get("account", ""), _ACCOUNTS) or ("item" if is_item else "account")
+        return cls(user, account, counted)
 
     @property
     def follower(self) -> str:
@@ -37,6 +39,8 @@ class Words(NamedTuple):
 
     def heading(self, column: str) -> str:
         own = {"user": self.user, "followers": f"{self.follower}s", "neighbor": "neighbour"}
+        own |= {"antecedent": "if", "consequent": "then"}
+        own |= {"accounts": f"{self.account}s", "users": f"{self.counted}s"}
         own |= dict.fromkeys(("account", "account_a", "account_b"), self.account)
         return own.get(column, column)
 

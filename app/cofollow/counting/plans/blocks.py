@@ -7,7 +7,7 @@ are dealt into groups, a task reads one group, and the groups' top lists are mer
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -72,6 +72,13 @@ class BlocksPlan(Plan):
         lists = self._top_of_each_task(product, shards, runtime)
         return lists if self.cost.groups == 1 else self._merged(lists, product)
 
+    def factors(
+        self, product: Product, shards: Dataset[Shard], runtime: Runtime
+    ) -> Callable[[], Dataset[tuple[Array, int, Factors]]]:
+        """Shuffle once, for work that then loads each task's rows and stripes several times."""
+        tasks, loading = self._shuffled(product, shards, runtime), self._loading(product)
+        return lambda: self._weighed(tasks, product, runtime).map_each_task(loading.each_stripe)
+
     def _merged(self, lists: Dataset[Neighbors], product: Product) -> Dataset[Neighbors]:
         """A row's best entries are among those of its groups, also under a cap."""
         tasks, batch = self.cost.tasks, self.size.batch
@@ -116,6 +123,9 @@ class BlocksPlan(Plan):
         return _Loading(product, stripes, self._slices(), size.users, words)
 
     def _tasks(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Any]:
+        return self._weighed(self._shuffled(product, shards, runtime), product, runtime)
+
+    def _shuffled(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Any]:
         stripes, slices = self.cost.stripes, self._slices()
         is_one = is_alone(product.query, stripes)
         # A task reads a lone stripe in several records, and keeps only the users that it needs.
@@ -140,12 +150,14 @@ class BlocksPlan(Plan):
             left = runtime.cache_for_counting(
                 shards.flat_map(left_pieces).group_by_key(stripes), self.cost.kept_bytes > 0
             )
-        tasks: Dataset[Any] = (
+        return (
             right.in_one_task().sliced(slices)
             if is_one
             else left.sliced(slices).cartesian(right, self.cost.groups)
         )
-        tally = runtime.phase_tally()
+
+    def _weighed(self, tasks: Dataset[Any], product: Product, runtime: Runtime) -> Dataset[Any]:
+        tally, is_one = runtime.phase_tally(), is_alone(product.query, self.cost.stripes)
 
         def weigh(task: int, records: Iterable[Any]) -> Iterator[Any]:
             fetched: Counter[str] = Counter()

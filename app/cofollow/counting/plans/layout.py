@@ -19,6 +19,8 @@ _MERGED_ENTRY_BYTES = 20
 
 def cheapest_layout(size: ProblemSize) -> PlanCost:
     """Tasks own whole rows, unless they are so many that a grid saves much traffic."""
+    if size.query.rules:
+        return _with_whole_lists(size)
     stripes, slices = _stripes_and_slices(size, 1)
     if stripes > _CHEAP_STRIPES:
         stripes, slices = _stripes_and_slices(size, _SLICES_OF_MANY_STRIPES)
@@ -63,6 +65,21 @@ def _cost(size: ProblemSize, stripes: int, slices: int, groups: int) -> PlanCost
             _MERGED_ENTRY_BYTES * min(entries, size.cells, size.increments), 3 * pieces
         )
     return PlanCost(stripes, tasks, written, reread_bytes=reread, groups=groups, kept_bytes=kept)
+
+
+def _with_whole_lists(size: ProblemSize) -> PlanCost:
+    """A rule may join any of a user's accounts, so only the rows can be split."""
+    slices = _slices(size, 1)
+    while not _fits(size, 1, slices) and slices < size.rows:
+        slices = size.whole_rounds(1.25 * slices)
+    cost = _cost(size, 1, slices, 1)
+    if _fits(size, 1, slices):
+        return cost
+    return replace(
+        cost,
+        obstacle="The follows of one account's users would not fit a task. Raise the floor, or "
+        "pass --max-follows or a larger --conf spark.python.worker.memory.",
+    )
 
 
 def _grid(size: ProblemSize) -> PlanCost | None:

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.product import Neighbors, Product, Query
+from cofollow.counting.data.product import MOST_RULES, Neighbors, Product, Query
 from cofollow.counting.data.shard import Shard
 from cofollow.kernels.caps import offer_all_capped
 from cofollow.kernels.cells import Cells
@@ -62,6 +62,8 @@ class ProblemSize:
     @property
     def most_kept(self) -> int:
         """Of those, once ridge lists are cut to the length that was asked for."""
+        if self.query.rules:
+            return MOST_RULES
         top = self.query.as_asked.top
         return min(self.most_results, self.rows * top) if top else self.most_results
 

@@ -23,6 +23,8 @@ def choose_plan(size: ProblemSize, wanted: str, has_disk_budget: bool) -> tuple[
     """The plan and the reason. Both fast plans count alike, so the smaller shuffle decides."""
     if size.query.steps:
         return SequencesPlan(size), "the one plan that keeps order"
+    if size.query.rules:
+        return BlocksPlan(size), "the one plan in which a task sees all that a user follows"
     if wanted != "auto":
         return PLANS[wanted](size), "asked for with --plan"
     tiles, blocks = TilesPlan(size), BlocksPlan(size)

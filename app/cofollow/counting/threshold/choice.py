@@ -77,7 +77,8 @@ def _chosen(model: CostModel, survey: Survey, lowest: int) -> Threshold:
         if chosen.obstacle:
             raise CofollowError(chosen.obstacle, "over_budget")
         _refuse_unless_disk_is_free(model.runtime, chosen, costs)
-    is_by_default = not (workload.options.thresholds_given() or workload.is_dry_run)
+    is_set = workload.options.thresholds_given() or workload.queries[0].rules
+    is_by_default = not (is_set or workload.is_dry_run)
     return Threshold(chosen, reason, costs, survey, is_by_default)
 
 
@@ -91,6 +92,9 @@ def _from_histogram(model: CostModel) -> tuple[int, str] | None:
     if options.percentile is not None:
         reason = f"percentile {options.percentile:g} of the accounts' followers"
         return histogram.percentile(options.percentile), reason
+    rules = model.workload.queries[0].rules
+    if rules and not options.thresholds_given() and (floor := rules.floor(model.followers.users)):
+        return floor, "the floor, as a set is frequent only if each of its accounts is"
     return None
 
 

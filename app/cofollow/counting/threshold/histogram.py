@@ -9,6 +9,7 @@ import numpy as np
 
 from cofollow.common.arrays import Array
 
+ROUND_NUMBERS = [digit * 10**power for power in range(10) for digit in (1, 2, 3, 5)]
 _PERCENTILES = (50, 90, 99, 99.9)
 
 
@@ -60,9 +61,8 @@ class Histogram:
         return int(self.followers[np.searchsorted(np.cumsum(self.accounts), from_bottom)])
 
     def candidate_thresholds(self) -> list[int]:
-        """1, 2, 3, 5, 10, 20 and so on, to the first that no account reaches."""
-        every = [digit * 10**power for power in range(10) for digit in (1, 2, 3, 5)]
-        return every[: sum(one <= self.highest for one in every) + 1]
+        """Round numbers, to the first that no account reaches."""
+        return ROUND_NUMBERS[: sum(one <= self.highest for one in ROUND_NUMBERS) + 1]
 
     def summary(self) -> dict[str, float]:
         mean = self.follows_from(1) / self.accounts_from(1)

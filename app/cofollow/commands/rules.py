@@ -1,0 +1,126 @@
+"""`rules`: those who have some accounts also have another."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from cofollow.commands.base import NAMES, Command
+from cofollow.commands.result import Result, decoder_for, start_result
+from cofollow.common.record import Row, RunRecord
+from cofollow.counting import rules as mining
+from cofollow.counting.data.product import Query, RuleLimits
+from cofollow.counting.plans.plan import BATCH_CELLS, Plan
+from cofollow.counting.threshold.choice import PAIRS_BUDGET
+from cofollow.options.counting import RuleOptions
+from cofollow.output import formats
+from cofollow.output.decoding import ACCOUNT, ACCOUNTS, Columns, Indexed
+from cofollow.output.writer import ResultTable
+from cofollow.pipeline import Counted
+from cofollow.reading.inputs import Inputs
+from cofollow.spark.accumulators import KeyedAccumulator
+from cofollow.spark.dataset import Dataset
+
+LEADING_RULES, SEARCHABLE_RULES = 20, 1000
+_FIELDS = {
+    "antecedent": ACCOUNTS,
+    "consequent": ACCOUNT,
+    "count": pa.int64(),
+    **dict.fromkeys(("support", "confidence", "lift"), pa.float64()),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules(Command):
+    """One rule a row: `antecedent, consequent, count, support, confidence, lift`."""
+
+    name = "rules"
+    purpose = 'find rules such as "A and B, so C"'
+    example = "orders.csv out/rules --basket-column order_id --min-count 20 --max-length 4"
+    common = ("basket_column", "min_count", *RuleOptions.kinds(), "names", "format", "overwrite")
+    default_budget, budget_per_follow = PAIRS_BUDGET, 10
+    shows_pairs = False
+    takes = (*NAMES, "min_count", *RuleOptions.kinds())
+    helps = {
+        "min_count": "keep the rules that hold for at least N users or baskets (default: the "
+        f"lowest from 2 that gives at most {mining.RULES_BUDGET:,} rules)"
+    }
+
+    limits: RuleOptions
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        if self.given("min_count", "min_support")[1:]:
+            yield "--min-count and --min-support each set the floor. Pass only one."
+        if self.threshold.plan in ("tiles", "classic"):
+            yield f"--plan {self.threshold.plan} counts only pairs. Leave it out."
+
+    @classmethod
+    def offered(cls, name: str, choices: tuple[str, ...]) -> tuple[str, ...]:
+        return ("auto", "blocks") if name == "plan" else super().offered(name, choices)
+
+    def queries(self, inputs: Inputs) -> list[Query]:
+        limits = RuleLimits(self.scoring.min_count, **self.limits.values())
+        return [Query(inputs.target, inputs.target, rules=limits)]
+
+    def later_fetch(self, plans: Sequence[Plan], inputs: Inputs) -> Counter[str]:
+        """The rules are counted before they are made."""
+        return Counter(pairs=plans[0].cost.reread_bytes)
+
+    def finish(self, counted: Counted) -> Result:
+        assert counted.rules
+        (blocks, floor), length = counted.rules, self.limits.max_length
+        accounts, users = counted.products[0].left.vocabulary, counted.followers.users
+        result, decoder = start_result(counted, None), decoder_for(counted)
+        result.record["options"] = {"min_count": floor}
+        if not self.given("min_count", "min_support"):
+            result.warnings.append(
+                f"Chose --min-count {floor}: the lowest floor within the default budget."
+            )
+
+        def columns(rules: mining.Rules) -> Columns:
+            return {
+                "antecedent": Indexed(accounts.ids, rules.antecedent),
+                "consequent": Indexed(accounts.ids, rules.consequent),
+                "count": rules.counts,
+                "support": rules.counts / users,
+                "confidence": rules.confidence,
+                "lift": rules.confidence * users / accounts.followers[rules.consequent],
+            }
+
+        def table(own: Dataset[mining.Rules] | list[mining.Rules]) -> ResultTable:
+            return decoder.table("rules", _FIELDS, own, columns, "rule")
+
+        def sheet() -> ResultTable:
+            ordered = mining.Rules.joined(blocks.collect(), length).strongest()
+            starts = range(0, len(ordered.counts), BATCH_CELLS)
+            whole = table([ordered.take(slice(at, at + BATCH_CELLS)) for at in starts])
+            assert not isinstance(whole.batches, Dataset)
+            schema = formats.rule_sheet(pa.RecordBatch.from_pylist([], whole.schema)).schema
+            return replace(whole, schema=schema, batches=map(formats.rule_sheet, whole.batches))
+
+        noted, plain = counted.runtime.accumulator(), result.figures
+        if counted.inputs.for_report:
+            blocks = _noting_strongest(blocks, noted, length)
+        result.tables = [replace(table(blocks), sheet=sheet), decoder.accounts_table(accounts)]
+
+        def strongest(most: int) -> list[Row]:
+            best = mining.Rules.joined([one for [one] in noted.values()], length)
+            return table([best.strongest(most)]).rows()
+
+        result.after_writing = lambda _: RunRecord(leading_rows=strongest(LEADING_RULES))
+        result.figures = lambda: replace(plain(), sets=strongest(SEARCHABLE_RULES))
+        return result
+
+
+def _noting_strongest(
+    blocks: Dataset[mining.Rules], noted: KeyedAccumulator[list[mining.Rules]], length: int
+) -> Dataset[mining.Rules]:
+    def note(task: int, own: Iterable[mining.Rules]) -> Iterator[mining.Rules]:
+        noted.report(task, best := [mining.Rules.joined([], length)])
+        for block in own:
+            best[0] = mining.Rules.joined([*best, block], length).strongest(SEARCHABLE_RULES)
+            yield block
+
+    return blocks.map_tasks(note)

@@ -1,0 +1,149 @@
+"""Rules such as "A and B, so C": the followed filter, again within each set's own users.
+
+A task owns some accounts, and holds all that their users follow. Counting among the users of a set
+gives every rule with that set on its left. A frequent one makes a larger set, if its account is the
+most popular there, so each set is made once. No set is ever shuffled.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cofollow.common.arrays import Array
+from cofollow.common.errors import CofollowError
+from cofollow.counting.data.product import MOST_RULES, Product
+from cofollow.counting.plans.blocks import BlocksPlan
+from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.counting.plans.unpacking import Factors
+from cofollow.counting.threshold.histogram import ROUND_NUMBERS
+from cofollow.kernels.cells import Cells, count_cells
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.narrowing import users_of_cells
+from cofollow.spark.dataset import Dataset
+from cofollow.spark.measure import begin_phase
+
+RULES_BUDGET = 100_000
+_USERS_FOR_A_RESULT = 16  # of the larger sets that are made at a time, for each row of a batch
+_Task = tuple[Array, int, Factors]
+
+
+class Rules(NamedTuple):
+    """By ID index. An antecedent is a sorted row, which a shorter one ends with -1."""
+
+    antecedent: Array
+    consequent: Array
+    counts: Array
+    antecedent_counts: Array
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Rules"], length: int) -> "Rules":
+        none = cls(np.empty((0, length - 1), np.int32), *np.empty((3, 0), np.int32))
+        return cls(*map(np.concatenate, zip(none, *blocks, strict=True)))
+
+    @property
+    def confidence(self) -> Array:
+        return np.asarray(self.counts / self.antecedent_counts)
+
+    def take(self, rows: Array | slice) -> "Rules":
+        return Rules(*(column[rows] for column in self))
+
+    def strongest(self, most: int | None = None) -> "Rules":
+        """In order of confidence, then count, then IDs."""
+        own = self
+        if most and len(self.counts) > most:
+            own = self.take(self.confidence >= np.partition(self.confidence, -most)[-most])
+        order = np.lexsort((own.consequent, *own.antecedent.T[::-1], -own.counts, -own.confidence))
+        return own.take(order[:most])
+
+
+class FoundRules(NamedTuple):
+    blocks: Dataset[Rules]
+    floor: int
+
+
+class _Sets(NamedTuple):
+    accounts: Array  # a row of popularity indexes for each, with the most popular last
+    counts: Array
+    users: Csr
+
+
+def find_rules(planned: PlannedProduct, least_default: int) -> FoundRules:
+    """One pass only counts the rules, to pick the floor or refuse it. The second makes them."""
+    begin_phase("pairs")
+    product, plan, limits = planned.product, planned.plan, planned.product.query.rules
+    assert limits
+    assert isinstance(plan, BlocksPlan)
+    given = limits.floor(product.scorer.users)
+    lowest = given or max(2, least_default)
+    if not product.left.size:
+        return FoundRules(planned.runtime.distribute([]), lowest)
+    tasks = plan.factors(product, planned.shards, planned.runtime)
+    search = _Search(product, limits.max_length, plan.size.batch)
+    floors = [lowest, *(one for one in ROUND_NUMBERS if one > lowest)]
+    most = MOST_RULES if given else RULES_BUDGET
+    tallies = tasks().map(lambda task: search.tally(task, floors, most))
+    floor = floors[np.argmax(tallies.reduce(np.add, np.zeros(len(floors))) <= most)]
+    if given and floor > given:
+        raise CofollowError(
+            f"More than {MOST_RULES:,} rules have a count of at least {given:,}, and that is the "
+            f"limit. Pass --min-count {floor}, which fits, or a lower --max-length.",
+            "over_budget",
+        )
+    blocks = tasks().flat_map(lambda task: search.rules(task, floor, limits.min_confidence))
+    return FoundRules(blocks, floor)
+
+
+@dataclass(frozen=True)
+class _Search:
+    product: Product
+    length: int
+    batch: int
+
+    def tally(self, task: _Task, floors: list[int], most: int) -> Array:
+        """The rules at each floor. Past `most`, a floor is given up, which bounds the time."""
+        reaching = np.zeros(len(floors), np.int64)
+
+        def floor() -> int:
+            return floors[np.argmax(reaching <= most)]
+
+        for _, cells in self._frequent(task, floor):
+            levels = np.searchsorted(floors, cells.counts, "right") - 1
+            reaching += np.cumsum(np.bincount(levels, minlength=len(floors))[::-1])[::-1]
+        return reaching
+
+    def rules(self, task: _Task, floor: int, min_confidence: float) -> Iterator[Rules]:
+        id_index = self.product.left.vocabulary.by_popularity
+        for sets, cells in self._frequent(task, lambda: floor):
+            cells = cells.where(cells.counts / sets.counts[cells.row] >= min_confidence)
+            antecedents = np.full((len(cells.row), self.length - 1), -1, np.int32)
+            antecedents[:, : sets.accounts.shape[1]] = np.sort(id_index[sets.accounts[cells.row]])
+            counts = cells.counts.astype(np.int32), sets.counts[cells.row].astype(np.int32)
+            if len(antecedents):
+                yield Rules(antecedents, id_index[cells.column], *counts)
+
+    def _frequent(self, task: _Task, floor: Callable[[], int]) -> Iterator[tuple[_Sets, Cells]]:
+        """Sets, with the other accounts that enough of their users follow. The floor may rise."""
+        (rows, _, (followers, lists, _)), side = task, self.product.left
+
+        def within(sets: _Sets) -> Iterator[tuple[_Sets, Cells]]:
+            widths = np.full(len(sets.counts), side.size)
+            for cells in count_cells(sets.users, lists, widths, floor(), self.batch):
+                is_other = (sets.accounts[cells.row] != cells.column[:, None]).all(axis=1)
+                cells = cells.where(is_other & (cells.counts >= floor()))
+                yield sets, cells
+                if sets.accounts.shape[1] + 1 < self.length:
+                    yield from larger(sets, cells)
+
+        def larger(sets: _Sets, cells: Cells) -> Iterator[tuple[_Sets, Cells]]:
+            cells = cells.where(cells.column < sets.accounts[cells.row, -1])
+            turns = np.cumsum(cells.counts) // (_USERS_FOR_A_RESULT * self.batch)
+            for at in np.split(np.arange(len(turns)), np.flatnonzero(np.diff(turns)) + 1):
+                if len((some := cells.where(at[cells.counts[at] >= floor()])).row):
+                    accounts = np.column_stack((sets.accounts[some.row], some.column))
+                    users = users_of_cells(sets.users, lists, some)
+                    yield from within(_Sets(accounts, some.counts, users))
+
+        counts = side.vocabulary.followers[side.vocabulary.by_popularity[rows]]
+        return within(_Sets(rows[:, None], counts, followers))
