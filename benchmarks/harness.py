@@ -62,11 +62,11 @@ class Harness:
         self, ours: Entry, task: str, source: Path, threshold: int, *names: str
     ) -> list[Entry]:
         """Those that compute what we did must agree with our result."""
-        expected, entries = None if task == "recommend" else digest(self.output), []
+        expected, entries = None if task in ("recommend", "rules") else digest(self.output), []
         for name in (name for name in names if name not in self.settings.skip):
             command = [sys.executable, HERE / "local_rivals.py", task, name, source, self.output]
             command += [threshold, self.cores]
-            if name.startswith(("empty", "self-join", "mllib")):
+            if name.startswith(("empty", "self-join", "mllib", "fp-growth")):
                 command = self._spark_command(name, source, threshold)
             entries.append(self.run(name, command, self.settings.patience * ours.usage.wall))
             if expected and name != "empty":

@@ -4,8 +4,8 @@
 
 On the reference workload or --input, with a threshold: pairs:N, top:N, cores:N, recommend:N,
 scale:N, floor:N, groups:N. On the order workload, with millions of users: orders:N, uuids:N,
-shop:N, events:N, after:N, learn:N, caps:N, change:N, serve:N, daily:N, where:N. And limits:1, and
-mahout:N for N thousand order rows or --input. On a network of N% of Twitter's size: network:N,
+shop:N, events:N, after:N, learn:N, caps:N, change:N, serve:N, daily:N, where:N, rules:N. And limits:1,
+and mahout:N for N thousand order rows or --input. On a network of N% of Twitter's size: network:N,
 before:N, everyone:N.
 """
 
@@ -39,6 +39,7 @@ ORDER_JOBS = (
     "serve:2",
     "daily:5",
     "where:5",
+    "rules:5",
 )
 MOST_FOLLOWS = 10_000
 LOCAL_RIVALS = ("similaripy", "implicit", "sparse_dot_topn")
@@ -89,6 +90,12 @@ class Jobs:
 
     def orders(self, millions: int) -> list[Entry]:
         return self._top(self._orders(millions), 1, *LOCAL_RIVALS[:2], "duckdb", "self-join-top")
+
+    def rules(self, millions: int) -> list[Entry]:
+        source = self._orders(millions)
+        ours = self.bench.ours("rules", source, "--min-count", 10)
+        rivals = self.bench.rivals(ours, "rules", source, 10, "fp-growth")
+        return [ours, self.bench.ours("similar", source), *rivals]
 
     def network(self, percent: int) -> list[Entry]:
         return self.bench.ours_and_earlier("similar", self._network(percent))

@@ -1,4 +1,4 @@
-"""Spark's own means: spark_rivals.py self-join|self-join-top|mllib|empty INPUT OUTPUT THRESHOLD."""
+"""Spark's own means: spark_rivals.py RIVAL INPUT OUTPUT THRESHOLD."""
 
 import json
 import operator
@@ -77,6 +77,18 @@ def mllib(spark: SparkSession, path: str, threshold: int) -> DataFrame:
     )
 
 
+def fp_growth(spark: SparkSession, path: str, threshold: int) -> DataFrame:
+    """It has no limit on a rule's length."""
+    from pyspark.ml.fpm import FPGrowth
+
+    baskets = spark.read.parquet(path).groupBy("user").agg(F.collect_set("account").alias("items"))
+    baskets = baskets.select("items").cache()
+    miner = FPGrowth(
+        minSupport=(threshold - 0.5) / baskets.count(), minConfidence=0, numPartitions=64
+    )
+    return miner.fit(baskets).associationRules
+
+
 def empty(spark: SparkSession, path: str, threshold: int) -> DataFrame:
     """Spark's floor: one tiny reduceByKey and one Parquet row."""
     totals = spark.sparkContext.parallelize([(1, 1), (1, 1)]).reduceByKey(operator.add)
@@ -90,6 +102,7 @@ def main() -> None:
         job = {
             "self-join": self_join,
             "mllib": mllib,
+            "fp-growth": fp_growth,
             "empty": empty,
             "self-join-top": self_join_top,
         }[name]

@@ -44,6 +44,7 @@ _PROGRESS = {
     "summing": "Summing each user's lists",
     "learning": "Learning to rank",
     "groups": "Finding groups",
+    "combinations": "Counting the combinations",
     "write": "Writing",
 }
 

@@ -39,7 +39,7 @@ def test_a_drawn_job_equals_brute_force_on_both_plans(seed, check):
     check(seed)
 
 
-@pytest.mark.parametrize("seed", seeds("OPTION_CASES", range(12), range(53)))
+@pytest.mark.parametrize("seed", seeds("OPTION_CASES", range(12), range(57)))
 def test_many_more_drawn_jobs(seed, check, here):
     check(seed)
 
@@ -69,7 +69,7 @@ def test_every_size_constant_is_shrunk_or_listed():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_seeds_draw_every_declared_option(name):
-    cases = (Case(seed) for seed in range(500) if TURNS[seed % len(TURNS)] == name)
-    refused = {"basket_column", "baskets_per_user"} if name == "after" else set()
+    cases = (Case(seed) for seed in range(900) if TURNS[seed % len(TURNS)] == name)
+    refused = set(COMMANDS[name].refused)
     declared = COMMANDS[name].kinds().keys() - refused - {"work_dir"}
     assert {option for case in cases for option in case.options} == declared

@@ -20,8 +20,11 @@ from option_cases import TURNS, Case
 from oracle import F_EDGES, Oracle
 from support import ROOT, close_to, contents, rows, stored, write_edges
 
-SEEDS = [
-    TURNS.index(name) for name in ("similar", "recommend", "evaluate", "pairs", "groups", "after")
+SEEDS = list(
+    map(TURNS.index, "similar recommend evaluate pairs groups after rules overlap".split())
+)
+SEEDS += [
+    next(seed for seed in range(999) if "catalog" in Case(seed, ["parquet", "frame"]).options)
 ]
 ORACLE = Oracle(F_EDGES)
 

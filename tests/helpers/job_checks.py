@@ -18,7 +18,7 @@ from support import close_to, stored
 
 READING = "layout delimiter list_separator header encoding user_column account_column id_type"
 READING += " where skip_bad_rows action_column target_action time_column time_format order_column"
-READING += " missing"
+READING += " missing item_column"
 _TREES = 80
 _NO_RULE = dict.fromkeys(["top_accounts", "percentile", "max_occurrences"])
 
@@ -40,6 +40,17 @@ class Job:
         is_plain = case.account_heading == "account" and not option("separate_ids")
         self.same_ids = is_plain or any(needing)
         self.option = option.but(same_ids=self.same_ids)
+        if case.command.name == "rules":
+            self.option = self.option.but(rules=True)
+        if catalog := option("catalog"):
+            gone = option("exclude_users", ()) if self.same_ids else ()
+            catalog = {x: name for x, name in catalog.items() if x not in gone}
+            among = {
+                key: [x for x in option(key, catalog) if x in catalog]
+                for key in ("only_accounts", "candidates")
+            }
+            names = {x: name for x, name in catalog.items() if name}
+            self.option = self.option.but(catalog=catalog, names=names, **among)
         self.rows, self.expected = read(case.events, self.option), None
 
     def refusal(self):
@@ -59,7 +70,9 @@ class Job:
         self.model = model = Model(self.rows, option)
         if name == "recommend":
             model.sources = model.actions
-        if name == "stats" and option("max_occurrences"):  # a dry run may keep no account
+        if name == "overlap":
+            self.expected = model.overlap()
+        elif name == "stats" and option("max_occurrences"):  # a dry run may keep no account
             try:
                 self.expected = model.threshold
             except Refused:
@@ -74,14 +87,18 @@ class Job:
     def named(self, rows, *columns):
         """With the names that follow some columns."""
         names = self.option("names")
-        return [(*row, *(names.get(row[at]) for at in columns if names)) for row in rows]
+
+        def name(cell):
+            return list(map(names.get, cell)) if isinstance(cell, list) else names.get(cell)
+
+        return [(*row, *(name(row[at]) for at in columns if names)) for row in rows]
 
     def check_counts(self, record, output):
         model = self.model
-        accounts = model.accounts(model.target)
+        accounts = sorted(self.option("catalog") or model.accounts(model.target))
         found = [record[key] for key in ("min_followers", "users", "pair_occurrences")]
         assert found == [model.threshold, model.users, model.occurrences()]
-        followers = [(x, len(model.followers[model.target, x])) for x in accounts]
+        followers = [(x, model.sales(x)) for x in accounts]
         assert stored(output / "accounts") == self.named(followers, 0)
 
     def check_stats(self, record, output):
@@ -91,6 +108,29 @@ class Job:
         assert record["min_followers"] == (self.expected or record["min_followers"])
         for row in record["cost_table"]:
             assert row["pair_occurrences"] == model.occurrences(row["min_followers"])
+            action = model.sources[0]
+            users = (
+                model.followers[action, x] for x in model.accounts(action, row["min_followers"])
+            )
+            assert row["users_kept"] == len(set().union(*users))
+
+    def check_rules(self, record, output):
+        self.check_counts(record, output)
+        floor, rules = self.model.rules()
+        assert record["options"]["min_count"] == floor
+        self.assert_rows(stored(output / "rules"), self.named(rules, 0, 1))
+        strongest = sorted(rules, key=lambda one: (-one[4], -one[2], *one[:2]))[:20]
+        leading = [(row["antecedent"], row["consequent"]) for row in record["leading_rows"]]
+        assert leading == [one[:2] for one in strongest]
+
+    def check_overlap(self, record, output):
+        users, liked = self.expected, [one["account"] for one in record["liked"]]
+        rows = [(list(accounts), count) for accounts, count in users.items()]
+        assert stored(output / "overlap") == self.named(sorted(rows), 0)
+        assert (record["reach"], sorted(liked)) == (users.total(), sorted(self.option("like")))
+        for x, row in zip(liked, record["liked"], strict=True):
+            shared = [self.model.count(self.model.target, x, y) for y in liked]
+            assert (row["alone"], row["shared"]) == (users[x,], shared)
 
     def check_pairs(self, record, output):
         self.check_counts(record, output)
@@ -98,8 +138,13 @@ class Job:
 
     def check_similar(self, record, output):
         self.check_counts(record, output)
-        rows = self.named(self.model.similar(), 0, 2)
-        rows = [(*row, "related" if row[4] else "popular") for row in rows]
+        lists, model = self.model.similar(), self.model
+        named = self.named([row[:-1] for row in lists], 0, 2)
+        rows = [(*row, whole[-1]) for row, whole in zip(named, lists, strict=True)]
+        firsts = Counter(row[-1] for row in lists if row[1] == 1)
+        asked = len(self.option("only_accounts", model.accounts(model.sources[0], 1)))
+        counts = [firsts[one] for one in ("related", "alike", "popular")]
+        assert list(record["coverage"].values()) == [*counts, asked - firsts.total()]
         self.assert_rows(stored(output / record["command"]), rows)
 
     check_after = check_similar
@@ -185,7 +230,7 @@ class Job:
         gone = self.option("exclude_users", ())
         accounts = model.popular(max(model.threshold, 1 + bool(gone)))
         accounts = [x for x in accounts if not (self.same_ids and x in gone)]
-        for x, rank, y, score, count in model.similar():
+        for x, rank, y, score, count, _ in model.similar():
             if rank <= self.option("neighbors", 500) and count > bool(gone) and x in accounts:
                 lists[model.target, x].append((y, score))
         return Recommender(self.model, lists, accounts, self.same_ids, self.option)
@@ -411,7 +456,8 @@ def _run(case, spark, worker_memory, tmp_path, session):
     for plan, memory in [(keywords.pop("plan", "tiles"), 1 << 29), ("blocks", 7_000)] * (not kind):
         worker_memory(memory)
         output = tmp_path / f"out-{memory}"
-        chosen = {} if "from_run" in keywords or job.option("sequence") else {"plan": plan}
+        has_one = "from_run" in keywords or job.option("sequence") or name in ("rules", "overlap")
+        chosen = {} if has_one else {"plan": plan}
         runs[output] = record = cofollow.run(spark, name, source, output, **keywords, **chosen)
         assert not any("report failed" in warning for warning in record["warnings"])
         # Connect has no counters. Served lists carry their model's prediction.

@@ -5,6 +5,7 @@ Options are the library's keywords. Times and spans are in days, files are their
 """
 
 import math
+import re
 from collections import Counter, defaultdict, namedtuple
 from fractions import Fraction
 from functools import cache, cached_property
@@ -135,6 +136,7 @@ class Model:
                     self.followers[one.action, one.account].add(owner)
                     self.follows[one.action, owner].add(one.account)
                     self.owners[owner].add(user)
+        self._drop_large_baskets()
         self.nearest = defaultdict(dict)
         for user, first, second, distance in sorted(self.ordered, key=lambda one: -one[3]):
             self.nearest[first, second][user] = distance
@@ -143,6 +145,14 @@ class Model:
         self.cells, self.ridge = cache(self._cells), cache(self._ridge)
         if not self.accounts(self.target, 1):
             raise Refused("empty_result")
+
+    def _drop_large_baskets(self):
+        held = defaultdict(set)
+        for (_, owner), own in self.follows.items():
+            held[owner] |= own
+        large = {one for one in held if len(held[one]) > self.option("max_basket", math.inf)}
+        self.follows = {key: own for key, own in self.follows.items() if key[1] not in large}
+        self.followers = {key: own - large for key, own in self.followers.items() if own - large}
 
     def _ordered_pairs(self, session):
         for distance in range(1, self.option("steps", 10) + 1):
@@ -175,7 +185,58 @@ class Model:
             if least > counts[0]:
                 raise Refused("over_budget")
             return least
+        if option("rules") and not (option("min_followers") or option("max_disk")):
+            return self.given_floor() or 1
         return option("min_followers", 1)
+
+    def given_floor(self):
+        share = self.option("min_support")
+        return math.ceil(round(share * self.users, 9)) if share else self.option("min_count")
+
+    def rules(self):
+        """The floor, and the rules."""
+        accounts, sets = set(self.accounts(self.target)), Counter()
+        for (done, _), own in self.follows.items():
+            for size in range(1, self.option("max_length", 3) + 1) if done == self.target else ():
+                sets.update(combinations(sorted(own & accounts), size))
+        floor = self.given_floor() or next(
+            least
+            for least in THRESHOLDS[1:]
+            if sum(len(x) for x in sets if x[1:] and sets[x] >= least) <= SMALL["RULES_BUDGET"]
+        )
+        found = []
+        for whole, count in sets.items():
+            for then in whole if whole[1:] and count >= floor else ():
+                left = tuple(x for x in whole if x != then)
+                confidence = count / sets[left]
+                if confidence >= self.option("min_confidence", 0):
+                    lift = confidence / (sets[then,] / self.users)
+                    found.append((list(left), then, count, count / self.users, confidence, lift))
+        return floor, found
+
+    def overlap(self):
+        liked = set(self.option("like"))
+        if not liked <= set(self.accounts(self.target, 1)):
+            raise Refused("bad_input")
+        held = (own & liked for (done, _), own in self.follows.items() if done == self.target)
+        return Counter(tuple(sorted(own)) for own in held if own)
+
+    def sales(self, x):
+        return len(self.followers.get((self.target, x), ()))
+
+    def alike(self, x):
+        """The catalog's other accounts that share a word with x, with the most alike first."""
+        catalog = self.option("catalog")
+        words = {y: set(re.findall(r"\w+", name.lower())) for y, name in catalog.items()}
+        spread = Counter(chain(*words.values()))
+        weights = {word: math.log(len(catalog) / count) ** 2 for word, count in spread.items()}
+        allowed = sorted(filter(self.is_candidate, catalog), key=lambda y: (-self.sales(y), y))
+        shared = Counter()
+        for word in filter(weights.get, words[x]):
+            for y in [y for y in allowed if word in words[y]][: SMALL["MOST_OF_A_WORD"]]:
+                length = math.sqrt(sum(map(weights.get, words[y])))
+                shared[y] += weights[word] / length * (1 + self.sales(y)) ** 0.1
+        return sorted(shared.keys() - {x}, key=lambda y: (-round(shared[y], 9), y))
 
     def occurrences(self, least=None, wanted=None):
         total = 0
@@ -280,16 +341,20 @@ class Model:
         if is_ratio and not self.option("sequence"):
             self.option = self.option.but(min_count=self.option("min_count", 2))
         found, action, self.longest = [], self.sources[0], top
-        for x in self.wanted():
-            ranking = self.neighbors(action, x, name, None)
-            ranking = [(*entry, *self.tested(x, entry[0])) for entry in ranking]
-            for y in self.popular() if self.option("fill") else ():
+        catalog, untested = self.option("catalog"), [None] * 2 * bool(self.option("significance"))
+        popular = sorted(catalog, key=lambda y: (-self.sales(y), y)) if catalog else self.popular()
+        for x in sorted(self.option("only_accounts")) if catalog else self.wanted():
+            ranking = self.neighbors(action, x, name, None) if x in self.wanted() else []
+            ranking = [(*entry, *self.tested(x, entry[0]), "related") for entry in ranking]
+            for y in self.alike(x) if catalog else ():
+                ranking += [(y, 0.0, 0, *untested, "alike")] * self.obeys_rule(x, y)
+            for y in popular if self.option("fill") else ():
                 if (
                     (action, x) != (self.target, y)
                     and self.is_candidate(y)
                     and self.obeys_rule(x, y)
                 ):
-                    ranking.append((y, 0.0, 0, *[None] * 2 * bool(self.option("significance"))))
+                    ranking.append((y, 0.0, 0, *untested, "popular"))
             found += [
                 (x, rank, *one) for rank, one in enumerate(walk(ranking, top, self.option), 1)
             ]

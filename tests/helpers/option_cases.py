@@ -28,11 +28,14 @@ TURNS = [
     "groups",
 ]
 TURNS += ["recommend", "pairs", "stats", "after", "evaluate", "after"]
+TURNS += ["rules", "overlap", "similar", "rules"]
 # These say how the input is written or how it is counted, so the oracle has no use for them.
 SAME_RESULT = {"layout", "delimiter", "list_separator", "header", "encoding", "user_column"}
+SAME_RESULT |= {"item_column"}
 SAME_RESULT |= {"account_column", "skip_bad_rows", "time_format", "name_column", "category_column"}
 SAME_RESULT |= {"missing"}  # the input then spells an empty field so
 SAME_RESULT |= {"plan", "max_disk", "work_dir"}  # the budget that is drawn is ample
+_WORDS = "Red RED, blue tea-cup cup jam 12 café set".split()
 _FORMS = ("csv", "csv", "csv", "parquet", "parquet", "jsonl", "frame")
 _FOR_TEXT = {"layout", "delimiter", "header", "encoding"}
 _NEEDS = dict.fromkeys(
@@ -42,7 +45,7 @@ _NEEDS |= {"target_action": "action_column", "action_column": "target_action"}
 _NEEDS |= {"from_action": "action_column", "name_column": "names", "category_rule": "categories"}
 _NEEDS |= {"session_gap": "time_column", "within": "time_column", "histories": "test"}
 _NEEDS |= {"max_per_category": "categories", "exclude_action": "action_column"}
-_NEEDS |= {"category_column": "categories"}
+_NEEDS |= {"category_column": "categories", "max_basket": "basket_column"}
 _NEEDS |= {"min_score": "score", "baskets_per_user": "basket_column"}
 _DEPENDING_ON_OTHERS = ("score", "min_score", "test", "histories", "from_run")
 _CONDITIONS = {
@@ -69,7 +72,7 @@ class Case:
         self.form = chance.choice(forms)
         self.spell = chance.choice([int, int, "n{}".format])
         self.account_heading = chance.choice(["account", "item"])
-        self.options = {"like": self.draw("like")} if self.command.name == "audience" else {}
+        self.options = {"like": self.draw("like")} if "like" in self.command.kinds() else {}
         is_ordered = self.command.name == "after"
         if is_ordered or ("sequence" in self.command.kinds() and chance.random() < 0.4):
             column = chance.choice(["time_column", "order_column"])
@@ -94,6 +97,8 @@ class Case:
     def draw(self, name):
         """A field without an entry here fails the test."""
         chance, is_list = self.chance, name in self.command.comma_lists
+
+        is_overlap = self.command.name == "overlap"
 
         def ids(count, among=22):
             return [self.spell(number) for number in chance.sample(range(among), count)]
@@ -123,6 +128,11 @@ class Case:
             "encoding": ["utf-16", "cp1252"],
             "user_column": ["user", 1],
             "account_column": [self.account_heading, 2],
+            "item_column": [self.account_heading, 2],
+            "max_basket": [2, 3],
+            "min_support": [0.05, 0.1],
+            "min_confidence": [0.3, 0.5],
+            "max_length": [2, 4, 5],
             "id_type": ["text", "integer"] if self.spell is int else ["text"],
             "where": list(_CONDITIONS),
             "missing": ["-1", "-1,none"],
@@ -160,7 +170,10 @@ class Case:
             "beta": lambda: one_or_two(0, 0.61),
             "neighbors": lambda: one_or_two(1, 3, 7),
             "min_score": self._floor,
-            "like": lambda: ids(chance.choice([1, 2]), among=4),
+            "like": lambda: ids(chance.choice([1, 2]) * (1 + is_overlap), among=4),
+            "catalog": lambda: {
+                one: " ".join(chance.sample(_WORDS, chance.randint(0, 3))) for one in ids(23, 27)
+            },
             "only_accounts": lambda: ids(9, among=25),
             "exclude_users": lambda: ids(4, among=30),
             "only_users": lambda: ids(12, among=40),
@@ -192,7 +205,7 @@ class Case:
                 "exclude_users",
             }:
                 options[name] = list(map(str, options[name]))
-            for name in options.keys() & {"categories", "names"}:
+            for name in options.keys() & {"categories", "names", "catalog"}:
                 options[name] = {str(key): value for key, value in options[name].items()}
             lists = options.get("lists", {}).items()
             options["lists"] = {str(user): list(map(str, own)) for user, own in lists}
@@ -225,6 +238,8 @@ class Case:
     def _try_adding(self, name):
         before, added = dict(self.options), []
         while name and name not in self.options:
+            if name == "basket_column" and "max_basket" in added and "session_gap" in self.options:
+                break
             self.options[name] = self.draw(name)
             added.append(name)
             is_for_cap = name == "categories" and "sequence" in self.command.kinds()
@@ -309,7 +324,7 @@ class Case:
             return self.write(value, folder / name, spark) if folder else name
         if name == "from_run":
             return folder / "model" if folder else name
-        if name == "names" and "name_column" in self.options:
+        if name in ("names", "catalog") and "name_column" in self.options:
             labels = {"id": list(value), "name": ["no"] * len(value), "label": list(value.values())}
             return from_table(spark, pa.table(labels)) if folder else name
         if name in ("candidates", "categories") and folder:

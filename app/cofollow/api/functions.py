@@ -19,6 +19,7 @@ from cofollow.commands.audience import Audience
 from cofollow.commands.base import Command
 from cofollow.commands.evaluate import Evaluate
 from cofollow.commands.groups import Groups
+from cofollow.commands.overlap import Overlap
 from cofollow.commands.pairs import Pairs
 from cofollow.commands.recommend import Recommend
 from cofollow.commands.result import Result
@@ -28,6 +29,7 @@ from cofollow.commands.stats import Stats
 from cofollow.common.arrays import to_arrow
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
+from cofollow.config import read_config
 from cofollow.counting.data.shard import Shard
 from cofollow.job import Job, run_job
 from cofollow.options.reading import HistoryOptions, ReadingOptions
@@ -124,6 +126,7 @@ after = _function(After, _frame, Keywords)
 recommend = _function(Recommend, _frame, Keywords)
 audience = _function(Audience, _frame, Keywords)
 evaluate = _function(Evaluate, _frame, Keywords)
+overlap = _function(Overlap, _frame, Keywords)
 groups = _function(Groups, _frame, Keywords)
 
 
@@ -132,16 +135,20 @@ def run(
     command: str,
     input: Location | Follows,
     output: Location | None = None,
+    *,
+    config: Location | None = None,
     **options: Any,
 ) -> RunRecord:
     """The command line's whole job in this session, with its checks, run.json and report.
 
     It takes the command's keywords, and `format`, `overwrite`, `fail_if_empty`, `save_table` and
-    `table_format`. It returns the run's record.
+    `table_format`. They win over those of a `config` file. It returns the run's record.
     """
     with keyword_errors():
         if command not in COMMANDS:
             raise CofollowError(f"The command must be one of {', '.join(COMMANDS)}.", "usage")
+        if config is not None:
+            options = read_config(os.fspath(config), command) | options
         is_named = isinstance(input, str | os.PathLike)
         origin = os.fspath(input) if is_named else _as_frame(input, command, spark)  # type: ignore[arg-type]
         job = Job.of(

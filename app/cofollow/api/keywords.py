@@ -94,6 +94,8 @@ def as_keywords(message: str) -> str:
         flag, after = found[2] or "", found[3] or ""
         if (switch := flag.replace("--no-", "--")) != flag and switch in _BY_FLAG:
             return f"{_BY_FLAG[switch][0]}=False{after}"
+        if flag == "--config":
+            return f"config={after}"
         if flag == "--conf":
             return f"the Spark setting{after}"
         if flag not in _BY_FLAG:

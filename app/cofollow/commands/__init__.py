@@ -5,6 +5,7 @@ from cofollow.commands.audience import Audience
 from cofollow.commands.base import Command
 from cofollow.commands.evaluate import Evaluate
 from cofollow.commands.groups import Groups
+from cofollow.commands.overlap import Overlap
 from cofollow.commands.pairs import Pairs
 from cofollow.commands.recommend import Recommend
 from cofollow.commands.rules import Rules
@@ -21,5 +22,6 @@ _ALL: tuple[type[Command], ...] = (
     Audience,
     Evaluate,
     Groups,
+    Overlap,
 )
 COMMANDS = {command.name: command for command in _ALL}

@@ -12,7 +12,7 @@ class After(Listing):
     purpose = "list what comes after each account"
     example = "orders.csv out/after --time-column time --within 30d"
     common = ("time_column", "top", "within", "min_count", "names", "format", "overwrite")
-    refused = ("basket_column", "baskets_per_user")
+    refused = ("basket_column", "baskets_per_user", "max_basket")
     formats = ("parquet", "csv", "sqlite", "jsonl")
     takes = (*Listing.takes, *ORDER)
     defaults = {"score": (NEXT,), "min_count": 1, "sequence": True}

@@ -234,7 +234,9 @@ class Command(HoldsOptions, ABC):
         yield from self._order_conflicts()
         if plan == "classic":
             filtering = ["categories"] * ("category_rule" in self.takes)
-            for flag in self.given("action_column", "candidates", "significance", *filtering):
+            for flag in self.given(
+                "action_column", "candidates", "catalog", "significance", *filtering
+            ):
                 yield f"--plan classic is a baseline, and has no {flag}."
         if self.scoring.significance and self.pairs_two_actions():
             yield "--significance tests the pairs of one action, so leave out --from-action."

@@ -16,7 +16,7 @@ from cofollow.counting.data.product import Neighbors, Query
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.followers import FollowerCounts
-from cofollow.models.recommending.blending import REASONS
+from cofollow.models.catalog import ALIKE, Catalog
 from cofollow.models.recommending.padding import Padding
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed
 from cofollow.pipeline import Counted
@@ -24,6 +24,7 @@ from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import ReportSample
 from cofollow.spark.runtime import Runtime
 
+_REASONS = ("related", "alike", "popular")
 LIST_FIELDS = {
     "account": ACCOUNT,
     "rank": pa.int32(),
@@ -61,40 +62,50 @@ class Listing(Command):
         return runtime.broadcast_bytes(16 * plans[0].size.left_accounts + 500) * self.listing.fill
 
     def finish(self, counted: Counted) -> Result:
-        product, decoder = counted.products[0], decoder_for(counted)
-        left, right = product.left, product.right
+        inputs, runtime, product = counted.inputs, counted.runtime, counted.products[0]
+        catalog = Catalog.of(counted) if inputs.lookups.catalog is not None else None
+        product = catalog.whole if catalog else product
+        left, right = product.left.vocabulary, product.right.vocabulary
+        decoder = decoder_for(counted, also=[right.ids] if catalog else [])
         sample = ReportSample.of(counted, decoder.names)
-        result = start_result(counted, sample)
-        null_model = counted.significance and counted.significance.model
-        lists, reasons = sample.of_lists(counted.pairs[0]), ids.from_texts(REASONS)
+        result, lists = start_result(counted, sample), sample.of_lists(counted.pairs[0])
+        if catalog:
+            assert decoder.names
+            lists = catalog.extended(lists, decoder.names, runtime)
         if self.listing.fill:
-            lists = Padding(product).padded(lists, counted.runtime)
+            lists = Padding(product).padded(lists, runtime)
+        null_model = counted.significance and counted.significance.model
+        reasons, tested_side = ids.from_texts(_REASONS), counted.products[0].right
 
         def columns(block: Neighbors) -> Columns:
-            is_filler, own = block.counts == 0, {}
-            if null_model:  # a filler was never tested
-                figures = null_model.value.test(block.account, block.neighbor, block.counts)
-                tested = np.where(is_filler, -1, np.arange(len(is_filler)))
-                own = {name: Indexed(to_arrow(one), tested) for name, one in figures.items()}
+            is_own, tests = block.counts > 0, {}
+            if null_model:  # only what was counted was tested
+                a, b = (one[is_own] for one in (block.account, block.neighbor))
+                if catalog:
+                    a, b = (tested_side.vocabulary.locate(take(right.ids, one)) for one in (a, b))
+                figures = null_model.value.test(a, b, block.counts[is_own])
+                at = np.where(is_own, np.cumsum(is_own) - 1, -1)
+                tests = {name: Indexed(to_arrow(one), at) for name, one in figures.items()}
             return {
-                **own,
-                **list_columns(block, left.vocabulary, right.vocabulary),
-                "reason": Indexed(reasons, is_filler * REASONS.index("popular")),
+                **tests,
+                **list_columns(block._replace(counts=block.counts * is_own), left, right),
+                "reason": Indexed(reasons, np.select([is_own, block.counts == ALIKE], [0, 1], 2)),
             }
 
         fields = LIST_FIELDS | SIGNIFICANCE_FIELDS if null_model else LIST_FIELDS
         table = decoder.table(self.name, fields, lists, columns, "neighbor")
-        owners, wanted = left.vocabulary.ids, counted.inputs.lookups.accounts
+        owners, wanted = left.ids, inputs.lookups.accounts
+        asked = counted.followers.histograms[product.query.left].accounts_from(1)
         if wanted is not None:
-            owners = take(owners, np.flatnonzero(left.vocabulary.among(wanted.value)))
+            owners = take(owners, np.flatnonzero(left.among(wanted.value)))
+            asked = len(owners) if catalog else len(wanted.value)
         table = replace(table, list_owners=owners, in_order=bool(product.query.steps))
-        result.tables = [table, decoder.accounts_table(right.vocabulary)]
-        if allowed := counted.inputs.lookups.candidates:  # whoever serves the lists fills from them
-            result.tables.append(
-                decoder.accounts_table(right.vocabulary, "candidates", allowed.value)
-            )
+        result.tables = [table, decoder.accounts_table(right)]
+        if allowed := inputs.lookups.candidates:  # whoever serves the lists fills from them
+            result.tables.append(decoder.accounts_table(right, "candidates", allowed.value))
         result.after_writing = lambda written: RunRecord(
             leading_rows=sample.leading_lists(),
             accounts_without_neighbors=len(owners) - (written.lists - written.lists_of_fillers),
+            coverage=written.coverage(asked),
         )
         return result

@@ -48,7 +48,7 @@ _FIELDS = {
 _SCORING = ("score", "min_count", "min_score", "alpha", "beta")
 _FOR_COUNTING = "plan recent basket_column session_gap steps within learn min_users".split()
 _OF_ITS_RESULT = (
-    "rows significance change leading_rows accounts_without_neighbors checksums".split()
+    "rows significance change coverage leading_rows accounts_without_neighbors checksums".split()
 )
 
 
@@ -140,8 +140,12 @@ class Recommend(Suggesting):
         record["users_asked"] = users
 
         def count_left_out(written: Written) -> RunRecord:
-            left_out = record["users_asked"] - written.lists
-            return RunRecord(first_rows=written.first_rows, users_without_recommendations=left_out)
+            coverage = written.coverage(record["users_asked"])
+            return RunRecord(
+                first_rows=written.first_rows,
+                users_without_recommendations=coverage["none"],
+                coverage=coverage,
+            )
 
         result.after_writing = count_left_out
         if only is None:

@@ -15,11 +15,12 @@ from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.steps import Steps
 from cofollow.counting.significance.chance import FILE_NAME
 from cofollow.counting.threshold.followers import FollowerCounts
-from cofollow.counting.threshold.warning_signs import dominant_user, warning_signs
+from cofollow.counting.threshold.warning_signs import dominant_user, large_baskets, warning_signs
 from cofollow.options.reading import EventOptions
 from cofollow.output.decoding import IdDecoder
 from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
+from cofollow.reading.inputs import Inputs
 from cofollow.reading.lookups import Lookups
 from cofollow.report.heat_map import heat_map_of
 from cofollow.report.lookup import neighbor_lookup
@@ -42,18 +43,25 @@ class Result:
     writing_phase: str | None = None  # where writing is not part of the last phase of counting
 
 
-def start_result(counted: Counted, sample: ReportSample | None) -> Result:
-    """A result without tables yet, which has all that is known before any pair is counted."""
-    threshold, follows = counted.threshold, counted.inputs.model
-    cost, plan = threshold.chosen.row, threshold.chosen.plans[0]
-    histogram = counted.followers.histograms[counted.inputs.target]
-    record = follows.record | RunRecord(
-        separate_ids=not counted.inputs.histories.users_are_accounts(),
-        notes=list(follows.record["notes"]),
-        users=counted.followers.users,
+def input_record(inputs: Inputs, followers: FollowerCounts) -> RunRecord:
+    """What is known after stage 1."""
+    histogram, record = followers.histograms[inputs.target], inputs.model.record
+    return record | RunRecord(
+        separate_ids=not inputs.histories.users_are_accounts(),
+        notes=list(record["notes"]),
+        users=followers.users,
         accounts=histogram.accounts_from(1),
         follows=histogram.follows_from(1),
         followers=histogram.summary(),
+    )
+
+
+def start_result(counted: Counted, sample: ReportSample | None) -> Result:
+    """A result without tables yet, which has all that is known before any pair is counted."""
+    threshold = counted.threshold
+    cost, plan = threshold.chosen.row, threshold.chosen.plans[0]
+    histogram = counted.followers.histograms[counted.inputs.target]
+    record = input_record(counted.inputs, counted.followers) | RunRecord(
         min_followers=threshold.value,
         threshold_reason=threshold.reason,
         qualifying_accounts=cost["accounts"],
@@ -82,6 +90,8 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         return Figures(histogram.curve(), heat, neighbor_lookup(sample, chance))
 
     result = Result([], record, _warnings(counted), figures, sample)
+    if counted.inputs.counts_baskets() and not counted.inputs.options.max_basket:
+        record["notes"] += large_baskets(counted.followers)
     if significance:
         record["significance"], result.files[FILE_NAME] = (
             significance.record,
@@ -106,9 +116,12 @@ def announce_cost(counted: Counted) -> None:
     )
 
 
-def decoder_for(counted: Counted, with_users: bool = False) -> IdDecoder:
+def decoder_for(
+    counted: Counted, with_users: bool = False, also: Sequence[pa.Array] = ()
+) -> IdDecoder:
+    """It can name the qualifying accounts, and `also` some others."""
     follows = counted.inputs.histories
-    accounts = [one.value.ids for one in counted.qualifying.values()]
+    accounts = [*also, *(one.value.ids for one in counted.qualifying.values())]
     everyone = with_users and follows.users_are_accounts()
     names = counted.inputs.lookups.names
     return IdDecoder.of(counted.runtime, follows, names, None if everyone else accounts)
@@ -131,6 +144,7 @@ def check_lookups(
         return any(found)
 
     known = {
+        "--catalog": lookups.catalog,
         "--categories": lookups.categories.ids if lookups.categories else None,
         "--candidates": lookups.candidates.value if lookups.candidates else None,
         "--names": lookups.names.ids if lookups.names else None,
@@ -154,7 +168,7 @@ def _warnings(counted: Counted) -> list[str]:
     warnings += warning_signs(counted.followers, counted.threshold, narrowing)
     accounts = counted.qualifying[inputs.target].value.ids
     warnings += check_lookups(inputs.lookups, accounts, counted.followers)
-    if wanted := inputs.lookups.accounts:
+    if (wanted := inputs.lookups.accounts) and inputs.lookups.catalog is None:
         is_absent = counted.products[0].left.vocabulary.find(wanted.value) < 0
         if absent := take(wanted.value.ids(), np.flatnonzero(is_absent)).to_pylist():
             warnings.append(

@@ -19,10 +19,10 @@ from cofollow.output.decoding import ACCOUNT, ACCOUNTS, Columns, Indexed
 from cofollow.output.writer import ResultTable
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
+from cofollow.report.sample import LEADING_SETS, SEARCHABLE_SETS
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.dataset import Dataset
 
-LEADING_RULES, SEARCHABLE_RULES = 20, 1000
 _FIELDS = {
     "antecedent": ACCOUNTS,
     "consequent": ACCOUNT,
@@ -109,8 +109,8 @@ class Rules(Command):
             best = mining.Rules.joined([one for [one] in noted.values()], length)
             return table([best.strongest(most)]).rows()
 
-        result.after_writing = lambda _: RunRecord(leading_rows=strongest(LEADING_RULES))
-        result.figures = lambda: replace(plain(), sets=strongest(SEARCHABLE_RULES))
+        result.after_writing = lambda _: RunRecord(leading_rows=strongest(LEADING_SETS))
+        result.figures = lambda: replace(plain(), sets=strongest(SEARCHABLE_SETS))
         return result
 
 
@@ -120,7 +120,7 @@ def _noting_strongest(
     def note(task: int, own: Iterable[mining.Rules]) -> Iterator[mining.Rules]:
         noted.report(task, best := [mining.Rules.joined([], length)])
         for block in own:
-            best[0] = mining.Rules.joined([*best, block], length).strongest(SEARCHABLE_RULES)
+            best[0] = mining.Rules.joined([*best, block], length).strongest(SEARCHABLE_SETS)
             yield block
 
     return blocks.map_tasks(note)

@@ -1,8 +1,15 @@
 """`similar`: each account's best neighbours."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from cofollow.commands.base import POWERS
 from cofollow.commands.listing import Listing
+from cofollow.counting.threshold.costs import Workload
 from cofollow.kernels.scores import RIDGE, SCORES
+from cofollow.models.catalog import catalog_bytes, check_catalog
+from cofollow.reading.inputs import Inputs, Origin
+from cofollow.spark.runtime import Runtime
 
 # By these, two rare accounts that one user happens to share would come first.
 _RATIOS = ("cosine", "jaccard", "overlap", "confidence", "lift", "npmi")
@@ -26,13 +33,31 @@ class Similar(Listing):
     )
     formats = ("parquet", "csv", "sqlite", "jsonl", "mahout")
     has_ridge = True
-    takes = (*Listing.takes, *POWERS, "significance")
+    takes = (*Listing.takes, *POWERS, "significance", "catalog")
     defaults = {"score": ("cosine",)}
     helps = {
         "score": f"how to score a pair: {', '.join(SCORES)}, {RIDGE}",
         "min_count": "keep the pairs that at least N users or baskets share (default 2 for "
         f"{', '.join(_RATIOS)}, and otherwise 1)",
     }
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        if self.lookups.catalog is not None and self.listing.exclude_followed:
+            yield "--catalog could add what an account follows, against --exclude-followed."
+
+    def inputs(self, runtime: Runtime, origin: Origin) -> Inputs:
+        inputs = super().inputs(runtime, origin)
+        if inputs.lookups.catalog is not None:
+            check_catalog(inputs.lookups.catalog, inputs.model.account_type)
+        return inputs
+
+    def workload(self, inputs: Inputs, runtime: Runtime) -> Workload:
+        plain, catalog = super().workload(inputs, runtime), inputs.lookups.catalog
+        if catalog is None or inputs.lookups.names is None:
+            return plain
+        size = runtime.broadcast_bytes(catalog_bytes(catalog, inputs.lookups.names))
+        return replace(plain, later_disk=lambda *given: plain.later_disk(*given) + size)
 
     def count_floor(self) -> int:
         return self.scoring.min_count or (2 if self.scores()[0] in _RATIOS else 1)

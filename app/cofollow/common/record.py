@@ -19,6 +19,7 @@ class CostRow(TypedDict):
     min_followers: int
     accounts: int
     follows_kept: float
+    users_kept: int
     pair_occurrences: int
     plan: str
     predicted_disk_bytes: int
@@ -171,6 +172,8 @@ class RunRecord(TypedDict, total=False):
     links: int
     liked: list[Row]
     modularity: float
+    reach: int
+    coverage: dict[str, int]  # the accounts or users by their list: own, borrowed, fillers, none
 
 
 def has_two_actions(record: RunRecord) -> bool:

@@ -14,6 +14,7 @@ class Sums(NamedTuple):
 
     products: Array  # the sum of l * r
     lefts: Array  # the sum of l
+    users: Array  # with an l above 0
     largest: Array  # the largest l * r
     largest_user: Array
 
@@ -84,6 +85,7 @@ def _sum_work(
             lefts[below + 1] = rights[below + 1] = 0
             sums.products[level] += on_left * on_right
             sums.lefts[level] += on_left
+            sums.users[level] += on_left > 0
             if on_left * on_right > sums.largest[level]:
                 sums.largest[level], sums.largest_user[level] = on_left * on_right, user
 
@@ -108,6 +110,7 @@ def _sum_windows(
             highest = max(highest, left_level)
         for level in range(highest):
             sums.products[level] += own[level]
+            sums.users[level] += 1
             if own[level] > sums.largest[level]:
                 sums.largest[level], sums.largest_user[level] = own[level], user
             own[level] = 0

@@ -1,14 +1,13 @@
 """Parse the command line, and its --config file, into a checked job."""
 
 import argparse
-import tomllib
-from pathlib import Path
 from typing import Any, NoReturn
 
 from cofollow.commands import COMMANDS
 from cofollow.commands.base import Command
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import VERSION
+from cofollow.config import read_config
 from cofollow.job import Job
 from cofollow.launcher.parser import SHOW_PURPOSE, Parser, command_parser
 from cofollow.options.base import HEADINGS, Options
@@ -33,25 +32,8 @@ def parse_job(arguments: list[str]) -> Job:
         raise CofollowError("An argument is empty. Is a shell variable unset?", "usage")
     source, output = given.pop("input"), given.pop("output", None)
     if "config" in given:
-        given = _read_config(given.pop("config"), name) | given
+        given = read_config(given.pop("config"), name) | given
     return Job.of(command, source, output, given)
-
-
-def _read_config(path: str, name: str) -> dict[str, Any]:
-    """Top-level keys hold for every command that takes them, and a table for its own."""
-    try:
-        config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise CofollowError(f"--config {path} cannot be read: {error}", "usage") from None
-    takes = {one: {*COMMANDS[one].kinds(), *OutputOptions.kinds()} for one in COMMANDS}
-    tables = {one: config.pop(one) for one in COMMANDS if isinstance(config.get(one), dict)}
-    unknown = [key for key in config if not any(key in keys for keys in takes.values())]
-    unknown += [f"{one}.{key}" for one in tables for key in tables[one] if key not in takes[one]]
-    if unknown:
-        message = f"{path} has the unknown key {unknown[0]}. Keys are spelt like min_followers."
-        raise CofollowError(message, "usage")
-    shared = {key: value for key, value in config.items() if key in takes[name]}
-    return shared | tables.get(name, {})
 
 
 def _explain_usage(arguments: list[str]) -> NoReturn:

@@ -112,8 +112,7 @@ def read_frame(
     kind = ids.INTEGER if pa.types.is_integer(declared) else ids.TEXT
     listed = [own.cast(kind) for own, _, _ in found] + [known.ids] * (known.ids.type == kind)
     spelt = pa.chunked_array(listed, kind).unique()
-    distinct, at = IdSet.of(spelt, keep_text=False)
-    followers = np.append(known.followers, least)[known.find(distinct)[at]]
+    followers = np.append(known.followers, least)[known.locate(spelt)]
     accounts = pa.table({"account": spelt.cast(declared), "followers": followers})
     # Summing needs only a bound on the scores, such as that of a count.
     scorer = Scorer.named("count", math.ceil(max((most for _, most, _ in found), default=0)) + 1)
@@ -184,8 +183,7 @@ def _whole_lists(
     is_allowed = np.append(is_allowed, False)  # for an account that is gone
 
     def indexes(column: pa.Array) -> Array:
-        distinct, at = IdSet.of(column.cast(vocabulary.ids.type), keep_text=False)
-        return vocabulary.find(distinct)[at]
+        return vocabulary.locate(column.cast(vocabulary.ids.type))
 
     for batch in batches:
         account, rank, neighbor, score, counts = batch.columns

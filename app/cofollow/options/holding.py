@@ -16,6 +16,7 @@ class HoldsOptions(Options):
     """An option that it does not take stays at its default."""
 
     takes: ClassVar[tuple[str, ...]] = ()  # besides the event options and the threshold's
+    has_threshold: ClassVar[bool] = True
     defaults: ClassVar[Mapping[str, object]] = {}  # where they are not those declared
     helps: ClassVar[Mapping[str, str]] = {}  # likewise
 
@@ -29,7 +30,11 @@ class HoldsOptions(Options):
     def kinds(cls) -> dict[str, Kind]:
         every = {name: kind for _, one in _sets(cls) for name, kind in one.kinds().items()}
         every |= {name: replace(every[name], help=text) for name, text in cls.helps.items()}
-        taken = (*ThresholdOptions.kinds(), *EventOptions.kinds(), *cls.takes)
+        taken = (
+            *[*ThresholdOptions.kinds()] * cls.has_threshold,
+            *EventOptions.kinds(),
+            *cls.takes,
+        )
         return {name: every[name] for name in taken}
 
     @classmethod

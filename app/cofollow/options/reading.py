@@ -85,6 +85,7 @@ class ReadingOptions(Options):
     account_column: Annotated[
         str | int | None, Column("the column with the account or product")
     ] = None
+    item_column: Annotated[str | int | None, Column("the same as --account-column")] = None
     id_type: Annotated[
         str | None, Choice("fix the type of IDs, whatever today's file holds", ("text", "integer"))
     ] = None
@@ -135,7 +136,7 @@ class ReadingOptions(Options):
 
     def columns(self) -> dict[str, str | int]:
         """The columns that were asked for, by role."""
-        return _named(user=self.user_column, account=self.account_column)
+        return _named(user=self.user_column, account=self.account_column or self.item_column)
 
     def missing_words(self, role: str) -> tuple[str, ...]:
         """A number stands for a missing value only among IDs."""
@@ -169,6 +170,8 @@ class ReadingOptions(Options):
     def conflicts(self) -> Iterator[str]:
         columns = self.columns()
         yield from self.against_same_ids(self.needing_same_ids())
+        if self.given("account_column", "item_column")[1:]:
+            yield "--item-column is another name for --account-column. Pass only one."
         if len(set(columns.values())) < len(columns):
             yield "Two options name the same column."
         if self.header is False and any(isinstance(one, str) for one in columns.values()):
@@ -226,6 +229,10 @@ class EventOptions(ReadingOptions):
         Switch(
             "whether two users' baskets of the same number are different baskets", negatable=True
         ),
+    ] = None
+    max_basket: Annotated[
+        int | None,
+        Int("count no basket or session that has more than N accounts", filters=True),
     ] = None
     action_column: Annotated[
         str | int | None, Column("the column that says what happened, such as a view or a purchase")
@@ -344,6 +351,8 @@ class HistoryOptions(EventOptions, MinUsers):
                 yield f"{flag} needs an order. Pass --time-column or --order-column."
             if self.basket_column is not None:
                 yield f"{flag} takes rows of one time as one step, so leave out --basket-column."
+            if self.max_basket:
+                yield f"{flag} counts users, and no baskets, so leave out --max-basket."
 
     def may_skip_by_time(self) -> bool:
         """A row of an excluded action holds at any age."""

@@ -70,8 +70,8 @@ def as_damage(table: object, *of_spark: type[Exception]) -> Iterator[None]:
 
 
 def stored_candidates(record: RunRecord) -> tuple[str, str] | None:
-    """The table and the column with what a run's --candidates allowed, if it had any."""
-    if not record["options"].get("candidates"):
+    """The table and the column with what a run's --candidates or --catalog allowed."""
+    if not (record["options"].get("candidates") or record["options"].get("catalog")):
         return None
     # A run that did not store them still shows some.
     is_stored = any(one["name"] == "candidates" for one in contents(record))

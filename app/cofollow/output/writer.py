@@ -59,6 +59,7 @@ class Written:
     lists: int = 0  # rows of rank 1
     fillers: int = 0
     lists_of_fillers: int = 0  # with nothing else
+    borrowed: int = 0  # those of them that start with a like name
     first_rows: list[Row] = field(default_factory=list)
     listed: list[pa.Array] = field(default_factory=list)  # accounts with a list, for Mahout
     files: list[str] = field(default_factory=list)
@@ -75,9 +76,20 @@ class Written:
                     is_filler = _fillers(batch)
                     self.fillers += int(np.count_nonzero(is_filler))
                     self.lists_of_fillers += int(np.count_nonzero(is_filler[firsts]))
+                    reasons = take(batch["reason"], firsts[is_filler[firsts]])
+                    self.borrowed += reasons.to_pylist().count("alike")
                 if kind == "mahout":
                     self.listed.append(take(batch["account"], firsts))
             yield formats.prepared(batch, kind)
+
+    def coverage(self, asked: int) -> dict[str, int]:
+        """Of so many accounts or users."""
+        return {
+            "own": self.lists - self.lists_of_fillers,
+            "borrowed": self.borrowed,
+            "fillers": self.lists_of_fillers - self.borrowed,
+            "none": asked - self.lists,
+        }
 
     @classmethod
     def total(cls, parts: list["Written"]) -> "Written":
@@ -86,6 +98,7 @@ class Written:
             sum(part.lists for part in parts),
             sum(part.fillers for part in parts),
             sum(part.lists_of_fillers for part in parts),
+            sum(part.borrowed for part in parts),
             [row for part in parts for row in part.first_rows][:FIRST_ROWS],
             [accounts for part in parts for accounts in part.listed],
             [file for part in parts for file in part.files],

@@ -66,3 +66,31 @@ def clean(
         times=times,
         heavy_users=IdSet.union([one.heavy for one in found])[0],
     )
+
+
+def without_large(runtime: Runtime, model: Interactions, most: int) -> Interactions:
+    """Empty the baskets of more than `most` accounts, whatever was done to those."""
+    layers = model.layers
+
+    def emptied(shard: Shard) -> tuple[Shard, Counter[str]]:
+        matrices, width = [shard.matrix(name) for name in layers], max(len(shard.accounts), 1)
+        sizes = matrices[0].lengths()
+        if matrices[1:]:
+            keys = np.unique(np.concatenate([one.keys(width) for one in matrices]))
+            sizes = np.bincount(keys // width, minlength=len(sizes))
+        is_large = sizes > most
+        kept = {
+            name: shard.layer(name).where(~np.repeat(is_large, own.lengths()))
+            for name, own in zip(layers, matrices, strict=True)
+        }
+        removed = Counter(
+            large_baskets=int(is_large.sum()),
+            large_basket_follows=int(matrices[0].lengths()[is_large].sum()),
+        )
+        return shard.with_layers({**shard.layers, **kept}), removed
+
+    cleaned, removed = model.derived(runtime, emptied), Counter(model.record["removed"])
+    for one in cleaned.values().collect():
+        removed.update(one)
+    record = model.record | RunRecord(removed=dict(removed))
+    return replace(model, shards=cleaned.keys(), record=record)

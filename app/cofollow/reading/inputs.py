@@ -17,7 +17,7 @@ from cofollow.counting.data.time_span import DAY, TimeSpan
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.options.base import several
 from cofollow.options.reading import HistoryOptions, ReadingOptions
-from cofollow.reading.cleaning import clean
+from cofollow.reading.cleaning import clean, without_large
 from cofollow.reading.loading import load
 from cofollow.reading.lookups import Lookups
 from cofollow.reading.rows.exclusion import Exclusion
@@ -44,6 +44,7 @@ _AFTER_READING = (
     "same_ids",
     "drop_self_follows",
     "max_follows",
+    "max_basket",
     "skip_bad_rows",
     "accept",
     "work_dir",
@@ -88,6 +89,26 @@ class Inputs:
         lookups: Lookups,
         runtime: Runtime,
         now: int | None = None,
+    ) -> "Inputs":
+        inputs = cls._of_events(log, options, lookups, runtime, now)
+        if not options.max_basket:
+            return inputs
+        if not inputs.counts_baskets():
+            raise CofollowError(
+                "--max-basket needs --basket-column, --session-gap or --layout baskets. For users, "
+                "pass --max-follows.",
+                "usage",
+            )
+        return replace(inputs, model=without_large(runtime, inputs.model, options.max_basket))
+
+    def counts_baskets(self) -> bool:
+        """Or sessions, in place of users."""
+        in_sessions = bool(self.options.session_gap) and not self.options.sequence
+        return self.model.baskets or in_sessions or self.options.basket_column is not None
+
+    @classmethod
+    def _of_events(
+        cls, log: Log, options: HistoryOptions, lookups: Lookups, runtime: Runtime, now: int | None
     ) -> "Inputs":
         """Apply the options that need to know the newest time and every action."""
         counted, by_user = log.by_basket or log.by_user, log.served or log.by_user

@@ -54,6 +54,14 @@ class LookupOptions(Options):
     name_column: Annotated[str | int | None, Column("the column of --names that has the name")] = (
         None
     )
+    catalog: Annotated[
+        LabelTable | None,
+        Location(
+            "a file with the ID and name of every account: each gets a list, sold or not, and no "
+            "other is listed",
+            filters=True,
+        ),
+    ] = None
     categories: Annotated[
         LabelTable | None, Location("a file with each account's ID and its category", filters=True)
     ] = None
@@ -86,7 +94,9 @@ class LookupOptions(Options):
     ] = None
 
     def conflicts(self) -> Iterator[str]:
-        if self.name_column is not None and self.names is None:
+        if self.names is not None and self.catalog is not None:
+            yield "--catalog gives the names, so leave out --names."
+        if self.name_column is not None and self.names is None and self.catalog is None:
             yield "--name-column needs --names."
         if self.category_column is not None and self.categories is None:
             yield "--category-column needs --categories."
@@ -100,6 +110,7 @@ class Lookups:
     accounts: Shared[IdSet] | None  # the wanted rows
     users: Shared[IdSet] | None
     candidates: Shared[IdSet] | None
+    catalog: IdSet | None = None  # the wanted rows and the candidates are then among these
 
     @classmethod
     def read(cls, runtime: Runtime, options: LookupOptions, encoding: str) -> "Lookups":
@@ -118,13 +129,25 @@ class Lookups:
                 found = found.take(np.flatnonzero(excluded.value.listed.find(found) < 0))
             return runtime.broadcast(found)
 
+        def accounts(given: IdList | None) -> Shared[IdSet] | None:
+            if catalog is None:
+                return listed(given, "account")
+            own = catalog if given is None else read_ids(spark, given, encoding, "account")
+            return runtime.broadcast(catalog.take(np.flatnonzero(own.find(catalog) >= 0)))
+
+        name, catalog = Label("name", options.name_column), None
+        names = labels(options.names, name)
+        if options.catalog is not None:
+            keys, texts = _label_rows(spark, options.catalog, encoding, name)
+            names, catalog = _labels(keys, texts, name), IdSet.of(keys)[0]
         return cls(
             excluded,
-            labels(options.names, Label("name", options.name_column)),
+            names,
             labels(options.categories, Label("category", options.category_column)),
-            listed(several(options.like) or options.only_accounts, "account"),
+            accounts(several(options.like) or options.only_accounts),
             listed(options.only_users, "user"),
-            listed(options.candidates, "account"),
+            accounts(options.candidates),
+            catalog,
         )
 
 
@@ -152,6 +175,12 @@ def _entries(spark: SparkSession, given: IdList, encoding: str, role: str) -> pa
 
 def read_labels(spark: SparkSession, given: LabelTable, encoding: str, label: Label) -> Labels:
     """Each ID's name or category."""
+    return _labels(*_label_rows(spark, given, encoding, label), label)
+
+
+def _label_rows(
+    spark: SparkSession, given: LabelTable, encoding: str, label: Label
+) -> tuple[pa.Array, pa.Array]:
     if isinstance(given, Mapping):
         keys = pa.array(list(map(ids.spelling, given)), ids.TEXT)
         labels = pa.array([str(one or "") for one in given.values()], ids.TEXT)
@@ -160,6 +189,10 @@ def read_labels(spark: SparkSession, given: LabelTable, encoding: str, label: La
         if not any(len(part[0]) for part in parts) and not isinstance(given, DataFrame):
             raise CofollowError(f"{given} is empty.", "missing_input")
         keys, labels = map(pa.concat_arrays, zip(*parts, strict=True))
+    return keys, labels
+
+
+def _labels(keys: pa.Array, labels: pa.Array, label: Label) -> Labels:
     if not (filled := ids.text_sizes(labels) > 0).all():
         keys, labels = (take(one, np.flatnonzero(filled)) for one in (keys, labels))
     distinct, indexes = IdSet.of(keys, keep_text=False)

@@ -12,6 +12,7 @@ from cofollow.report.words import Words
 _ONE_SIDED_FILTERS = (
     "only_accounts",
     "candidates",
+    "catalog",
     "exclude_followed",
     "max_per_category",
     "min_score",
@@ -24,7 +25,10 @@ def why_no_account(run: StoredRun, text: str) -> str:
     if near:
         matches = printable("; ".join(label(row, "account") for row in near[:8]))
         return f"No ID or name in this run is exactly {quoted(text)}. Near matches: {matches}."
-    if run.table("accounts").num_rows == run.record["accounts"]:
+    if (
+        run.result["row"] == "account"
+        or run.record["qualifying_accounts"] == run.record["accounts"]
+    ):
         cause = "no one follows it"
     if filters := EventOptions.filters_in(run.record["options"]):
         cause += f" in the rows that pass {' and '.join(filters)}"

@@ -55,9 +55,7 @@ def remarks(record: RunRecord) -> list[str]:
             f"{test['significant_pairs']:,} of {plural(test['tests'], 'possible pair')} beat "
             f"chance at a false discovery rate of {record['options']['significance']:g}."
         )
-    if nothing := record.get("users_without_recommendations"):
-        asked = plural(record["users_asked"], words.user)
-        found.append(f"{nothing:,} of {asked} got no recommendation. See --fill.")
+    found += _coverage(record, words)
     if change := record.get("change"):
         before = plural(change["rows_before"], "link" if "links" in record else "row")
         found.append(
@@ -73,6 +71,8 @@ def _choices(record: RunRecord) -> Iterator[str]:
     flags = record.get("flags", ())
     if has_two_actions(record) and not counts_in_order(record):
         yield "--from-action pairs rows whichever came first. To keep their order, use after."
+    if large := record["removed"].get("large_baskets"):
+        yield f"--max-basket left out {plural(large, Words.of(record).counted)}."
     if options.get("category_rule") and "--category-rule" not in flags:
         yield "--categories left out the pairs within one category. See --category-rule."
     is_floor_ours = "accounts_without_neighbors" in record and "--min-count" not in flags
@@ -187,6 +187,37 @@ def _rules(record: RunRecord, words: Words) -> list[Section]:
     return [Section("Strongest rules", text, rows_table(rows, words, with_ids=False), "", more)]
 
 
+def _overlap(record: RunRecord, words: Words) -> list[Section]:
+    liked, counted = record["liked"], f"{words.counted}s"
+    text = (
+        f"{record['reach']:,} of {plural(record['users'], words.counted)} have at least one of "
+        f"these, where their {words.follower}s add up to {sum(x['followers'] for x in liked):,}. "
+        f'"Alone" is the {counted} that only this one brings. A numbered column is those that it '
+        "shares with the row of that number."
+    )
+    rows = [
+        [number, label(one, "account"), one["followers"], one["alone"], *one["shared"]]
+        for number, one in enumerate(liked, 1)
+    ]
+    header = ["", words.account, f"{words.follower}s", "alone", *(str(row[0]) for row in rows)]
+    table = rows_table(record["leading_rows"], words, with_ids=False)
+    commonest = f"The {counted} that have exactly these, and none of the others."
+    return [
+        Section("Reach", text, Table(header, rows, text_columns=(1,))),
+        Section("Combinations", commonest, table),
+    ]
+
+
+def _coverage(record: RunRecord, words: Words) -> list[str]:
+    if not (lists := record.get("coverage")) or not (total := sum(lists.values())):
+        return []
+    owners = plural(total, words.user if names_users(record) else words.account)
+    kinds = ("their own list", "a borrowed list", "only fillers", "no list")
+    parts = [f"{n:,} with {kind}" for n, kind in zip(lists.values(), kinds, strict=True) if n]
+    cure = " See --fill." if lists["none"] and not record["options"]["fill"] else ""
+    return [f"{owners}: {', '.join(parts)}.{cure}"]
+
+
 def _any_user(words: Words) -> str:
     return f"For any {words.user}, run: cofollow show OUTPUT ID"
 
@@ -211,5 +242,6 @@ _BY_ROW: dict[str, Callable[[RunRecord, Words], list[Section]]] = {
     "suggestion": _recommend,
     "user": _audience,
     "rule": _rules,
+    "combination": _overlap,
     "member": groups_sections,
 }

@@ -9,6 +9,8 @@ from cofollow.report.text_table import Table
 
 
 def plan_lines(record: RunRecord) -> list[str]:
+    if not record["cost_table"]:  # no pair was counted
+        return reading_notes(record)
     disk = f"Scratch disk: at most {format_size(record['predicted_disk_bytes'])}"
     if any(one["name"] == "pairs" and one["tasks"] is not None for one in record.get("phases", ())):
         shuffled = sum(phase["shuffle_bytes"] or 0 for phase in record["phases"])
@@ -49,13 +51,14 @@ def statistics_table(record: RunRecord) -> Table:
 
 def cost_table(record: RunRecord) -> Table:
     chosen = record["min_followers"]
-    header = ["min followers", "accounts", "follows kept", "pair occurrences", "plan"]
+    header = ["min followers", "accounts", "follows kept", "users kept", "pair occurrences", "plan"]
     header += ["scratch disk", "rows at most", "output at most", "classic's disk", "recommend sums"]
     rows = [
         [
             f"{'* ' if row['min_followers'] == chosen else ''}{row['min_followers']:,}",
             row["accounts"],
             f"{row['follows_kept']:.1%}",
+            row.get("users_kept"),
             row["pair_occurrences"],
             row["plan"],
             format_size(row["predicted_disk_bytes"]),
@@ -68,7 +71,7 @@ def cost_table(record: RunRecord) -> Table:
         if row["accounts"] or row["min_followers"] == chosen
     ]
     marked = [at for at, row in enumerate(rows) if str(row[0]).startswith("*")]
-    return Table(header, rows, text_columns=(4,), marked=marked)
+    return Table(header, rows, text_columns=(5,), marked=marked)
 
 
 def phase_table(phases: Sequence[PhaseRow]) -> Table:
@@ -112,12 +115,14 @@ def filter_table(record: RunRecord) -> Table:
         ("heavy_user_follows", "", "follows"),
         ("heavy_baskets", f"--max-follows {options['max_follows']}", "baskets"),
         ("heavy_basket_follows", "", "follows"),
+        ("large_baskets", f"--max-basket {options.get('max_basket')}", "baskets"),
+        ("large_basket_follows", "", "follows"),
     ):
         if key in removed:
             rows.append([name, removed[key], unit])
     if not options.get("from_run"):  # whose counts are those of another input
         heavy = removed.get("heavy_basket_follows", removed.get("heavy_user_follows", 0))
-        by_options = removed.get("self_follows", 0) + heavy
+        by_options = removed.get("self_follows", 0) + removed.get("large_basket_follows", 0) + heavy
         others = record["follows_read"] - by_options - record["follows"]
         rows.append(["Repeats, and what is held out, too old or another action", others, "follows"])
     threshold = f"--min-followers {record['min_followers']}"

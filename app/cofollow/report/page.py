@@ -11,7 +11,7 @@ from cofollow.common.units import plural
 from cofollow.report import answers, charts, details, group_map
 from cofollow.report.heat_map import HeatRow
 from cofollow.report.lookup import Lookup
-from cofollow.report.sections import count_floor
+from cofollow.report.sections import count_floor, name_or_id
 from cofollow.report.words import Words
 
 
@@ -52,6 +52,7 @@ def render_page(record: RunRecord, figures: Figures, filters: list[str]) -> str:
         details=details,
         group_map=group_map,
         figures=figures,
+        name_or_id=name_or_id,
         lookup=lookup if lookup and lookup["lists"] else None,
         no_neighbor=_no_neighbor(record, filters),
         box=charts,

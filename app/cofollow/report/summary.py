@@ -69,6 +69,8 @@ def _cost_line(record: RunRecord) -> str:
         shuffle = sum(phase["shuffle_bytes"] or 0 for phase in phases)
         spill = sum(phase["spill_bytes"] or 0 for phase in phases)
         parts += [f"{format_size(shuffle)} shuffled", f"{format_size(spill)} spilled"]
+    if not record["cost_table"]:
+        return f"Run: {', '.join(parts)}."
     whose = "First model" if is_evaluation(record) else "Run"
     if record["options"].get("from_run"):
         whose = "Lists made"

@@ -50,7 +50,7 @@ class Vocabulary:
 
     @cached_property
     def _packed(self) -> tuple[bytes, bytes]:
-        return ids.pack_ids(self.ids), pack_counts(self.followers - 1)
+        return ids.pack_ids(self.ids), pack_counts(self.followers)
 
     @cached_property
     def by_popularity(self) -> Array:
@@ -79,6 +79,11 @@ class Vocabulary:
         keyed, id_index = self._by_key
         found = keyed.find(wanted)
         return found if id_index is None else id_index[found]
+
+    def locate(self, wanted: pa.Array) -> Array:
+        """As `find`, for IDs in any order."""
+        distinct, at = IdSet.of(wanted, keep_text=False)
+        return self.find(distinct)[at]
 
     def among(self, wanted: IdSet) -> Array:
         """A mask by ID index."""
@@ -122,4 +127,4 @@ def _from_host(name: str, driver: int, *packed: bytes) -> Vocabulary:
 
 
 def _unpacked(packed_ids: bytes, packed_followers: bytes) -> Vocabulary:
-    return Vocabulary(ids.unpack_ids(packed_ids), unpack_counts(packed_followers) + 1)
+    return Vocabulary(ids.unpack_ids(packed_ids), unpack_counts(packed_followers))

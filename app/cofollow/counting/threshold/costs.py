@@ -107,10 +107,8 @@ class CostModel:
             least = 0
             if query.is_mutual and query.wanted_rows is None:
                 least = self._fewest_occurrences(query.right, threshold)
-            least_work = np.array([least])
-            work.append(
-                Occurrences(least_work, 2 * least_work, least_work, least_work, NOTHING, NOTHING)
-            )
+            known, zero = np.array([least]), np.array([0])
+            work.append(Occurrences(known, 2 * known, zero, zero, zero, NOTHING, NOTHING))
         return self.at(threshold, Survey([threshold], work, np.zeros(0)), threshold)
 
     def at(self, threshold: int, survey: Survey, surveyed_from: int) -> ThresholdCost:
@@ -144,6 +142,7 @@ class CostModel:
             "min_followers": threshold,
             "accounts": accounts,
             "follows_kept": histogram.follows_from(threshold) / histogram.follows_from(1),
+            "users_kept": int(survey.work[0].users[level]),
             "pair_occurrences": sum(occurrences.values()),
             "plan": plans[0].name,
             "predicted_disk_bytes": before + broadcast + shuffled + later,

@@ -25,6 +25,7 @@ from cofollow.spark.runtime import Runtime
 
 T = TypeVar("T")
 _BYTES_TO_MERGE = 24  # for each follow, as most accounts have several
+SIZES = (0, 20, 30, 50, 100, 200, 300, 500, 1000, 10_000)  # of baskets
 SENT_WITH_SUMMARIES = 12 << 20  # up to here, the accounts come along and save a Spark job
 
 
@@ -49,11 +50,12 @@ class _Users(NamedTuple):
     number: int = 0
     most_follows: int = 0
     standing: Standing = Standing()
+    above: Array | int = 0  # the users above each of `SIZES`, and their occurrences
 
     @classmethod
     def total(cls, partials: Sequence["_Users"]) -> "_Users":
-        numbers, most, standings = zip(*partials, strict=True)
-        return cls(sum(numbers), max(most), Standing.total(standings))
+        numbers, most, standings, above = zip(*partials, strict=True)
+        return cls(sum(numbers), max(most), Standing.total(standings), sum(above))
 
 
 class _Block(NamedTuple):
@@ -86,6 +88,9 @@ class FollowerCounts:
     shuffled_bytes: int
     user_standing: Standing
     account_standing: Standing
+    above: (
+        Array  # two rows: the users with more follows than each of `SIZES`, and their occurrences
+    )
 
     def collect(self, reduce: Callable[[AccountCounts], T]) -> list[T]:
         return list(map(reduce, self.held)) if self.held else self.counts.map(reduce).collect()
@@ -135,6 +140,7 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
         shuffled_bytes=runtime.spent() - spent,
         user_standing=Standing() if follows.baskets else users.standing,  # baskets are our numbers
         account_standing=Standing.total([one.accounts for one in summaries]),
+        above=np.asarray(users.above),
     )
 
 
@@ -142,7 +148,9 @@ def _blocks(shard: Shard, layers: tuple[str, ...], buckets: int) -> Iterator[tup
     counts = [shard.matrix(layer).item_counts(len(shard.accounts)) for layer in layers]
     follows = np.add.reduce([shard.matrix(layer).lengths() for layer in layers])
     most = int(follows.max(initial=0))
-    users = _Users(int(np.count_nonzero(follows)), most, _standing(shard.users, follows))
+    users = _Users(
+        int(np.count_nonzero(follows)), most, _standing(shard.users, follows), _above(follows)
+    )
     accounts, counts = shard.accounts, list(map(narrowed, counts))
     if not (is_followed := np.logical_or.reduce(counts)).all():
         accounts = accounts.take(np.flatnonzero(is_followed))
@@ -150,6 +158,13 @@ def _blocks(shard: Shard, layers: tuple[str, ...], buckets: int) -> Iterator[tup
     for bucket, at in enumerate(split_by(buckets_of(accounts.keys, buckets)[0], buckets)):
         packed = [pack_counts(own[at]) for own in counts]
         yield bucket, _Block(accounts.take(at).pack(), packed, _Users() if bucket else users)
+
+
+def _above(follows: Array) -> Array:
+    users = np.bincount(follows, minlength=1)
+    sizes = np.arange(len(users))
+    is_above = sizes > np.array(SIZES)[:, None]
+    return np.array([is_above @ users, is_above @ (users * (sizes * (sizes - 1) // 2))])
 
 
 def _merged(

@@ -25,6 +25,7 @@ class Occurrences(NamedTuple):
 
     occurrences: Array
     increments: Array  # for whole rows, and just the wanted ones
+    users: Array  # who follow an account on the left
     heaviest: Array  # the most occurrences of one user
     heaviest_user: Array  # that user's key
     events: Array  # with order: a row for the left side, and one for the right
@@ -35,6 +36,7 @@ class Occurrences(NamedTuple):
         return Occurrences(
             self.occurrences + other.occurrences,
             self.increments + other.increments,
+            self.users + other.users,
             np.where(is_heavier, other.heaviest, self.heaviest),
             np.where(is_heavier, other.heaviest_user, self.heaviest_user),
             self.events + other.events,
@@ -116,7 +118,8 @@ def _work(shard: Shard, query: Query, qualifying: Qualifying, thresholds: list[i
         reach[vocabulary.find_popular(shard.accounts, len(vocabulary))] = pairs.reach()
     keys = shard.users.keys if len(shard.users) else np.zeros(1, np.int64)
     events = pairs.events(left_levels)
-    return Occurrences(occurrences, increments, heaviest, keys[sums.largest_user], events, reach)
+    heaviest_user = keys[sums.largest_user]
+    return Occurrences(occurrences, increments, sums.users, heaviest, heaviest_user, events, reach)
 
 
 class _Pairs:

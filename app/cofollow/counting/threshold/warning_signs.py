@@ -5,8 +5,9 @@ from typing import NamedTuple
 from cofollow.common.units import plural, quoted
 from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.threshold.choice import Threshold
-from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.counting.threshold.followers import SIZES, FollowerCounts
 
+_FEW = 0.05
 NOTABLE_WORK = 10_000_000  # occurrences; below this, no one minds who makes them
 
 
@@ -39,6 +40,18 @@ def _why_one_each(follows: Interactions, narrowing: list[str]) -> str:
             "OR COLUMN IS NULL."
         )
     return f"Only the rows that pass {' and '.join(narrowing)} count, so check that first."
+
+
+def large_baskets(followers: FollowerCounts) -> list[str]:
+    """A wholesaler's invoice pairs everything with everything."""
+    baskets, work = followers.above.tolist()
+    for size, count, own in reversed(list(zip(SIZES, baskets, work, strict=True))):
+        if count <= _FEW * baskets[0] and own > work[0] / 2:
+            return [
+                f"{count:,} of {plural(baskets[0], 'basket')} hold more than {size:,} each, and "
+                f"make {own / work[0]:.0%} of the work. --max-basket {size} leaves them out."
+            ]
+    return []
 
 
 class DominantUser(NamedTuple):

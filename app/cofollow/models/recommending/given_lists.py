@@ -39,7 +39,7 @@ def read_given_lists(runtime: Runtime, origin: Origin, options: HistoryOptions) 
     if main_table(record)["row"] != "suggestion" or record["options"]["format"] != "parquet":
         raise CofollowError(f"--lists {origin} must be a recommend run in Parquet.", "usage")
     name = main_table(record)["name"]
-    options = replace(options, user_column="user", account_column="account")
+    options = replace(options, user_column="user", account_column="account", item_column=None)
     lists = read_rows(runtime, f"{str(origin).rstrip('/')}/{name}", options)
     check_rows(folder / name, record, lists.record["rows_read"])
     verify(runtime.spark, folder, record, name)

@@ -16,6 +16,26 @@ from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 
+def with_every_owner(
+    lists: Dataset[Neighbors], product: Product, runtime: Runtime
+) -> Dataset[tuple[Array, Neighbors]]:
+    """Blocks with their accounts, and empty ones for the wanted accounts that have no list."""
+    query, left = product.query, product.left.vocabulary
+    lists = runtime.cache(lists)
+    is_bare = (
+        np.ones(len(left), bool)
+        if query.wanted_rows is None
+        else left.among(query.wanted_rows.value)
+    )
+    for owners in lists.map(lambda block: block.account[block.rank == 1]).collect():
+        is_bare[owners] = False
+    bare, stride = np.flatnonzero(is_bare), max(1, BATCH_CELLS // (query.top or 1))
+    batches = [bare[at : at + stride] for at in range(0, len(bare), stride)]
+    empty = Neighbors(NOTHING, NOTHING, NOTHING, np.empty(0), NOTHING)
+    own = lists.map(lambda block: (block.account[block.rank == 1], block))
+    return own.union(runtime.distribute([(owners, empty) for owners in batches], runtime.cores))
+
+
 @dataclass(frozen=True)
 class Padding:
     """A filler has a count and a score of 0."""
@@ -23,22 +43,7 @@ class Padding:
     product: Product
 
     def padded(self, lists: Dataset[Neighbors], runtime: Runtime) -> Dataset[Neighbors]:
-        """Also with a list for each account that had none."""
-        query, left = self.product.query, self.product.left.vocabulary
-        lists = runtime.cache(lists)
-        is_bare = (
-            np.ones(len(left), bool)
-            if query.wanted_rows is None
-            else left.among(query.wanted_rows.value)
-        )
-        for owners in lists.map(lambda block: block.account[block.rank == 1]).collect():
-            is_bare[owners] = False
-        bare, stride = np.flatnonzero(is_bare), max(1, BATCH_CELLS // self._length())
-        batches = [bare[at : at + stride] for at in range(0, len(bare), stride)]
-        empty = Neighbors(NOTHING, NOTHING, NOTHING, np.empty(0), NOTHING)
-        own = lists.map(lambda block: (block.account[block.rank == 1], block))
-        others = runtime.distribute([(owners, empty) for owners in batches], runtime.cores)
-        return own.union(others).map_each_task(self._pad_task)
+        return with_every_owner(lists, self.product, runtime).map_each_task(self._pad_task)
 
     def _length(self) -> int:
         return max(1, min(self.product.query.top or 1, len(self.product.right.vocabulary)))

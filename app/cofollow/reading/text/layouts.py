@@ -39,7 +39,7 @@ def with_layout(
     name: str,
     partition: Sequence[str],
 ) -> Dialect:
-    is_in_one_cell = options.list_separator and options.account_column
+    is_in_one_cell = options.list_separator and "account" in options.columns()
     if options.layout == "matrix" or (options.layout == "baskets" and is_in_one_cell):
         names = dialect.header or [f"_c{at}" for at in range(max(map(len, rows)))]
         selection = columns.select(names, options, name, options.layout)

@@ -1,0 +1,125 @@
+"""`overlap`: how many users some accounts reach together, and how they share them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from cofollow.commands.base import NAMES, Command
+from cofollow.commands.result import Result, check_lookups, input_record
+from cofollow.common.arrays import Array
+from cofollow.common.errors import CofollowError
+from cofollow.common.record import RunRecord
+from cofollow.common.units import quoted
+from cofollow.counting.data import ids
+from cofollow.counting.data.product import Query
+from cofollow.counting.data.shard import Shard
+from cofollow.counting.data.totals import add_up
+from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.counting.threshold.followers import FollowerCounts, count_followers
+from cofollow.counting.threshold.qualifying import most_followed
+from cofollow.options.base import several
+from cofollow.output.decoding import ACCOUNTS, Columns, IdDecoder, Indexed
+from cofollow.output.writer import ResultTable
+from cofollow.reading.inputs import Inputs, Origin, check_counts
+from cofollow.report.page import Figures
+from cofollow.report.sample import LEADING_SETS, SEARCHABLE_SETS
+from cofollow.spark.measure import begin_phase
+from cofollow.spark.runtime import Runtime
+
+MOST_LIKED = 20  # there is a counter for each combination
+
+
+class Overlap(Command):
+    """The users with exactly each combination of the accounts in `like`: `accounts, users`."""
+
+    name = "overlap"
+    purpose = "count the users that some accounts reach, together and alone"
+    example = "follows.csv --like sourdough --like compost --like telescopes"
+    common = ("like", "names")
+    needs_output = has_threshold = False
+    takes = (*NAMES, "like")
+    helps = {"like": f"an account's ID; repeat it for up to {MOST_LIKED}"}
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        if not 0 < len(several(self.lookups.like)) <= MOST_LIKED:
+            yield f"overlap needs from 1 to {MOST_LIKED} accounts, each given by --like ACCOUNT."
+
+    def queries(self, inputs: Inputs) -> list[Query]:
+        return []
+
+    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
+        """It makes no pair, so stage 1 is all that it needs of the five."""
+        inputs = self.inputs(runtime, origin)
+        followers = count_followers(inputs.model, runtime)
+        check_counts(followers, inputs.options)
+        liked = self._liked(inputs, followers)
+        begin_phase("combinations")
+        has, users = _combinations(inputs, liked, runtime)
+        decoder = IdDecoder.of(runtime, inputs.model, inputs.lookups.names, [liked.ids])
+
+        def columns(rows: slice) -> Columns:
+            members = np.where(has[rows], np.arange(len(liked), dtype=np.int8), np.int8(-1))
+            return {"accounts": Indexed(liked.ids, members), "users": users[rows]}
+
+        def first(count: int | None) -> ResultTable:
+            fields = {"accounts": ACCOUNTS, "users": pa.int64()}
+            return decoder.table("overlap", fields, [slice(count)], columns, "combination")
+
+        accounts, order = decoder.accounts_table(liked), liked.most_followed()
+        shared = np.array([has[one].T @ users[one] for one in has.T])[order][:, order]
+        is_alone, described = has.sum(axis=1) == 1, accounts.rows()
+        record = input_record(inputs, followers)
+        record |= _without_threshold(record, runtime) | RunRecord(
+            rows=len(users),
+            reach=int(users.sum()),
+            leading_rows=first(LEADING_SETS).rows(),
+            liked=[
+                described[at] | {"alone": int(users[is_alone & has[:, at]].sum()), "shared": own}
+                for at, own in zip(order.tolist(), shared.tolist(), strict=True)
+            ],
+        )
+        warnings = [*inputs.model.warnings, *check_lookups(inputs.lookups, liked.ids, followers)]
+        result = Result([first(None), accounts], record, warnings)
+        result.figures = lambda: Figures(sets=first(SEARCHABLE_SETS).rows())
+        return result
+
+    def _liked(self, inputs: Inputs, followers: FollowerCounts) -> Vocabulary:
+        liked = most_followed(followers, inputs.target, MOST_LIKED, inputs.lookups.accounts)
+        known = liked.ids.cast(ids.TEXT).to_pylist()
+        for account in several(self.lookups.like):
+            if account not in known:
+                raise CofollowError(f"--like {quoted(account)} is not an ID that anyone follows.")
+        return liked
+
+
+def _combinations(inputs: Inputs, liked: Vocabulary, runtime: Runtime) -> tuple[Array, Array]:
+    """Each combination that occurs, as a mask of accounts, and its users. Commonest first."""
+    layer, length = inputs.target, 1 << len(liked)
+
+    def tally(shard: Shard) -> Array:
+        own = shard.matrix(layer).renumbered(liked.find(shard.accounts), sort=False)
+        masks = np.bincount(own.row_of_item(), np.exp2(own.items.astype(np.float64)))
+        return np.bincount(masks.astype(np.int64), minlength=length)
+
+    users = add_up(inputs.model.shards.map(tally), inputs.model.shard_count, length, runtime)
+    masks = np.flatnonzero(users[1:]) + 1
+    masks = masks[np.argsort(-users[masks], kind="stable")]
+    return np.column_stack([masks >> bit & 1 > 0 for bit in range(len(liked))]), users[masks]
+
+
+def _without_threshold(record: RunRecord, runtime: Runtime) -> RunRecord:
+    """The keys that every record has."""
+    return RunRecord(
+        min_followers=1,
+        threshold_reason="overlap needs none",
+        qualifying_accounts=record["accounts"],
+        qualifying_follows=record["follows"],
+        pair_occurrences=0,
+        plan="none",
+        plan_reason="one pass over the follows, and no pair",
+        predicted_disk_bytes=runtime.spent(),
+        predicted_fetch_by_phase={},
+        cost_table=[],
+    )
