@@ -4,9 +4,9 @@
 
 On the reference workload or --input, with a threshold: pairs:N, top:N, cores:N, recommend:N,
 scale:N, floor:N, groups:N. On the order workload, with millions of users: orders:N, uuids:N,
-shop:N, events:N, after:N, learn:N, caps:N, change:N, serve:N, daily:N, where:N, rules:N. And limits:1,
-and mahout:N for N thousand order rows or --input. On a network of N% of Twitter's size: network:N,
-before:N, everyone:N.
+shop:N, events:N, after:N, learn:N, caps:N, change:N, serve:N, daily:N, where:N, rules:N. And
+limits:1, and mahout:N for N thousand order rows or --input. On a network of N% of Twitter's size:
+network:N, before:N, everyone:N.
 """
 
 import argparse

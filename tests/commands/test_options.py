@@ -34,12 +34,12 @@ def check(spark, small, worker_memory, in_a_grid, cache_room, tmp_path):
     return hold
 
 
-@pytest.mark.parametrize("seed", seeds("SPARK_CASES", (5, 12), (1, 3, 4, 13)))
+@pytest.mark.parametrize("seed", seeds("SPARK_CASES", (12,), (1, 3, 4, 5, 13, 15)))
 def test_a_drawn_job_equals_brute_force_on_both_plans(seed, check):
     check(seed)
 
 
-@pytest.mark.parametrize("seed", seeds("OPTION_CASES", range(12), range(57)))
+@pytest.mark.parametrize("seed", seeds("OPTION_CASES", (*range(7), 15, 16), range(57)))
 def test_many_more_drawn_jobs(seed, check, here):
     check(seed)
 
@@ -67,6 +67,7 @@ def test_every_size_constant_is_shrunk_or_listed():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_seeds_draw_every_declared_option(name):
     cases = (Case(seed) for seed in range(900) if TURNS[seed % len(TURNS)] == name)

@@ -107,7 +107,8 @@ def test_the_budget_of_lists_grows_with_the_follows(command, here, tmp_path, mon
             command("similar", source, tmp_path / str(per_follow), *words)["min_followers"]
         )
     assert found == [2, 1]
-    assert capsys.readouterr().out.count("keeps 2 of 27 accounts, with 44.4% of the follows") == 1
+    kept = "keeps the 2 that have at least 2 followers, with 44.4% of the follows"
+    assert " ".join(capsys.readouterr().out.split()).count(kept) == 1
 
 
 @pytest.mark.parametrize(

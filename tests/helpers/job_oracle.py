@@ -229,14 +229,14 @@ class Model:
         catalog = self.option("catalog")
         words = {y: set(re.findall(r"\w+", name.lower())) for y, name in catalog.items()}
         spread = Counter(chain(*words.values()))
-        weights = {word: math.log(len(catalog) / count) ** 2 for word, count in spread.items()}
+        weights = {word: math.log(len(catalog) / count) for word, count in spread.items()}
         allowed = sorted(filter(self.is_candidate, catalog), key=lambda y: (-self.sales(y), y))
         shared = Counter()
         for word in filter(weights.get, words[x]):
             for y in [y for y in allowed if word in words[y]][: SMALL["MOST_OF_A_WORD"]]:
                 length = math.sqrt(sum(map(weights.get, words[y])))
-                shared[y] += weights[word] / length * (1 + self.sales(y)) ** 0.1
-        return sorted(shared.keys() - {x}, key=lambda y: (-round(shared[y], 9), y))
+                shared[y] += weights[word] / length * (1 + self.sales(y)) ** 0.2
+        return sorted(shared.keys() - {x}, key=lambda y: (-round(shared[y], 7), y))
 
     def occurrences(self, least=None, wanted=None):
         total = 0

@@ -123,7 +123,7 @@ def test_a_large_result_is_several_whole_files(spark, small, tmp_path, kind):
     ]
     table = writer.ResultTable("t", batches[0].schema, Runtime(spark).distribute(batches, 2))
     for name, own in (("by tasks", table), ("by the driver", replace(table, batches=batches))):
-        assert writer.write_table(Runtime(spark), own, tmp_path / name, kind).rows == 40
+        assert writer.write_tables(Runtime(spark), [own], tmp_path / name, kind)[0].rows == 40
         files = sorted((tmp_path / name / "t").glob("part-*"))
         assert len(files) == 8
         assert dataset(files, format=kind).to_table()["n"].to_pylist() == [*range(40)]

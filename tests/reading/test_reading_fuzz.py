@@ -10,7 +10,7 @@ import pytest
 
 from cofollow import CofollowError
 from cofollow.reading.text import streams
-from support import read_alone
+from support import quick_if, read_alone
 
 _PLAIN = ["7", "007", "-3", "12", "NA", "#tag", "é", "x.y", "9223372036854775808"]
 _NEEDING_QUOTES = ["a b", "a,b", "a;b", 'say "hi"', "two\nlines", "a|b"]
@@ -36,7 +36,7 @@ def saved(chance, layout):
     return text, delimiter, {(row[0], account) for row in table for account in row[1:]}
 
 
-@pytest.mark.parametrize("layout", ["edges", "lists", "baskets"])
+@pytest.mark.parametrize("layout", quick_if(["edges", "lists", "baskets"], "edges".__eq__))
 def test_saved_tables_are_read_exactly_however_they_are_cut(layout, tmp_path, monkeypatch):
     path, answered = tmp_path / "fuzz.txt", 0
     for seed in range(400):

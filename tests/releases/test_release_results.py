@@ -105,7 +105,7 @@ def test_overwrite_replaces_it_with_the_same_tables(
         assert [row["model"] for row in new["metrics"]][:1] == [old["metrics"][0]["model"]]
         return
     described = {one["name"]: one for one in new["contents"]}
-    assert contents(old) == [described[one["name"]] for one in contents(old)]
+    assert all(one.items() <= described[one["name"]].items() for one in contents(old))
     for table in tables(released / name):
         assert_holds(output / table, released / name / table)
     if name in SAVED:

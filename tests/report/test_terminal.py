@@ -90,6 +90,7 @@ def test_help_offers_just_the_values_that_the_command_takes(name, launch):
     command, text = COMMANDS[name], launch(name, "--help")[1]
     words = [name, "in", "out"] + ["--like", "a"] * (name == "audience")
     words += ["--time-column", "t"] + ["--user-column", "u"] * command.names_users
+    words += ["--like", "a"] * (name == "overlap")
 
     def takes(flag, value):
         try:

@@ -31,7 +31,7 @@ from cofollow.spark.runtime import Runtime
 
 ALIKE = -1  # the count of a borrowed entry, until it is written
 MOST_OF_A_WORD = 1000  # its most followed accounts, so that the work grows as the catalog does
-_SALES_POWER = 0.1
+_SALES_POWER = 0.2
 _WEIGHT_UNIT = 2.0**-20
 _OWN = 2.0**40  # less its place in the block, an own entry's score: above any likeness
 
@@ -103,9 +103,9 @@ class _Likeness:
         self.product, size = product, len(accounts)
         self.words, width = _words(names.of(accounts.ids))
         rarity = np.log(size / np.maximum(self.words.item_counts(width), 1))
-        weights = np.rint(rarity**2 / _WEIGHT_UNIT).astype(np.int64)
-        squares = np.bincount(self.words.row_of_item(), weights[self.words.items], size)
-        self.factors = (1.0 + accounts.followers) ** _SALES_POWER / np.sqrt(np.maximum(squares, 1))
+        weights = np.rint(rarity / _WEIGHT_UNIT).astype(np.int64)
+        totals = np.bincount(self.words.row_of_item(), weights[self.words.items], size)
+        self.factors = (1.0 + accounts.followers) ** _SALES_POWER / np.sqrt(np.maximum(totals, 1))
         popular = accounts.most_followed()
         popular = popular[accounts.among(allowed.value)[popular]]
         holders = self.words.take(popular).transposed(width)

@@ -213,6 +213,8 @@ def _coverage(record: RunRecord, words: Words) -> list[str]:
         return []
     owners = plural(total, words.user if names_users(record) else words.account)
     kinds = ("their own list", "a borrowed list", "only fillers", "no list")
+    if lists["own"] == total:
+        return [f"Each of the {owners} has a list of its own."]
     parts = [f"{n:,} with {kind}" for n, kind in zip(lists.values(), kinds, strict=True) if n]
     cure = " See --fill." if lists["none"] and not record["options"]["fill"] else ""
     return [f"{owners}: {', '.join(parts)}.{cure}"]

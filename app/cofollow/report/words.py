@@ -8,8 +8,9 @@ from cofollow.common.record import RunRecord
 
 _BASKETS = "basket order invoice cart transaction session playlist"
 _USERS = f"""customer shopper buyer client household member subscriber listener viewer reader player
-    visitor voter reviewer {_BASKETS}"""
-_ACCOUNTS = "product SKU article song track album artist movie film video book game page place item"
+    visitor voter reviewer {_BASKETS} """
+_ACCOUNTS = """product SKU article song track album artist movie film video book game page place
+    item """
 _SYNONYMS = {"stock": "product", "asin": "product", "isbn": "book"}
 
 
@@ -23,14 +24,14 @@ class Words(NamedTuple):
     @classmethod
     def of(cls, record: RunRecord) -> "Words":
         columns, options = record.get("columns", {}), record["options"]
-        counted = user = _noun(columns.get("user", ""), _USERS) or "user"
+        counted = user = _noun(columns.get("user", ""), _USERS + _ACCOUNTS) or "user"
         if options.get("basket_column") is not None or ": baskets" in record["read_as"]:
             counted = _noun(columns.get("basket", ""), _BASKETS) or "basket"
         elif options.get("session_gap") and not counts_in_order(record):
             counted = "session"
         is_item = options.get("item_column") is not None or counted not in (user, "session")
-        account = _noun(columns.get("account", ""), _ACCOUNTS) or ("item" if is_item else "account")
-        return cls(user, account, counted)
+        account = _noun(columns.get("account", ""), _ACCOUNTS + _USERS)  # the two may be swapped
+        return cls(user, account or ("item" if is_item else "account"), counted)
 
     @property
     def follower(self) -> str:
@@ -53,7 +54,6 @@ def _noun(column: str, nouns: str) -> str | None:
     """CustomerID and customer_no both name a customer."""
     parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)
     stems = {re.sub(r"(s|id|no|code)$", "", part.lower()) for part in parts}
-    known = {noun.lower(): noun for noun in nouns.split()} | (
-        _SYNONYMS if nouns is _ACCOUNTS else {}
-    )
+    known = {noun.lower(): noun for noun in nouns.split()}
+    known |= _SYNONYMS if "product" in known else {}
     return next((noun for stem, noun in known.items() if stem in stems), None)
