@@ -1,7 +1,9 @@
 """What the drawn jobs do not reach: the limit, the sheet, and `show`."""
 
 import csv
+import random
 import re
+from collections import Counter
 from itertools import combinations
 
 import pytest
@@ -19,6 +21,19 @@ def test_a_small_case_by_hand(spark, here, tmp_path):
         (["b", "c"], "a", 2, 1 / 3, 1.0, 1.5),
         (["c"], "a", 3, 0.5, 1.0, 1.5),
     ]
+
+
+@pytest.mark.parametrize("memory", [9000, 1 << 29])
+def test_long_rules_equal_brute_force(job, worker_memory, memory):
+    chance = random.Random(1)
+    baskets = [sorted(chance.sample("abcdefghi", chance.randint(1, 7))) for _ in range(40)]
+    sets = Counter(x for own in baskets for size in range(2, 6) for x in combinations(own, size))
+    expected = [([x for x in one if x != then], then, n) for one, n in sets.items() for then in one]
+    worker_memory(memory, keeps_lists_whole=True)
+    words = "--layout", "baskets", "--min-count", 3, "--max-length", 5
+    found = job("rules", " / ".join(map(",".join, baskets)), *words)
+    assert found == sorted(rule for rule in expected if rule[2] >= 3)
+    assert {len(rule[0]) for rule in found} == {1, 2, 3, 4}
 
 
 def test_a_support_is_taken_as_it_is_spelt(job):
