@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import zip_longest
 
 from pyspark.sql import SparkSession
@@ -166,6 +167,7 @@ def _record(job: Job, result: Result, written: list[Written]) -> RunRecord:
         tool="cofollow",
         version=VERSION,
         format_version=FORMAT_VERSION,
+        written=datetime.now(UTC).isoformat(timespec="seconds"),
         command=job.command.name,
         input=job.input if isinstance(job.input, str) else "a DataFrame",
         options=options,

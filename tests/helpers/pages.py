@@ -60,7 +60,9 @@ def cells(place):
 
 
 def section(page, title):
-    return page.locator("section").filter(has=page.get_by_role("heading", name=title, exact=True))
+    return page.locator("section").filter(
+        has=page.get_by_role("heading", name=title, exact=True, level=2)
+    )
 
 
 def number(text):

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from pages import DESKTOP, HOSTILE, PHONE, cells, number, section
-from support import ROOT, stored
+from support import NAMES, ROOT, stored
 
 pytestmark = pytest.mark.slow
 
@@ -78,10 +78,8 @@ def test_every_figure_is_the_runs_own(report, tmp_path):
         assert (int(count), [one, other]) == (crossing[groups], [members[x][3] or x for x in ends])
 
     page.fill("#search", "sourdough")
-    _, group, rank, _ = members["sourdough"]
-    assert re.match(
-        f"Group {group}, Baking .* ranks {rank} of {sizes[group]} ", page.inner_text("#about")
-    )
+    group = members["sourdough"][1]
+    assert page.inner_text("#about").startswith(f"In group {group}, of {sizes[group]} SKUs: Baking")
     own = [(row[row[0] == "sourdough"], row[2]) for row in links if "sourdough" in row[:2]][:10]
     assert [
         (a.split("(")[-1], number(b), int(c)) for a, b, c in cells(page.locator("#neighbors"))
@@ -96,7 +94,6 @@ def test_a_name_or_a_dot_is_selected_and_stays_in_view(report, size):
     page, _ = report("groups", size=size)
     page.locator("#map").scroll_into_view_if_needed()
     names = page.locator("#map [data-label]")
-    assert names.first.text_content() == "World News"  # the most followed
     for at in range(min(names.count(), 8)):
         name = names.nth(at).text_content()
         page.touchscreen.tap(*middle(names.nth(at)))
@@ -119,10 +116,15 @@ def test_a_name_or_a_dot_is_selected_and_stays_in_view(report, size):
         assert middle(page.locator("#map .focus")) == pytest.approx(
             middle(page.locator("#map")), abs=110
         )
+    node = page.get_attribute("#map .focus", "data-node")
+    for _ in range(2):
+        page.press("#map", "ArrowLeft")
+    page.click("#zoom-in")  # which must not undo the move
+    assert middle(page.locator("#map .focus"))[0] > middle(page.locator("#map"))[0] + 100
     page.click("#zoom-reset")
+    assert (page.inner_text("#chosen"), page.locator("#map .focus").count()) == ("", 0)
     page.locator("#map").scroll_into_view_if_needed()
-    dot = middle(page.locator("#map .focus"))
-    page.mouse.click(*dot)
+    page.mouse.click(*middle(page.locator(f'#map [data-node="{node}"]')))
     assert page.inner_text("#chosen").startswith("Velodrome (velodrome)")
 
 
@@ -171,12 +173,13 @@ def test_a_pinch_zooms_and_a_swipe_scrolls_the_page(report):
 def test_the_saved_picture_is_right_outside_a_browser(report):
     import cairosvg  # the browser brings its system library
 
-    page, record = report("groups", "--categories", TOPICS)
+    page, _ = report("groups", "--categories", TOPICS)
     with page.expect_download() as saved:
         page.click("#save")
     tree = ElementTree.parse(saved.value.path())
     texts = [one.text for one in tree.findall(".//{*}text")]
-    assert tree.find("{*}title").text.startswith(f"{record['group_count']} groups in ")
+    assert tree.find("{*}title").text == "6 groups of SKUs that share their shoppers"
+    assert "A dot is one SKU, sized by its shoppers." in texts
     assert {*page.locator("#legend button").all_inner_texts(), f"{HOSTILE[:25]}…"} <= set(texts)
     picture = Image.open(io.BytesIO(cairosvg.svg2png(url=str(saved.value.path())))).convert("RGB")
     dots = [one for one in tree.findall(".//{*}circle") if one.get("data-node")]
@@ -195,10 +198,11 @@ def test_the_saved_picture_is_right_outside_a_browser(report):
 
 
 def test_a_large_map_draws_the_best_known_and_says_what_it_left_out(report, monkeypatch, tmp_path):
-    limits = {"DRAWN_ACCOUNTS": 20, "BEST_KNOWN": 5, "DRAWN_GROUPS": 2, "DRAWN_OF_A_GROUP": 1}
-    for name, value in (limits | {"LISTED_GROUPS": 2}).items():
+    limits = {"DRAWN_ACCOUNTS": 20, "BEST_KNOWN": 5, "DRAWN_GROUPS": 2}
+    for name, value in (limits | {"LISTED_GROUPS": 2, "NAMED_MEMBERS": 1}).items():
         monkeypatch.setattr(f"cofollow.report.group_map.{name}", value)
     monkeypatch.setattr("cofollow.commands.groups.LISTED_BRIDGES", 1)
+    monkeypatch.setattr("cofollow.commands.groups.LISTED_MEMBERS", 1)
     page, _ = report("groups")
     accounts = [
         row[0] for row in sorted(stored(tmp_path / "out" / "accounts"), key=lambda row: -row[1])
@@ -209,8 +213,27 @@ def test_a_large_map_draws_the_best_known_and_says_what_it_left_out(report, monk
     text = page.inner_text("#drawn")
     assert f"draws {len(drawn)} of the 39 SKUs that have a group: the 5 with the most" in text
     assert f"That shows {len({group[one] for one in drawn})} of 6 groups" in text
-    page.fill("#search", "velodrome")
-    assert page.inner_text("#status") == (
-        '"velodrome" is not on this page. To look in the whole result, run '
-        "cofollow show OUTPUT velodrome"
-    )
+    on_page = page.evaluate("known.map(([id]) => id)")
+    undrawn = next(one for one in on_page if one not in drawn)
+    page.fill("#search", undrawn)
+    assert undrawn in page.inner_text("#chosen")
+    assert page.inner_text("#mentions h4 >> nth=0") == "It is in the list of"
+
+
+def test_the_map_the_legend_the_table_and_show_name_the_same_leaders(report, launch, tmp_path):
+    page, _ = report("groups", "--names", NAMES)
+    leaders = [row[2].split("; ") for row in cells(section(page, "Groups"))]
+    legend = [f"{at}: {'; '.join(own[:3])}" for at, own in enumerate(leaders, 1)]
+    assert page.locator("#legend button").all_inner_texts() == legend
+    labels = set(page.locator("#map [data-label]").all_text_contents())
+    assert {name for own in leaders for name in own[:3]} <= labels
+    assert leaders[0][0] == "Jazz Daily"  # World News has more followers, but belongs nowhere
+    assert "; ".join(leaders[0]) in launch("show", tmp_path / "out", "Jazz Daily")[1]
+
+
+def test_on_a_phone_a_neighbour_that_is_chosen_comes_into_view(report):
+    page, _ = report("groups", size=PHONE)
+    page.fill("#search", "sourdough")
+    page.tap("#neighbors button >> nth=-1")
+    for place in ("#chosen", "#map .focus"):
+        assert 0 <= middle(page.locator(place))[1] <= PHONE["height"]

@@ -30,6 +30,7 @@ BAD_ROWS = [
 OWN_WORDS = {
     "recommend": "--half-life 9d --only-users ASKED",
     "audience": "--like p0",
+    "overlap": "--like p0",
     "evaluate": "--test-from 2024-05-20",
 }
 

@@ -18,7 +18,8 @@ ORDERS = ROOT / "examples" / "orders.csv"
 EVERY_LIST = """() => lists.map(([owner]) => {
   choose(owner);
   const texts = (row) => [...row.cells].map((one) => one.textContent);
-  return [element("chosen").textContent, [...element("neighbors").tBodies[0].rows].map(texts)];
+  const rows = [...element("neighbors").querySelectorAll("tbody tr")];
+  return [element("chosen").textContent, rows.map(texts)];
 })"""
 
 
@@ -51,15 +52,17 @@ def test_search_chooses_only_what_was_asked_for(report, size):
     assert page.inner_text("#chosen").startswith(HOSTILE)
 
     page.fill("#search", "sourd")
-    assert page.inner_text("#status").startswith('"sourd" is not on this page.')
-    assert (page.inner_text("#chosen"), page.is_visible("#neighbors")) == ("", False)
+    assert page.inner_text("#status") == "One on this page matches. Choose:"
+    assert (page.inner_text("#chosen"), page.inner_text("#neighbors")) == ("", "")
     page.press("#search", "Enter")
     assert page.inner_text("#chosen").startswith("Sourdough (sourdough)")
+    assert page.inner_text("#status") == ""
+    assert page.inner_text("#about").endswith("run cofollow show OUTPUT --top 1000 sourdough")
     page.fill("#search", "it's $(gone)")
     assert page.inner_text("#status code") == """cofollow show OUTPUT 'it'\\''s $(gone)'"""
 
     page.fill("#search", "a")
-    found = int(re.search(r"these (\d+)", page.inner_text("#status"))[1])
+    found = int(re.search(r"(\d+) on this page match", page.inner_text("#status"))[1])
     assert page.locator("#matches button").count() < found
     page.tap("#more")
     assert page.locator("#matches button").count() == found
@@ -68,13 +71,21 @@ def test_search_chooses_only_what_was_asked_for(report, size):
 @pytest.mark.parametrize("size", [DESKTOP, PHONE])
 def test_the_heat_map_is_read_by_touch_and_by_key(report, size):
     page, _ = report("pairs", size=size)
-    names = page.locator("#heat th").all_inner_texts()
+    names = page.locator("#heat tbody th").all_inner_texts()
+    assert page.locator("#heat thead th span").all_inner_texts() == names
     page.tap("#heat td >> nth=1")
     assert page.inner_text("#cell").startswith(f"{names[0]} and {names[1]}: ")
     page.press("#heat", "ArrowDown")
     assert page.inner_text("#cell").startswith(f"{names[1]}: ")
     assert page.locator("#heat .chosen.self").count() == 1
-    assert page.locator("#heat th >> nth=0").bounding_box()["height"] >= 16
+    assert page.locator("#heat tbody th >> nth=0").bounding_box()["height"] >= 16
+    page.click("#heat td >> nth=-2")
+    page.hover("#heat td >> nth=-3")  # the click has pinned it
+    assert page.inner_text("#cell").startswith(f"{names[-1]} and {names[-2]}: ")
+    note, cell = (page.locator(one).bounding_box() for one in ("#cell", "#heat .chosen"))
+    assert 0 <= note["y"] <= size["height"] - note["height"]
+    assert abs(note["y"] - cell["y"]) < note["height"] + 30
+    assert note["x"] - 30 <= cell["x"] <= note["x"] + note["width"]
 
 
 def test_every_figure_of_pairs_is_the_runs_own(report, command, tmp_path):
@@ -89,7 +100,7 @@ def test_every_figure_of_pairs_is_the_runs_own(report, command, tmp_path):
     assert f"makes {work} pair occurrences" in page.inner_text("#plan")
     statistics, chosen, *_ = cells(page.locator("details >> nth=0"))
     assert statistics[:3] == ["1,197", "39", f"{sum(one['followers'] for one in accounts):,}"]
-    assert chosen[:4] == ["* 1", "39", "100.0%", work]
+    assert chosen[:5] == ["* 1", "39", "100.0%", "1,197", work]
     phases = cells(page.locator("details >> nth=2"))
     assert [row[:2] for row in phases] == [
         [one["name"], f"{one['seconds']:.1f}"] for one in record["phases"]

@@ -35,7 +35,7 @@ MANY_MODELS = ["--score", "count,lift,cosine,rp3", "--min-followers", "130,120,1
         ),
         (["audience", "--like", "p01"], "Audience. The customers most drawn to p01", "because"),
         (["evaluate", *MANY_MODELS], "Verdict", "* rp3"),
-        (["groups", "--resolution", 20, *NAMED], "Groups", "most central"),
+        (["groups", "--resolution", 20, *NAMED], "Groups", "led by"),
     ],
 )
 def test_the_answer_comes_first_and_fits_one_screen(
@@ -58,11 +58,13 @@ def test_the_answer_comes_first_and_fits_one_screen(
         ("CustomerID", "StockCode", ("customer", "product", "customer")),
         ("listenerid", "Track Name", ("listener", "track", "listener")),
         ("Email", "Lineitem sku", ("user", "SKU", "user")),
+        ("product_id", "customer_id", ("product", "customer", "product")),
         ("src", "stage", ("user", "account", "follower")),
     ],
 )
 def test_the_words_come_from_the_columns(user, account, expected):
-    words = Words.of({"columns": {"user": user, "account": account}, "options": {}, "read_as": ""})
+    columns = {"user": user, "account": account}
+    words = Words.of({"command": "pairs", "columns": columns, "options": {}, "read_as": ""})
     assert (words.user, words.account, words.follower) == expected
 
 

@@ -12,13 +12,24 @@ from cofollow.common.arrays import to_arrow
 from cofollow.common.errors import CofollowError
 from cofollow.counting.data.product import Query
 from cofollow.models.grouping.bridges import find_bridges
-from cofollow.models.grouping.communities import Communities, Links, find_communities
+from cofollow.models.grouping.communities import (
+    Communities,
+    Links,
+    find_communities,
+    leading_members,
+)
 from cofollow.models.grouping.gexf import to_gexf
 from cofollow.models.grouping.layout import Layout, lay_out
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
-from cofollow.report.group_map import LISTED_BRIDGES, bridge_rows, group_map, group_rows
+from cofollow.report.group_map import (
+    LISTED_BRIDGES,
+    LISTED_MEMBERS,
+    bridge_rows,
+    group_map,
+    group_rows,
+)
 from cofollow.report.page import Figures
 from cofollow.report.sample import ReportSample
 from cofollow.spark.measure import begin_phase
@@ -52,6 +63,7 @@ class Groups(Command):
         begin_phase("groups")
         found = find_communities(links, len(accounts), self.listing.resolution, self.listing.seed)
         bridges = find_bridges(links, found, LISTED_BRIDGES)
+        leaders = leading_members(links, found, accounts.followers, LISTED_MEMBERS)
         if not found.count:
             result.warnings.append(
                 "No two accounts have a follower in common, so there are no links and no groups."
@@ -61,7 +73,7 @@ class Groups(Command):
                 "group_count": found.count,
                 "links": len(links.weight),
                 "modularity": found.modularity,
-                "groups": group_rows(found, sample, counted.inputs.lookups.categories),
+                "groups": group_rows(found, leaders, sample, counted.inputs.lookups.categories),
                 "bridges": bridge_rows(bridges, sample),
             }
         )
@@ -89,7 +101,7 @@ class Groups(Command):
         plain = result.figures
 
         def with_map() -> Figures:
-            drawing, lookup = group_map(links, found, bridges, layout(), sample)
+            drawing, lookup = group_map(links, found, leaders, bridges, layout(), sample)
             return replace(plain(), map=drawing, lookup=lookup)
 
         member_fields = {"account": ACCOUNT, "group": pa.int32(), "rank": pa.int32()}

@@ -60,8 +60,11 @@ class Change(TypedDict, total=False):
 
     users_before: int
     rows_before: int
+    written_before: str | None
     kept: float
-    came: list[Row]  # the accounts that gained most rows, each with its rows `before` and `now`
+    came: list[
+        Row
+    ]  # the accounts that gained most rows, with `followers`, and rows `before` and `now`
     went: list[Row]
 
 
@@ -102,6 +105,7 @@ class RunRecord(TypedDict, total=False):
     options: dict[str, Any]
     flags: list[str]  # the options that were given, as the command line spells them
     settings: dict[str, str]
+    written: str  # when, in UTC
     # Reading.
     read_as: str
     rows_read: int

@@ -1,6 +1,7 @@
 """--min-users where baskets or sessions are counted: one more product counts their users.
 
-The pairs with enough users are broadcast, and filter the product that was asked for.
+The kernel for sequences does that, as it counts a pair once for each user. The pairs with enough
+users are broadcast, and filter the product that was asked for.
 """
 
 import numpy as np

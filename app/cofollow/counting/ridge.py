@@ -1,6 +1,15 @@
-"""--score ridge: share the credit among each account's neighbours. docs/commands.md has the recipe.
+"""--score ridge: share the credit among each account's neighbours.
 
 Stage 4 counts long lists. They are shuffled once, and every task solves some of them against all.
+
+1. G(a, b) is the sum of d^-0.5 over the users who have both, and G(a, a) over those who have a.
+2. An account keeps its best 500 pairs by G(a, b) / b^0.25, or more if longer lists are wanted. A
+   pair that neither of its accounts keeps counts as 0, and so does one that a filter drops.
+3. Let N be its best 100 of those by G(a, b) / sqrt(G(b, b)). It solves (G + P) w = G(N, a) over N.
+   The penalty P of b is G(b, b), plus 50 times the mean weight of a follow.
+4. The weight of b is w (G(b, b) / G(a, a))^0.7, or 0 if that is negative.
+5. Those weights are averaged with the 500 scores of step 2, scaled to the same sum. The scores
+   count 0.5 + 25/f times as much, where f is G(a, a) in mean weights.
 """
 
 import math

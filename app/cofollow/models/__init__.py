@@ -1,1 +1,1 @@
-"""What is made of the counts: recommendations, a ranker, tests of chance, and groups."""
+"""What is made of the counts: recommendations, a ranker, groups, and a catalog's lists."""

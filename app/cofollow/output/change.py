@@ -17,6 +17,7 @@ from cofollow.counting.data.ids import IdSet
 from cofollow.kernels.keys import find_sorted, hash64
 from cofollow.options.output import OutputOptions
 from cofollow.output import sqlite
+from cofollow.output.formats import format_of
 from cofollow.output.parsing import read_part
 from cofollow.output.records import missing_keys, read_record
 from cofollow.output.writer import part_files
@@ -37,6 +38,7 @@ class _Rows:
     count: int
     keys: Array  # sorted hashes of the sampled rows' IDs
     by_account: pa.Table  # `account, name, rows`. No user is ever named
+    accounts: pa.Table  # `account, followers`
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Earlier:
             return RunRecord()
         before, now = self.rows, _read(folder, record, self.record, self.rows.keys)
         found = find_sorted(now.keys, NOTHING, before.keys, NOTHING) >= 0
-        came, went = _movers(before.by_account, now.by_account)
+        came, went = _movers(before, now)
         if record["removed"].get("excluded_users"):  # what went may be theirs alone
             went = []
         kept = float(found.mean()) if len(found) else 1.0
@@ -90,6 +92,7 @@ class Earlier:
                 "too_different",
             )
         sizes = Change(users_before=self.record["users"], rows_before=before.count)
+        sizes["written_before"] = self.record.get("written")
         return RunRecord(change=sizes | Change(kept=kept, came=came, went=went))
 
 
@@ -157,11 +160,13 @@ def _read(
             count += len(table)
             counted = columns if is_mutual else columns[-1:]
             tallies += [_tally(table, one) for one in counted if one not in ("user", "accounts")]
+        [entry] = (one for one in contents(record) if one["name"] == "accounts")
+        accounts = pa.concat_tables(_tables(folder, format_of(kind, False), entry))
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
         raise _NotComparable(f"{name}/ cannot be read ({error})") from None
     if count != expected:
         raise _NotComparable(f"{name}/ has {count:,} rows, and its run.json says {expected}")
-    return _Rows(count, np.sort(np.concatenate(keys)), pa.concat_tables(tallies))
+    return _Rows(count, np.sort(np.concatenate(keys)), pa.concat_tables(tallies), accounts)
 
 
 def _tables(folder: AnyPath, kind: str, table: TableEntry) -> Iterator[pa.Table]:
@@ -169,7 +174,7 @@ def _tables(folder: AnyPath, kind: str, table: TableEntry) -> Iterator[pa.Table]
     if kind == "sqlite":
         return sqlite.read_table((folder / sqlite.FILE_NAME).read_bytes(), table)
     keys, own = table["keys"], folder / table["name"]
-    wanted = [*keys, *(f"{one}_name" for one in keys[-1 - (keys[0] == "account_a") :])]
+    wanted = [*keys, "followers", *(f"{one}_name" for one in keys[-1 - (keys[0] == "account_a") :])]
     return (read_part((own / name).read_bytes(), kind, table, wanted) for name in part_files(own))
 
 
@@ -193,21 +198,22 @@ def _tally(table: pa.Table, column: str) -> pa.Table:
     return pa.table(columns, ["account", "name", "rows"])
 
 
-def _movers(before: pa.Table, now: pa.Table) -> list[list[Row]]:
-    both = pa.concat_tables([now, before]).combine_chunks()
-    accounts = _as_ids(both["account"])
-    at = IdSet.of(accounts, keep_text=False)[1]
+def _movers(before: _Rows, now: _Rows) -> list[list[Row]]:
+    """One huge basket can put an account into every list, so its followers limit its gain."""
+    both = pa.concat_tables([now.by_account, before.by_account]).combine_chunks()
+    distinct, at = IdSet.of(_as_ids(both["account"]), keep_text=False)
     firsts, rows = np.unique(at, return_index=True)[1], both["rows"].to_numpy()
-    is_now = np.arange(len(both)) < len(now)
+    is_now = np.arange(len(both)) < len(now.by_account)
     new, old = (np.bincount(at, rows * own).astype(np.int64) for own in (is_now, ~is_now))
-    gains = new - old
 
-    def described(one: int) -> Row:
-        [row] = both.slice(firsts[one], 1).to_pylist()
-        named = {"account": row["account"], "account_name": row["name"]}
-        return named | {"before": int(old[one]), "now": int(new[one])}
+    def leading(gains: Array, accounts: pa.Table) -> Iterator[Row]:
+        followers = np.zeros(len(distinct) + 1, np.int64)
+        followers[distinct.locate(_as_ids(accounts["account"]))] = accounts["followers"].to_numpy()
+        for one in np.lexsort((-gains, -np.minimum(gains, followers[:-1])))[:_SHOWN]:
+            if gains[one] > 0:
+                [row] = both.slice(firsts[one], 1).to_pylist()
+                named = {"account": row["account"], "account_name": row["name"]}
+                counts = {"followers": followers[one], "before": old[one], "now": new[one]}
+                yield named | {key: int(count) for key, count in counts.items()}
 
-    return [
-        [described(one) for one in np.argsort(-own, kind="stable")[:_SHOWN] if own[one] > 0]
-        for own in (gains, -gains)
-    ]
+    return [list(leading(new - old, now.accounts)), list(leading(old - new, before.accounts))]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from cofollow.common.contents import is_evaluation, main_table, names_users
 from cofollow.common.record import Row, RunRecord, has_two_actions
 from cofollow.common.units import plural
-from cofollow.report.details import cost_table
+from cofollow.report.details import COSTS, cost_table
 from cofollow.report.evaluation import evaluation_sections, learning_sections, test_line
 from cofollow.report.groups import groups_sections
 from cofollow.report.sections import Section, label, rows_table
@@ -15,6 +15,7 @@ from cofollow.report.text_table import Table, cell
 from cofollow.report.words import Words, counts_in_order
 
 _SHOWN_ROWS = 20
+SET_TITLES = {"rule": "Strongest rules", "combination": "Combinations"}
 
 
 def sections(record: RunRecord) -> list[Section]:
@@ -93,7 +94,9 @@ def _stats(record: RunRecord, words: Words) -> list[Section]:
     spread = ", ".join(f"{name} {cell(value)}" for name, value in record["followers"].items())
     return [
         Section(f"{words.follower.capitalize()}s for each {words.account}", f"{spread}."),
-        Section("The cost of pairs", "* marks the recommended threshold.", cost_table(record)),
+        Section(
+            "The cost of pairs", "* marks the recommended threshold.", cost_table(record), "", COSTS
+        ),
     ]
 
 
@@ -108,7 +111,7 @@ def _strongest(record: RunRecord, rows: list[Row], words: Words) -> list[Section
     table = rows_table(rows[:10], words, with_ids=False)
     text = f"Count is the {words.counted}s that have both."
     if counts_in_order(record):
-        table = replace(table, header=[words.account, "then", *table.header[2:]])
+        table = replace(table, header=[words.account, words.neighbor, *table.header[2:]])
         text = f"Count is the {words.counted}s that had the one and then the other."
     explanation = (
         f"llr says how far a count is above chance, if all {words.counted}s were equally active. "
@@ -127,16 +130,26 @@ def _lists(record: RunRecord, words: Words) -> list[Section]:
     if not (rows := record.get("leading_rows")):
         return strongest + _coincidences(record, words)
     table, score = rows_table(rows, words, with_ids=False), record["options"]["score"][0]
-    title, headings = "Best neighbours", {"score": score}
-    if counts_in_order(record):
-        title, headings = "What comes next", headings | {"neighbour": "then"}
-    table = replace(table, header=[headings.get(one, one) for one in table.header])
+    title = "What comes next" if counts_in_order(record) else "Best neighbours"
+    table = replace(table, header=[score if one == "score" else one for one in table.header])
     text = f"For the most popular {words.account}s, by {score}. Count is in {words.counted}s."
     return [
-        Section(title, text, table),
+        Section(title, text, table, "", _score_meaning(score, words)),
         *(one._replace(in_summary=False) for one in strongest),
         *_coincidences(record, words),
     ]
+
+
+def _score_meaning(score: str, words: Words) -> str:
+    shared, popular = f"{words.counted}s", f"popular {words.account}s"
+    meaning = {
+        "next": f"adds up the {shared} who had the two in this order, the sooner the more",
+        "llr": "says how far a count is above chance",
+        "rp3": f"adds up the {shared} in common, with less for very active ones and for {popular}",
+        "ridge": "is a weight from 0 to 1, in which near-identical neighbours share their credit",
+        "cosine": f"runs from 0, for no {words.counted} in common, to 1, for all",
+    }.get(score)
+    return f"The score {score} {meaning}." if meaning else ""
 
 
 def _coincidences(record: RunRecord, words: Words) -> list[Section]:
@@ -155,7 +168,8 @@ def _recommend(record: RunRecord, words: Words) -> list[Section]:
     score = record["options"]["score"][0]
     source = "the ranker" if record.get("learning", {}).get("used") else f"summed {score}"
     text = f"The first rows, scored by {source}. Because is the {words.account} that added most."
-    table, more = rows_table(rows, words, with_ids=False), _any_user(words)
+    table = rows_table(rows, words, with_ids=False)
+    more = f"{_score_meaning(score, words)} {_any_user(words)}"
     return [Section("Recommendations", text, table, "", more), *learning_sections(record, words)]
 
 
@@ -184,7 +198,7 @@ def _rules(record: RunRecord, words: Words) -> list[Section]:
         'with the "if" that have the "then", and lift is that as a multiple of chance.'
     )
     more = f"Count is the {counted} that have all of a rule, and support is their share of all."
-    return [Section("Strongest rules", text, rows_table(rows, words, with_ids=False), "", more)]
+    return [Section(SET_TITLES["rule"], text, rows_table(rows, words, with_ids=False), "", more)]
 
 
 def _overlap(record: RunRecord, words: Words) -> list[Section]:
@@ -192,19 +206,20 @@ def _overlap(record: RunRecord, words: Words) -> list[Section]:
     text = (
         f"{record['reach']:,} of {plural(record['users'], words.counted)} have at least one of "
         f"these, where their {words.follower}s add up to {sum(x['followers'] for x in liked):,}. "
-        f'"Alone" is the {counted} that only this one brings. A numbered column is those that it '
-        "shares with the row of that number."
+        f'"Alone" is the {counted} that only this one brings, and "with 1" those that it shares '
+        "with the first."
     )
     rows = [
         [number, label(one, "account"), one["followers"], one["alone"], *one["shared"]]
         for number, one in enumerate(liked, 1)
     ]
-    header = ["", words.account, f"{words.follower}s", "alone", *(str(row[0]) for row in rows)]
+    header = ["no.", words.account, f"{words.follower}s", "alone"]
+    header += [f"with {row[0]}" for row in rows]
     table = rows_table(record["leading_rows"], words, with_ids=False)
     commonest = f"The {counted} that have exactly these, and none of the others."
     return [
         Section("Reach", text, Table(header, rows, text_columns=(1,))),
-        Section("Combinations", commonest, table),
+        Section(SET_TITLES["combination"], commonest, table),
     ]
 
 
@@ -214,7 +229,7 @@ def _coverage(record: RunRecord, words: Words) -> list[str]:
     owners = plural(total, words.user if names_users(record) else words.account)
     kinds = ("their own list", "a borrowed list", "only fillers", "no list")
     if lists["own"] == total:
-        return [f"Each of the {owners} has a list of its own."]
+        return [f"All {owners} have a list of their own."] * (total > 1)
     parts = [f"{n:,} with {kind}" for n, kind in zip(lists.values(), kinds, strict=True) if n]
     cure = " See --fill." if lists["none"] and not record["options"]["fill"] else ""
     return [f"{owners}: {', '.join(parts)}.{cure}"]
@@ -225,15 +240,23 @@ def _any_user(words: Words) -> str:
 
 
 def _change(record: RunRecord, words: Words) -> list[Section]:
-    change, found = record.get("change", {}), []
+    change, found, earlier = record.get("change", {}), [], "the last run"
+    if when := change.get("written_before"):
+        earlier = f"the result of {when[:10]} at {when[11:16]} UTC"
     for title, verb, movers in (
         ("What came", "gained", change.get("came")),
         ("What went", "lost", change.get("went")),
     ):
         if movers:
-            rows = [[label(one, "account"), one["before"], one["now"]] for one in movers]
-            table = Table([words.account, "rows before", "rows now"], rows, text_columns=(0,))
-            text = f"The {words.account}s that {verb} most rows since the last run."
+            figures = ("followers", "before", "now")
+            rows = [[label(one, "account"), *map(one.get, figures)] for one in movers]
+            header = [words.account, f"{words.follower}s", "rows before", "rows now"]
+            table = Table(header, rows, text_columns=(0,))
+            text = (
+                f"The {words.account}s that {verb} most rows since {earlier}. "
+                f"A row is one place in a list, a pair or a rule. The {words.account}s with few "
+                f"{words.follower}s count for less here."
+            )
             found.append(Section(title, text, table, in_summary=False))
     return found
 

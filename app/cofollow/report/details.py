@@ -7,6 +7,12 @@ from cofollow.common.record import PhaseRow, RunRecord
 from cofollow.common.units import format_size, plural, printable
 from cofollow.report.text_table import Table
 
+COSTS = (
+    "A pair occurrence is one user with one pair, so their number is the work. Classic's disk is "
+    "the scratch that a job would need which shuffles every pair. Recommend sums are the list "
+    "entries that the command recommend would add up."
+)
+
 
 def plan_lines(record: RunRecord) -> list[str]:
     if not record["cost_table"]:  # no pair was counted

@@ -18,7 +18,8 @@ from cofollow.report.sample import ReportSample
 
 LISTED_GROUPS, LISTED_MEMBERS, LISTED_BRIDGES = 30, 5, 10
 DRAWN_ACCOUNTS = 3000  # up to here, all are drawn
-BEST_KNOWN, DRAWN_GROUPS, DRAWN_OF_A_GROUP = 2400, 100, 6
+BEST_KNOWN, DRAWN_GROUPS = 2400, 100
+NAMED_MEMBERS = 3  # of each group, on the map and in its legend
 _COLOURS = "#2f6fd0 #e0731a #2a9d4b #cf3a4a #8a56c9 #0f9aa6 #d255a6 #8f8a14 #94603a #5c6f85".split()
 
 
@@ -30,10 +31,12 @@ def group_colour(number: int) -> str:
     return "#" + "".join(f"{round(255 * part):02x}" for part in parts)
 
 
-def group_rows(found: Communities, sample: ReportSample, categories: Labels | None) -> list[Row]:
+def group_rows(
+    found: Communities, leaders: list[Array], sample: ReportSample, categories: Labels | None
+) -> list[Row]:
     side, rows = sample.product.right, []
     for number, own in enumerate(found.members()[:LISTED_GROUPS], 1):
-        central = sample.named(side, own[:LISTED_MEMBERS], "account")
+        central = sample.named(side, leaders[number - 1], "account")
         rows.append({"group": number, "size": len(own), "central": central})
         if categories:
             rows[-1] |= make_up(categories.of(take(side.vocabulary.ids, own)).to_pylist())
@@ -55,30 +58,32 @@ def bridge_rows(bridges: Sequence[Bridge], sample: ReportSample) -> list[Row]:
 def group_map(
     links: Links,
     found: Communities,
+    leaders: list[Array],
     bridges: Sequence[Bridge],
     layout: Layout,
     sample: ReportSample,
 ) -> tuple[dict[str, Any], Lookup]:
     """Node i of the map is the owner of the lookup's list i. They go by falling followers."""
-    drawn = _drawn(found, bridges, sample.product.right.vocabulary.by_popularity)
+    drawn = _drawn(found, leaders, bridges, sample.product.right.vocabulary.by_popularity)
     own = (both := links.both_ways()).where(np.isin(both.a, drawn))
     entries = zip(*(one.tolist() for one in (*own, found.group[own.b] + 1)), strict=True)
     lookup = account_lookup(sample, drawn, entries, ["link weight", "group"])
-    columns = (layout.accounts[drawn], found.group[drawn] + 1, found.rank[drawn] + 1)
+    columns = (layout.accounts[drawn], found.group[drawn] + 1)
     nodes = [
-        [round(at.real, 2), round(at.imag, 2), group, rank]
-        for at, group, rank in zip(*(one.tolist() for one in columns), strict=True)
+        [round(at.real, 2), round(at.imag, 2), group]
+        for at, group in zip(*(one.tolist() for one in columns), strict=True)
     ]
+    node_of = {account: node for node, account in enumerate(drawn.tolist())}
     discs = {
         at + 1: [
             *(round(float(x), 2) for x in (center.real, center.imag, layout.radii[at])),
             int(found.sizes[at]),
             group_colour(at + 1),
+            [node_of[one] for one in leaders[at][:NAMED_MEMBERS].tolist()],
         ]
         for at in np.unique(found.group[drawn]).tolist()
         for center in [layout.centers[at]]
     }
-    node_of = {account: node for node, account in enumerate(drawn.tolist())}
     ends = [[node_of[one.account_a], node_of[one.account_b]] for one in bridges]
     return {
         "nodes": nodes,
@@ -88,13 +93,14 @@ def group_map(
     }, lookup
 
 
-def _drawn(found: Communities, bridges: Sequence[Bridge], by_popularity: Array) -> Array:
-    """The most followed of all, the most followed of each large group, and the bridges' ends."""
+def _drawn(
+    found: Communities, leaders: list[Array], bridges: Sequence[Bridge], by_popularity: Array
+) -> Array:
+    """The most followed, the bridges' ends, and the leaders of their groups and of large ones."""
     grouped = by_popularity[found.group[by_popularity] >= 0]
     if len(grouped) <= DRAWN_ACCOUNTS:
         return grouped
-    is_drawn, groups = np.arange(len(grouped)) < BEST_KNOWN, found.group[grouped]
-    for group in range(min(found.count, DRAWN_GROUPS)):
-        is_drawn[np.flatnonzero(groups == group)[:DRAWN_OF_A_GROUP]] = True
     ends = [end for one in bridges for end in (one.account_a, one.account_b)]
-    return grouped[is_drawn | np.isin(grouped, ends)]
+    drawn = np.append(grouped[:BEST_KNOWN], np.array(ends, np.int64))
+    groups = {*range(min(found.count, DRAWN_GROUPS)), *found.group[drawn].tolist()}
+    return grouped[np.isin(grouped, np.concatenate([drawn, *(leaders[at] for at in groups)]))]

@@ -2,7 +2,7 @@
 
 from cofollow.common.record import Row, RunRecord
 from cofollow.common.units import plural, shortened
-from cofollow.report.sections import Section, name_or_id
+from cofollow.report.sections import Named, Section, name_or_id
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
 
@@ -16,7 +16,7 @@ def groups_sections(record: RunRecord, words: Words) -> list[Section]:
 def _groups(record: RunRecord, words: Words) -> Section:
     named = ["name"] if "name" in record["groups"][0] else []
     rows = [
-        [one["group"], one["size"], *(shortened(one[key], 40) for key in named), _central(one)]
+        [one["group"], one["size"], *(shortened(one[key], 40) for key in named), leaders_of(one)]
         for one in record["groups"]
     ]
     text = f"{plural(record['group_count'], 'group')}, with a modularity of "
@@ -26,14 +26,15 @@ def _groups(record: RunRecord, words: Words) -> Section:
     explanation = (
         f"They were found on {plural(record['links'], 'link')}, each of which joins two "
         f"{words.account}s that have many {words.follower}s in common. Modularity is near 0 if "
-        "links ignore the groups, and near 1 if they all stay within them."
+        "links ignore the groups, and near 1 if they all stay within them. A group is led by "
+        f"those with the most {words.follower}s, unless their links go to other groups."
     )
-    table = Table(["group", "size", *named, "most central"], rows, (2, 3), group_columns=(0,))
+    table = Table(["group", "size", *named, "led by"], rows, (2, 3), group_columns=(0,))
     return Section("Groups", text, table, "", explanation)
 
 
-def _central(group: Row) -> str:
-    return "; ".join(name_or_id(row, "account") for row in group["central"])
+def leaders_of(group: Row) -> Named:
+    return Named.joined("; ", [name_or_id(row, "account") for row in group["central"]])
 
 
 def _make_up(record: RunRecord) -> list[Section]:

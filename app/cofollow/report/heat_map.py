@@ -1,11 +1,11 @@
 """The counts among the most followed accounts, with like accounts side by side."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cofollow.common.arrays import Array
-from cofollow.common.units import printable
 from cofollow.counting.significance.chance import ChanceTest, Tested
 from cofollow.kernels.scores import Scorer
 from cofollow.report.sample import ReportSample
@@ -27,11 +27,11 @@ def heat_map_of(sample: ReportSample, counts: Array, chance: ChanceTest | None) 
         return []
     head = product.right.vocabulary.by_popularity[: len(counts)]
     labels = [name_or_id(row, "account") for row in sample.named(product.right, head, "account")]
-    return heat_map(counts, list(map(printable, labels)), product.scorer.users, chance)
+    return heat_map(counts, labels, product.scorer.users, chance)
 
 
 def heat_map(
-    counts: Array, labels: list[str], users: int, chance: ChanceTest | None = None
+    counts: Array, labels: Sequence[str], users: int, chance: ChanceTest | None = None
 ) -> list[HeatRow]:
     """The diagonal of `counts` has the followers."""
     size = len(labels)

@@ -1,4 +1,4 @@
-"""What the page's search box can find: some accounts with their neighbours."""
+"""The neighbour lists that a page holds."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypedDict
@@ -18,9 +18,10 @@ class Lookup(TypedDict):
     Owners and IDs are positions in `known`.
     """
 
-    known: list[tuple[str, str | None]]  # each ID with its name
+    known: list[tuple[str, str | None, int | None]]  # each ID with its name and its followers
     lists: list[tuple[int, int, list[tuple[float, ...]]]]
-    columns: list[str]
+    columns: list[str]  # of the figures
+    length: int | None  # at which lists are cut, if the result has longer ones
 
 
 def neighbor_lookup(sample: ReportSample, chance: ChanceTest | None) -> Lookup:
@@ -44,30 +45,34 @@ def account_lookup(
 ) -> Lookup:
     """An entry is an account, a neighbour, and figures of which the first decides the order."""
     left, right = sample.product.left, sample.product.right
-    known: dict[str, tuple[int, str | None]] = {}  # each ID's position and name
+    known: dict[str, tuple[int, str | None, int]] = {}  # each ID's position, name and followers
     entries = _best(entries)
 
     def numbered(side: Side, accounts: list[int]) -> dict[int, int]:
         rows = sample.named(side, np.array(accounts, np.int64), "account")
-        places = (
-            known.setdefault(str(r["account"]), (len(known), r.get("account_name"))) for r in rows
-        )
-        return {at: place for at, (place, _) in zip(accounts, places, strict=True)}
+        places = {}
+        for at, row in zip(accounts, rows, strict=True):
+            entry = len(known), row.get("account_name"), int(side.vocabulary.followers[at])
+            places[at] = known.setdefault(str(row["account"]), entry)[0]
+        return places
 
     owner = numbered(left, owners.tolist())
     other = numbered(right, sorted({int(entry[1]) for entry in entries}))
     lists: dict[int, list[tuple[float, ...]]] = {account: [] for account in owner}
     for account, neighbor, *figures in entries:
         lists[int(account)].append((other[int(neighbor)], *map(_rounded, figures)))
-    followers = left.vocabulary.followers
+    followers, top = left.vocabulary.followers, sample.product.query.top
     return Lookup(
-        known=[(_shown(key), name and _shown(name)) for key, (_, name) in known.items()],
+        known=[
+            (shown(key), name and shown(name), count) for key, (_, name, count) in known.items()
+        ],
         lists=[(owner[one], int(followers[one]), own) for one, own in lists.items()],
-        columns=["neighbour", *columns],
+        columns=columns,
+        length=SEARCHABLE_NEIGHBORS if not top or top > SEARCHABLE_NEIGHBORS else None,
     )
 
 
-def _shown(text: str) -> str:
+def shown(text: str) -> str:
     return printable(shortened(text, 200))
 
 

@@ -10,8 +10,9 @@ from cofollow.common.record import Row, RunRecord
 from cofollow.common.units import plural
 from cofollow.report import answers, charts, details, group_map
 from cofollow.report.heat_map import HeatRow
+from cofollow.report.index import page_index
 from cofollow.report.lookup import Lookup
-from cofollow.report.sections import count_floor, name_or_id
+from cofollow.report.sections import count_floor, name_or_id, rows_table
 from cofollow.report.words import Words
 
 
@@ -30,7 +31,13 @@ def render_page(record: RunRecord, figures: Figures, filters: list[str]) -> str:
     """`filters` are the run's flags that can leave a pair out."""
     import jinja2  # executors do without it
 
-    threshold, lookup = record["min_followers"], figures.lookup
+    threshold, words, sections = record["min_followers"], Words.of(record), answers.sections(record)
+    tables = {one.title: one.table for one in sections if one.table}
+    if figures.sets:  # the search has more of them than their table shows
+        tables[answers.SET_TITLES[main_table(record)["row"]]] = rows_table(
+            figures.sets, words, False
+        )
+    liked = [name_or_id(one, "account") for one in record.get("liked", ())]
     costs = [row for row in record["cost_table"] if row["accounts"]]
     work = [(row["min_followers"], row["pair_occurrences"]) for row in costs]
     disk = {
@@ -47,13 +54,14 @@ def render_page(record: RunRecord, figures: Figures, filters: list[str]) -> str:
     return environment.get_template("report.html.jinja").render(
         run=record,
         result=main_table(record),
-        words=Words.of(record),
+        words=words,
+        sections=sections,
         answers=answers,
         details=details,
         group_map=group_map,
         figures=figures,
         name_or_id=name_or_id,
-        lookup=lookup if lookup and lookup["lists"] else None,
+        index=page_index(figures.lookup, tables, (name for name, _ in figures.heat), liked),
         no_neighbor=_no_neighbor(record, filters),
         box=charts,
         distribution=charts.log_chart({"": figures.followers}, threshold),

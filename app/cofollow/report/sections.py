@@ -12,6 +12,25 @@ from cofollow.report.text_table import Table
 from cofollow.report.words import Words
 
 
+class Named(str):
+    """Text that remembers the IDs and names in it, so that a page can index whatever it prints."""
+
+    members: tuple[tuple[str, str | None], ...] = ()
+
+    @classmethod
+    def of(cls, text: str, row: Row, column: str) -> "Named":
+        named = cls(text)
+        if row[column] is not None:
+            named.members = ((str(row[column]), row.get(f"{column}_name")),)
+        return named
+
+    @classmethod
+    def joined(cls, sign: str, parts: Sequence["Named"]) -> "Named":
+        named = cls(sign.join(parts))
+        named.members = tuple(one for part in parts for one in part.members)
+        return named
+
+
 class Section(NamedTuple):
     title: str
     text: str
@@ -32,12 +51,14 @@ def rows_table(rows: Sequence[Row], words: Words, with_ids: bool = True) -> Tabl
     named = {tuple(one.values()) for row in rows for column in ids for one in members(row, column)}
     names = [name for _, name in named]
 
-    def spelt_member(one: Row) -> str:
+    def spelt_member(one: Row) -> Named:
         is_clear = not with_ids and names.count(one["account_name"]) == 1
         return name_or_id(one, "account") if is_clear else label(one, "account")
 
     def spelt(row: Row, column: str) -> object:
-        return AND.join(map(spelt_member, members(row, column))) if column in ids else row[column]
+        if column not in ids:
+            return row[column]
+        return Named.joined(AND, list(map(spelt_member, members(row, column))))
 
     texts = [at for at, one in enumerate(columns) if one in ids or one == "reason"]
     cells = [[spelt(row, column) for column in columns] for row in rows]
@@ -57,12 +78,12 @@ def count_floor(record: RunRecord, needed: int = 1) -> list[str]:
     return [f"--min-count {least}"] if least > needed else []
 
 
-def label(row: Row, column: str) -> str:
+def label(row: Row, column: str) -> Named:
     name = row.get(f"{column}_name")
     key = "" if row[column] is None else shortened(str(row[column]))
-    return f"{shortened(name)} ({key})" if name else key
+    return Named.of(f"{shortened(name)} ({key})" if name else key, row, column)
 
 
-def name_or_id(row: Row, column: str) -> str:
+def name_or_id(row: Row, column: str) -> Named:
     name = row.get(f"{column}_name")
-    return shortened(name) if name else label(row, column)
+    return Named.of(shortened(name), row, column) if name else label(row, column)

@@ -11,6 +11,7 @@ from cofollow.common.units import plural, printable, quoted
 from cofollow.kernels.scores import SCORES, Scorer
 from cofollow.models.stored_run import StoredRun
 from cofollow.report.absence import why_no_account, why_no_pair
+from cofollow.report.groups import leaders_of
 from cofollow.report.sections import label, rows_table
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
@@ -73,6 +74,10 @@ def group(run: StoredRun, text: str, top: int) -> Answer:
         return Answer(f"{found['heading']} It has no link, and so no group.", [row])
     members = run.table(group=[str(row["group"])]).sort_by("rank").to_pylist()
     place = f"It is in group {row['group']}, at rank {row['rank']:,} of {len(members):,}."
+    for listed in run.record["groups"][row["group"] - 1 : row["group"]]:
+        place += (
+            f"\nThe group is led by {printable(leaders_of(listed))}. Its members by link weight:"
+        )
     return _first(run, f"{found['heading']} {place}", members, top)
 
 

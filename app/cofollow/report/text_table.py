@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 from cofollow.common.units import printable, shortened
 
@@ -17,7 +18,10 @@ class Table:
     group_columns: Sequence[int] = ()  # which hold a group's number, and get its colour
 
     def cells(self) -> list[list[str]]:
-        return [[cell(value) for value in row] for row in self.rows]
+        """A column keeps one notation."""
+        columns = zip(*self.rows, strict=True)
+        are_tiny = [any(isinstance(x, float) and 0 < abs(x) < 1e-7 for x in one) for one in columns]
+        return [list(map(cell, row, are_tiny)) for row in self.rows]
 
     def text(self, form: str = "plain") -> str:
         """`form` may also be "html"."""
@@ -52,9 +56,11 @@ def _shortened(row: Sequence[object], longest: int) -> list[object]:
     return [shortened(one, longest) if isinstance(one, str) else one for one in row]
 
 
-def cell(value: object) -> str:
+def cell(value: object, with_exponent: bool = False) -> str:
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
+        if with_exponent:
+            return f"{value:.3e}"
+        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{Decimal(f'{value:.4g}'):f}"
     if value is None:
         return ""
     return f"{value:,}" if isinstance(value, int) else printable(str(value))

@@ -20,6 +20,7 @@ class Words(NamedTuple):
     user: str = "user"
     account: str = "account"
     counted: str = "user"  # what a pair's count counts: users, baskets or sessions
+    neighbor: str = "neighbour"  # as a heading
 
     @classmethod
     def of(cls, record: RunRecord) -> "Words":
@@ -29,9 +30,10 @@ class Words(NamedTuple):
             counted = _noun(columns.get("basket", ""), _BASKETS) or "basket"
         elif options.get("session_gap") and not counts_in_order(record):
             counted = "session"
+        neighbor = "then" if counts_in_order(record) else "neighbour"
         is_item = options.get("item_column") is not None or counted not in (user, "session")
         account = _noun(columns.get("account", ""), _ACCOUNTS + _USERS)  # the two may be swapped
-        return cls(user, account or ("item" if is_item else "account"), counted)
+        return cls(user, account or ("item" if is_item else "account"), counted, neighbor)
 
     @property
     def follower(self) -> str:
@@ -39,7 +41,7 @@ class Words(NamedTuple):
         return "follower" if (self.account, self.counted) == ("account", "user") else self.counted
 
     def heading(self, column: str) -> str:
-        own = {"user": self.user, "followers": f"{self.follower}s", "neighbor": "neighbour"}
+        own = {"user": self.user, "followers": f"{self.follower}s", "neighbor": self.neighbor}
         own |= {"antecedent": "if", "consequent": "then"}
         own |= {"accounts": f"{self.account}s", "users": f"{self.counted}s"}
         own |= dict.fromkeys(("account", "account_a", "account_b"), self.account)

@@ -1,4 +1,8 @@
-"""Turn rows into keys as they are read, and sort them once."""
+"""Turn rows into keys as they are read, and sort them once.
+
+A row is one integer. An ID that is too wide for its share of that is first given a small number, by
+a hash table. Rows that did not come grouped by user become shards only after the shuffle.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple

@@ -2,6 +2,9 @@
 
 A plain 64-bit integer is its own key, whether it was typed or spelt. Any other text has a 127-bit
 hash: a key and a high hash. Two IDs with one key are told apart by their high hashes.
+
+For a billion IDs, the chance that any two share all 127 bits is below 1e-20. The hash is not built
+to resist someone who crafts IDs against it.
 """
 
 import pickle

@@ -86,6 +86,15 @@ def find_communities(links: Links, accounts: int, resolution: float, seed: int) 
     return Communities(group, rank, sizes, float(modularity))
 
 
+def leading_members(links: Links, found: Communities, followers: Array, most: int) -> list[Array]:
+    """Each group's best known: by followers, times the share of link weight within the group."""
+    both = links.both_ways()
+    inside = both.weight * (found.group[both.a] == found.group[both.b])
+    own, whole = (np.bincount(both.a, one, len(followers)) for one in (inside, both.weight))
+    standing = followers * own / np.where(whole > 0, whole, 1)
+    return [one[np.argsort(-standing[one], kind="stable")[:most]] for one in found.members()]
+
+
 def _leiden(both: Links, nodes: int, resolution: float, seed: int) -> Array:
     from graspologic_native import leiden_csr  # executors do without it
 

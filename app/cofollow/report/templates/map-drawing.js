@@ -1,11 +1,12 @@
 // Draw the map into an SVG. Node i is the owner of lists[i], so nodes go by falling followers.
 // Colours are plain hex attributes, with no opacity, so that any program can show a saved copy.
+const OTHERS = 9; // the turn at being labelled of whoever leads no group
 const INK = "#1c2430", FONT = "system-ui, Helvetica, Arial, sans-serif";
 const nodeOf = new Map(lists.map((list, node) => [list[0], node]));
 const nameOf = (node) => known[lists[node][0]][1] ?? known[lists[node][0]][0];
 const clipped = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
 const linked = (node) => lists[node][2].map(([other]) => nodeOf.get(other)).filter((one) => one !== undefined);
-const leadOf = new Map([...nodes.keys()].reverse().map((node) => [nodes[node][2], node]));
+const leadersOf = (group) => discs[group][5];
 const ruler = document.createElement("canvas").getContext("2d");
 
 // A group's colour, mixed with white (255) or black (0).
@@ -24,8 +25,8 @@ function shape(tag, attributes, parent, text) {
 }
 
 function groupName(group) {
-  const name = listedGroups[group - 1], lead = clipped(nameOf(leadOf.get(group)), 28);
-  return name ? `${clipped(name, 40)} (${lead})` : `around ${lead}`;
+  const name = listedGroups[group - 1], leaders = leadersOf(group).map((node) => clipped(nameOf(node), 28)).join("; ");
+  return name ? `${clipped(name, 40)} (${leaders})` : leaders;
 }
 
 // The view has its width and height, the screen place of a point, its scale and its unit of dots.
@@ -62,7 +63,7 @@ function drawMap(svg, view, focus) {
   return {dots, labels: drawLabels(svg, view, dots.filter((dot) => near.has(dot.node)), focus)};
 }
 
-// The best-known accounts come first, then the best-known of each group, and then the next best-known.
+// The groups' leading members come first, a round at a time, and then the most followed.
 function drawLabels(svg, view, dots, focus) {
   const most = Math.round((view.width * view.height) / 11000) + 6, boxes = [];
   const fits = (box) => box.x > box.half && box.x < view.width - box.half && box.y > 9 && box.y < view.height - 9 &&
@@ -75,15 +76,18 @@ function drawLabels(svg, view, dots, focus) {
     shape("circle", {cx: x, cy: box.y, r: 10, fill: tint(group, 0.8, 0)}, layer);
     shape("text", {x, y: box.y + 4, fill: "#ffffff", "font-size": 11, "font-weight": "bold"}, layer, group);
   }
-  const turn = (dot, at) => (dot.node === focus ? 0 : at < most / 2 ? 1 : leadOf.get(nodes[dot.node][2]) === dot.node ? 2 : 3);
-  const queue = dots.map((dot, at) => ({...dot, turn: turn(dot, at)})).sort((a, b) => a.turn - b.turn);
-  for (const dot of queue.slice(0, most)) {
-    const name = clipped(nameOf(dot.node), 26), weight = dot.turn < 2 ? "bold" : "normal";
+  const turn = ({node}) => {
+    const group = nodes[node][2], place = leadersOf(group).indexOf(node);
+    return node === focus ? -1 : place >= 0 && group <= listedGroups.length ? place : OTHERS;
+  };
+  const queue = dots.map((dot) => ({...dot, turn: turn(dot)})).sort((a, b) => a.turn - b.turn);
+  for (const dot of queue.filter((one, at) => one.turn < OTHERS || at < most)) {
+    const name = clipped(nameOf(dot.node), 26), weight = dot.turn < OTHERS ? "bold" : "normal";
     ruler.font = `${weight} 12px ${FONT}`;
     const half = ruler.measureText(name).width / 2 + 3, up = dot.r + 7, aside = dot.r + half;
     const close = [[0, -up], [0, up], [aside, 0], [-aside, 0]];
     const far = [16, -16, 32, -32, 48, -48].flatMap((down) => [[aside + 6, down], [-aside - 6, down]]);
-    const places = (dot.turn < 2 ? [...close, ...far] : close).map(([right, down]) => ({x: dot.x + right, y: dot.y + down, half}));
+    const places = (dot.turn < OTHERS ? [...close, ...far] : close).map(([right, down]) => ({x: dot.x + right, y: dot.y + down, half}));
     const box = places.find(fits);
     if (!box) continue;
     boxes.push({...box, node: dot.node});
@@ -98,19 +102,24 @@ function drawLabels(svg, view, dots, focus) {
 
 // A picture that stands alone: a title, the map as it is now, and the legend.
 function mapAsFile(view, focus) {
-  const across = Math.max(1, Math.floor(view.width / 400)), top = 36, groups = listedGroups.map((_, at) => at + 1);
-  const height = top + view.height + 20 * Math.ceil(groups.length / across) + 16;
+  const across = Math.max(1, Math.floor(view.width / 700)), top = 36, groups = listedGroups.map((_, at) => at + 1);
+  const drawnGroups = Object.keys(discs).length, owners = `${words.account}s that share their ${words.follower}s`;
+  const mapTitle = `${drawnGroups < groupCount ? `${figure(drawnGroups)} of ` : ""}${plural(groupCount, "group")} of ${owners}`;
+  const lines = focus === undefined ? "Dashed lines join the most linked groups." : `Lines are the links of ${clipped(nameOf(focus), 30)}.`;
+  const key = [`A dot is one ${words.account}, sized by its ${words.follower}s.`, lines];
+  const height = top + view.height + 20 * (Math.ceil(groups.length / across) + key.length) + 16;
   const size = {width: view.width, height, viewBox: `0 0 ${view.width} ${height}`};
   const svg = shape("svg", {...size, "font-family": FONT}, document.createDocumentFragment());
   shape("title", {}, svg, mapTitle);
   drawMap(shape("g", {transform: `translate(0 ${top})`}, svg), view, focus);
   shape("rect", {width: view.width, height: top, fill: "#ffffff"}, svg);
   shape("rect", {y: top + view.height, width: view.width, height: height - top - view.height, fill: "#ffffff"}, svg);
-  shape("text", {x: 12, y: 24, "font-size": 16, "font-weight": "bold", fill: INK}, svg, clipped(mapTitle, view.width / 10));
+  shape("text", {x: 12, y: 24, "font-size": 16, "font-weight": "bold", fill: INK}, svg, clipped(mapTitle, view.width / 9));
+  key.forEach((line, at) => shape("text", {x: 12, y: top + view.height + 18 + 20 * at, "font-size": 12, fill: INK}, svg, line));
   groups.forEach((group, at) => {
-    const x = 18 + (at % across) * (view.width / across), y = top + view.height + 18 + 20 * Math.floor(at / across);
+    const x = 18 + (at % across) * (view.width / across), y = top + view.height + 18 + 20 * (key.length + Math.floor(at / across));
     shape("circle", {cx: x, cy: y - 4, r: 6, fill: tint(group)}, svg);
-    shape("text", {x: x + 12, y, "font-size": 12, fill: INK}, svg, clipped(`${group}: ${groupName(group)}`, 52));
+    shape("text", {x: x + 12, y, "font-size": 12, fill: INK}, svg, clipped(`${group}: ${groupName(group)}`, (view.width / across - 30) / 7.5));
   });
   return new Blob([new XMLSerializer().serializeToString(svg)], {type: "image/svg+xml"});
 }

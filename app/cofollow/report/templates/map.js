@@ -5,7 +5,7 @@ const [[left, right], [upper, lower]] = [0, 1].map((axis) => [
   Math.max(...Object.values(discs).map((disc) => disc[axis] + 1.06 * disc[2])),
 ]);
 const spacing = Math.sqrt(Object.values(discs).reduce((area, disc) => area + disc[2] ** 2, 0) / nodes.length);
-let transform = d3.zoomIdentity, size, focused, drawn;
+let transform = d3.zoomIdentity, size, focused, drawn, followsFocus = false;
 
 const wholeScale = () => Math.min((size[0] - 30) / (right - left), (size[1] - 40) / (lower - upper));
 const onWholeMap = ([x, y]) => [
@@ -38,12 +38,18 @@ const zoom = d3.zoom()
   .clickDistance(4)
   .on("zoom", (event) => {
     transform = event.transform;
+    if (event.sourceEvent) followsFocus = false;
     draw();
   });
 
 function zoomBy(factor) {
   zoom.scaleBy(canvas, factor);
-  if (focused !== undefined) zoom.translateTo(canvas, ...onWholeMap(nodes[focused]));
+  if (followsFocus) zoom.translateTo(canvas, ...onWholeMap(nodes[focused]));
+}
+
+function wholeMap() {
+  choose(undefined);
+  zoom.transform(canvas, d3.zoomIdentity);
 }
 
 function moveTo(point, scale) {
@@ -76,11 +82,14 @@ map.addEventListener("mousemove", (event) => {
   map.parentNode.title = node === undefined ? "" : label(lists[node][0]);
 });
 map.addEventListener("keydown", (event) => {
-  const pan = (x, y) => () => zoom.translateBy(canvas, (60 * x) / transform.k, (60 * y) / transform.k);
+  const pan = (x, y) => () => {
+    followsFocus = false;
+    zoom.translateBy(canvas, (60 * x) / transform.k, (60 * y) / transform.k);
+  };
   const action = {
     ArrowLeft: pan(1, 0), ArrowRight: pan(-1, 0), ArrowUp: pan(0, 1), ArrowDown: pan(0, -1),
     "+": () => zoomBy(1.6), "=": () => zoomBy(1.6), "-": () => zoomBy(1 / 1.6),
-    0: () => zoom.transform(canvas, d3.zoomIdentity), Escape: () => choose(undefined),
+    0: wholeMap, Escape: () => choose(undefined),
   }[event.key];
   if (!action || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
@@ -89,11 +98,11 @@ map.addEventListener("keydown", (event) => {
 
 document.addEventListener("choose", (event) => {
   focused = nodeOf.get(event.detail);
+  followsFocus = focused !== undefined;
   element("weights").hidden = focused === undefined;
   if (focused === undefined) return draw();
-  const [, , group, rank] = nodes[focused];
-  const text = `Group ${group}, ${groupName(group)}. It ranks ${figure(rank)} of ${figure(discs[group][3])} there, by how central it is.`;
-  element("about").replaceChildren(swatch(group), text);
+  const group = nodes[focused][2];
+  element("about").prepend(swatch(group), `In group ${group}, of ${plural(discs[group][3], words.account)}: ${groupName(group)}. `);
   if (drawn.dots.some((dot) => dot.node === focused)) draw();
   else moveTo(nodes[focused], transform.k);
 });
@@ -115,7 +124,7 @@ listedGroups.forEach((_, at) => {
 });
 element("zoom-in").onclick = () => zoomBy(1.6);
 element("zoom-out").onclick = () => zoomBy(1 / 1.6);
-element("zoom-reset").onclick = () => zoom.transform(canvas, d3.zoomIdentity);
+element("zoom-reset").onclick = wholeMap;
 element("save").onclick = () => {
   make("a", {href: URL.createObjectURL(mapAsFile(currentView(), focused)), download: "map.svg"}).click();
 };

@@ -1,37 +1,35 @@
-// Find an ID or a name, and show its list. A choice is announced as a "choose" event.
-const FIRST_MATCHES = 8;
-const listOf = new Map(lists.map((list) => [list[0], list]));
+// Find what was typed among all that the page names.
+const FIRST_MATCHES = 8, LONGEST_PAIR = 40;
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-const label = (one) => (known[one][1] ? `${known[one][1]} (${known[one][0]})` : known[one][0]);
-const spelt = known.map((_, one) => plain(label(one)));
-const forShell = (text) => (/^[\w.@:+=,\/][\w.@:+=,\/-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+const wordsOf = (text) => text.split(/[\s,]+/).filter(Boolean);
+const spelt = known.map((_, one) => plain(label(one))), names = known.map(([, name]) => plain(name ?? ""));
+const nameWords = names.map(wordsOf), everyone = [...known.keys()];
 let matches = [];
 
-function button(one) {
-  return make("button", {textContent: label(one), onclick: () => choose(one)});
+// Only an exact ID or name is chosen unasked, or the one name with those words: 7846 is not 78467726.
+function exactly(typed) {
+  const wanted = plain(typed), parts = wordsOf(wanted), hasLetter = /\p{L}/u.test(wanted);
+  const ways = [
+    (one) => known[one][0] === typed,
+    (one) => names[one] === wanted || spelt[one] === wanted,
+    (one) => hasLetter && parts.every((part) => nameWords[one].includes(part)),
+  ];
+  return (parts.length && ways.map((way) => everyone.filter(way)).find((found) => found.length)) || [];
 }
 
-function elsewhere(text) {
-  if (!showHasIt) return [];
-  const command = `cofollow show OUTPUT ${text.startsWith("-") ? "-- " : ""}${forShell(text)}`;
-  return [" To look in the whole result, run ", make("code", {textContent: command})];
+// A table or the map may have cut a long name short.
+function partly(typed) {
+  const parts = wordsOf(plain(typed).replaceAll("...", " "));
+  return parts.length ? everyone.filter((one) => parts.every((part) => spelt[one].includes(part))) : [];
 }
 
-function choose(one) {
-  const list = listOf.get(one), [, followers, entries = []] = list ?? [];
-  const heading = one === undefined ? "" : label(one);
-  element("chosen").textContent = followers ? `${heading}: ${plural(followers, words.follower)}` : heading;
-  element("about").replaceChildren();
-  if (one !== undefined && !list) element("about").append("Its list is not on this page.", ...elsewhere(known[one][0]));
-  if (list && !entries.length) element("about").append(noNeighbor);
-  element("neighbors").hidden = !entries.length;
-  element("neighbors").tBodies[0].replaceChildren();
-  for (const [other, ...figures] of entries) {
-    const row = element("neighbors").tBodies[0].insertRow();
-    Object.assign(row.insertCell(), {className: "text"}).append(button(other));
-    for (const value of figures) Object.assign(row.insertCell(), {textContent: figure(value), className: "figure"});
-  }
-  document.dispatchEvent(new CustomEvent("choose", {detail: one}));
+// The two halves of a text, cut where they match fewest and each matches some.
+function asPair(typed) {
+  const cuts = [...typed.matchAll(/\s+(?:and|&|\+)\s+|\s*[,;]\s*|\s+/g)].slice(0, LONGEST_PAIR);
+  const halves = cuts.map((cut) => [typed.slice(0, cut.index), typed.slice(cut.index + cut[0].length)]);
+  const found = halves.map((both) => both.map((text) => ({text, matches: exactly(text)})));
+  const size = ([a, b]) => a.matches.length * b.matches.length;
+  return found.filter(size).sort((one, other) => size(one) - size(other))[0];
 }
 
 function listMatches(most) {
@@ -42,28 +40,29 @@ function listMatches(most) {
   }
 }
 
-// Only an exact ID or name is chosen unasked, or the one name with those words: 7846 is not 78467726.
 function search() {
-  const typed = element("search").value.trim(), wanted = plain(typed), parts = wanted.split(/[\s,]+/);
-  const owners = typed ? [...listOf.keys()] : [], name = (one) => plain(known[one][1] ?? "");
-  const hasWords = (one) => /\p{L}/u.test(wanted) && parts.every((part) => !part || name(one).split(/[\s,]+/).includes(part));
-  const partial = owners.filter((one) => parts.every((part) => spelt[one].includes(part)));
-  const ways = [(one) => known[one][0] === typed, (one) => name(one) === wanted || spelt[one] === wanted, hasWords];
-  const exact = ways.map((way) => owners.filter(way)).find((found) => found.length) ?? [];
-  matches = [...new Set([...exact, ...partial])];
-  const status = [];
-  if (exact.length > 1) status.push(`${figure(matches.length)} on this page match. Choose one:`);
-  if (typed && !exact.length) {
-    status.push(`"${typed}" is not on this page.`, ...elsewhere(typed));
-    if (matches.length) status.push(make("br"), `It is only part of ${matches.length === 1 ? "this one" : `these ${figure(matches.length)}`}:`);
+  const typed = element("search").value.trim(), exact = exactly(typed);
+  matches = [...new Set([...exact, ...partly(typed)])];
+  const pair = matches.length ? undefined : asPair(typed), unclear = pair?.find((half) => half.matches.length > 1);
+  let status = [];
+  if (unclear) {
+    matches = unclear.matches;
+    status = [`For a pair, say more of "${unclear.text}". It could be any of these:`];
+  } else if (matches.length && exact.length !== 1) {
+    status = [`${matches.length === 1 ? "One" : figure(matches.length)} on this page ${matches.length === 1 ? "matches" : "match"}. Choose:`];
+  } else if (typed && !matches.length && !pair) {
+    status = [`Nothing on this page matches "${typed}".`, ...elsewhere([typed])];
   }
   element("status").replaceChildren(...status);
   if (exact.length === 1 && matches.length === 1) matches = [];
   listMatches(FIRST_MATCHES);
-  choose(exact.length === 1 ? exact[0] : undefined);
+  if (!pair || unclear) return choose(exact.length === 1 ? exact[0] : undefined);
+  const [a, b] = pair.map((half) => half.matches[0]);
+  if (a === b) choose(a);
+  else choosePair(a, b);
 }
 
 element("search").addEventListener("input", search);
 element("search").addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && matches.length) choose(matches[0]);
+  if (event.key === "Enter") element("matches").firstChild?.click();
 });
