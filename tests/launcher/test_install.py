@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 import cofollow
-from support import EXAMPLE, EXAMPLE_PAIRS, ROOT
+from support import ROOT
 
 pytestmark = pytest.mark.slow
 UV = Path(sys.prefix, "bin", "uv")
+README = (ROOT / "README.md").read_text()
+README_JOB = README.split("./submit.sh ")[1].split("```")[0].replace("\\", "").split()
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -46,9 +48,10 @@ def test_an_install_into_a_clean_environment_runs_the_example(origin, tmp_path):
     except subprocess.CalledProcessError:
         run(*install)
     shutil.rmtree(copy)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     no_archive = ("--driver-java-options", "-XX:TieredStopAtLevel=1")
-    run(tmp_path / "an env" / "bin" / "cofollow", *no_archive, "pairs", EXAMPLE, "out")
-    facts = json.loads((tmp_path / "out" / "run.json").read_text())
-    assert facts["rows"] == EXAMPLE_PAIRS
+    run(tmp_path / "an env" / "bin" / "cofollow", *no_archive, *README_JOB)
+    facts = json.loads((tmp_path / "out" / "similar" / "run.json").read_text())
+    assert f"Wrote {facts['rows']} rows" in README
     key = "spark.shuffle.sort.bypassMergeThreshold"
     assert facts["settings"][key] == cofollow.spark_defaults()[key]

@@ -1,5 +1,6 @@
 """Run each command of the README and the recipes, and compare the output that they show."""
 
+import json
 import re
 import subprocess
 import sys
@@ -59,3 +60,14 @@ def test_every_link_between_pages_leads_somewhere():
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
             anchors = [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
             assert anchor in anchors, (page.name, file, anchor)
+
+
+def test_plain_spark_submit_runs_as_the_manual_gives_it(tmp_path):
+    [line] = re.findall(r"(?s)```\n(spark-submit .*?)```", (ROOT / "docs/clusters.md").read_text())
+    for name in ("app", "examples"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    done = subprocess.run(["bash", "-c", line], cwd=tmp_path, capture_output=True, timeout=400)
+    record = json.loads(done.stdout)
+    given = dict(re.findall(r"--conf (\S+)=(\S+)", line))
+    assert given.items() <= record["settings"].items()
+    assert record["rows"] > 0
