@@ -77,6 +77,8 @@ class Case:
         if is_ordered or ("sequence" in self.command.kinds() and chance.random() < 0.4):
             column = chance.choice(["time_column", "order_column"])
             self.options = {column: self.draw(column)} | ({} if is_ordered else {"sequence": True})
+        if seed % (3 * len(TURNS)) == 20:  # so many options rule it out that it must come first
+            self._try_adding("from_run")
         share, names = (
             chance.choice([0.2, 0.4, 0.7]),
             [n for n, kind in self.command.kinds().items() if kind.is_flag],

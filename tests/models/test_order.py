@@ -83,7 +83,7 @@ def test_a_user_with_100_000_events_with_repeats_and_equal_times(here, times):
         log, user_column="u", account_column="i", top=20, accept="stand-in", **options
     )
     oracle = Model(events, Asked(options | {"sequence": True, "top": 20}))
-    assert rows(found.drop("reason")) == close_to(oracle.similar())
+    assert rows(found) == close_to(oracle.similar())
 
 
 def test_50_000_accounts_at_one_time_make_no_work(command, here, tmp_path):

@@ -76,19 +76,25 @@ def test_a_week_of_nights_with_a_late_day_a_collapsed_day_and_a_deletion(command
     ],
 )
 def test_kept_is_the_share_of_earlier_rows_in_any_format(command, tmp_path, name, columns, formats):
-    found, output = [], tmp_path / "out"
+    found, followers, output = [], [], tmp_path / "out"
     for seed, kind in enumerate(formats):
         source = write_edges(tmp_path / "f.csv", random_edges(seed, follows=50, spell="@{}".format))
         record = command(name, source, tmp_path / f"plain-{seed}")
         rows = stored(tmp_path / f"plain-{seed}" / record["tables"][0])
         found.append({tuple(row[at] for at in columns) for row in rows})
+        followers.insert(0, dict(stored(tmp_path / f"plain-{seed}" / "accounts")))
         record = command(name, source, output, "--format", kind, "--overwrite")
     change, (before, now) = record["change"], found
     assert (change["rows_before"], change["kept"]) == (len(before), len(before & now) / len(before))
     assert f"{change['kept']:.1%} of the earlier result's" in summary(record)
     old, new = (Counter(x for row in own for x in row[name != "pairs" :]) for own in found)
-    for movers, gains in ((change["came"], new - old), (change["went"], old - new)):
-        assert abs(movers[0]["now"] - movers[0]["before"]) == max(gains.values())
+    moves = zip((change["came"], change["went"]), (new - old, old - new), followers, strict=True)
+    for movers, gains, own in moves:
+        first, gain = movers[0], abs(movers[0]["now"] - movers[0]["before"])
+        assert first["followers"] == own[first["account"]]
+        assert (min(gain, first["followers"]), gain) == max(
+            (min(rows, own[account]), rows) for account, rows in gains.items()
+        )
         assert all(
             (one["before"], one["now"]) == (old[one["account"]], new[one["account"]])
             for one in movers

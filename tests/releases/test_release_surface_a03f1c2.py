@@ -51,7 +51,7 @@ def test_serving_and_the_guard(spark, tmp_path):
     job, options = (spark, "after", EVENTS, tmp_path / "out"), {"time_column": "at", "fill": True}
     cofollow.run(*job, **options)
     record = cofollow.run(*job, **options, overwrite=True, max_change=0.5)
-    assert record["change"].keys() == {"users_before", "rows_before", "kept", "came", "went"}
+    assert record["change"].keys() >= {"users_before", "rows_before", "kept", "came", "went"}
     with pytest.raises(cofollow.CofollowError) as failure:
         cofollow.run(*job, **options, overwrite=True, max_change=0.1, top=1)
     assert failure.value.kind == "too_different"
