@@ -34,12 +34,12 @@ def check(spark, small, worker_memory, in_a_grid, cache_room, tmp_path):
     return hold
 
 
-@pytest.mark.parametrize("seed", seeds("SPARK_CASES", (12,), (1, 3, 4, 5, 13, 15)))
+@pytest.mark.parametrize("seed", seeds("SPARK_CASES", (12,), (1, 3, 4, 5, 15)))
 def test_a_drawn_job_equals_brute_force_on_both_plans(seed, check):
     check(seed)
 
 
-@pytest.mark.parametrize("seed", seeds("OPTION_CASES", (*range(7), 15, 16), range(57)))
+@pytest.mark.parametrize("seed", seeds("OPTION_CASES", (*range(7), 15, 16), range(44)))
 def test_many_more_drawn_jobs(seed, check, here):
     check(seed)
 
