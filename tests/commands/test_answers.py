@@ -17,6 +17,7 @@ def test_overlap_gives_the_reach_and_what_each_adds(job, launch, tmp_path):
     assert lines[0][:5] == ["Reach.", "4", "of", "5", "users"]
     assert ["1", "a", "3", "2", "3", "1", "0"] in lines
     assert launch("show", tmp_path / "out", "c")[1].splitlines()[2].split() == ["b", "+", "c", "1"]
+    assert '"d" is not in this run: no --like named it.' in launch("show", tmp_path / "out", "d")[2]
 
 
 @pytest.mark.parametrize(
@@ -60,6 +61,7 @@ def test_a_catalog_gives_every_product_a_page_and_lists_no_other(job, launch, tm
     line = "5 accounts: 2 with their own list, 1 with a borrowed list, 2 with only fillers."
     assert line in summary(job.record)
     assert "Red Mug (a)" in launch("show", tmp_path / "out", "Blue MUG")[1]
+    assert "its --catalog leaves it out" in launch("show", tmp_path / "out", "c")[2]
     served = cofollow.load(tmp_path / "out").suggest(["new"], fill=True)
     assert [one.account for one in served] == ["a", "b", "lone", "nameless"]
 

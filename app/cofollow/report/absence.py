@@ -25,10 +25,11 @@ def why_no_account(run: StoredRun, text: str) -> str:
     if near:
         matches = printable("; ".join(label(row, "account") for row in near[:8]))
         return f"No ID or name in this run is exactly {quoted(text)}. Near matches: {matches}."
-    if (
-        run.result["row"] == "account"
-        or run.record["qualifying_accounts"] == run.record["accounts"]
-    ):
+    if run.result["row"] == "combination":
+        return f"{quoted(text)} is not in this run: no --like named it."
+    if run.record["options"].get("catalog"):
+        return f"{quoted(text)} is not in this run: its --catalog leaves it out."
+    if run.table("accounts").num_rows == run.record["accounts"]:
         cause = "no one follows it"
     if filters := EventOptions.filters_in(run.record["options"]):
         cause += f" in the rows that pass {' and '.join(filters)}"
