@@ -354,6 +354,10 @@ class HistoryOptions(EventOptions, MinUsers):
             if self.max_basket:
                 yield f"{flag} counts users, and no baskets, so leave out --max-basket."
 
+    def groups_rows(self) -> bool:
+        """Whether an option has baskets or sessions counted in place of users."""
+        return self.basket_column is not None or bool(self.session_gap and not self.sequence)
+
     def may_skip_by_time(self) -> bool:
         """A row of an excluded action holds at any age."""
         return self.has_window() and not self.exclude_action

@@ -126,12 +126,12 @@ def _spreadsheet_safe(batch: pa.RecordBatch) -> pa.RecordBatch:
         pc.replace_substring_regex(column, f"^({FORMULA})", r"'\1", max_replacements=1)
         if pa.types.is_string(column.type)
         else column
-        for column in (in_one_cell(batch, name) for name in batch.schema.names)
+        for column in (_in_one_cell(batch, name) for name in batch.schema.names)
     ]
     return pa.RecordBatch.from_arrays(columns, batch.schema.names)
 
 
-def in_one_cell(batch: pa.RecordBatch, name: str) -> pa.Array:
+def _in_one_cell(batch: pa.RecordBatch, name: str) -> pa.Array:
     """A list becomes `a + b`, and a part with + or " is quoted. An ID stands for no name."""
     import pyarrow.compute as pc
 

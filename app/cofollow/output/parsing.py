@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +18,7 @@ ID_COLUMNS = (
 _SETS = ("antecedent", "antecedent_name", "accounts", "accounts_name")
 _COUNTS = ("count", "users", "followers", "followers_a", "followers_b")
 _PART = re.compile(rf'(?:"((?:[^"]|"")*)"|([^+"]*)){re.escape(AND)}')
+_Choice = Callable[[Iterable[str]], list[str]]  # of some columns, those to read
 _SUGGESTION = ["user", "rank", "account", "score", "because"]
 
 
@@ -25,12 +26,17 @@ def read_part(
     content: bytes | pa.Buffer, kind: str, table: TableEntry, wanted: Sequence[str] = ()
 ) -> pa.Table:
     """One file of a table. It may leave out the columns that are not `wanted`."""
+
+    def chosen(names: Iterable[str]) -> list[str]:
+        return [one for one in names if one in wanted or not wanted]
+
     if kind == "parquet":
         import pyarrow.parquet as pq
 
         file = pq.ParquetFile(pa.BufferReader(content))
-        return file.read([one for one in file.schema_arrow.names if one in wanted] or None)
-    return typed(_csv(content) if kind == "csv" else _json_lines(content, table), table)
+        return file.read(chosen(file.schema_arrow.names))
+    rows = _csv(content, chosen) if kind == "csv" else _json_lines(content, table, chosen)
+    return typed(rows, table)
 
 
 def typed(rows: pa.Table, table: TableEntry) -> pa.Table:
@@ -58,12 +64,13 @@ def _plain_type(name: str) -> pa.DataType:
     return pa.int64() if name in _COUNTS else pa.float64()
 
 
-def _csv(content: bytes | pa.Buffer) -> pa.Table:
+def _csv(content: bytes | pa.Buffer, chosen: _Choice) -> pa.Table:
     import pyarrow.compute as pc
     from pyarrow import csv
 
-    names = bytes(content[:4096]).partition(b"\n")[0].decode().split(",")
-    chosen = csv.ConvertOptions(
+    names = chosen(bytes(content[:4096]).partition(b"\n")[0].decode().split(","))
+    converting = csv.ConvertOptions(
+        include_columns=names,
         column_types={name: _plain_type(name) for name in names},
         null_values=[""],
         strings_can_be_null=True,
@@ -71,7 +78,7 @@ def _csv(content: bytes | pa.Buffer) -> pa.Table:
     parsing = csv.ParseOptions(newlines_in_values=True)
     columns = [
         pc.replace_substring_regex(one, f"^'({FORMULA})", r"\1") if one.type == pa.string() else one
-        for one in csv.read_csv(pa.BufferReader(content), None, parsing, chosen).columns
+        for one in csv.read_csv(pa.BufferReader(content), None, parsing, converting).columns
     ]
     return with_lists(pa.table(columns, names), _parts)
 
@@ -80,7 +87,7 @@ def _parts(cell: str) -> list[str]:
     return [bare or quoted.replace('""', '"') for quoted, bare in _PART.findall(cell + AND)]
 
 
-def _json_lines(content: bytes | pa.Buffer, table: TableEntry) -> pa.Table:
+def _json_lines(content: bytes | pa.Buffer, table: TableEntry, chosen: _Choice) -> pa.Table:
     import pyarrow.compute as pc
     from pyarrow import json as reader
 
@@ -88,10 +95,12 @@ def _json_lines(content: bytes | pa.Buffer, table: TableEntry) -> pa.Table:
         names = [*(LIST_COLUMNS if table["row"] == "neighbor" else _SUGGESTION), "reason"]
         return pa.table(dict.fromkeys(names, pa.nulls(0)))
     first = json.loads(io.BufferedReader(pa.BufferReader(content)).readline())
-    entry = {name: _plain_type(name) for name in first.pop(ENTRIES)[0]}
+    entry = {name: _plain_type(name) for name in chosen(first.pop(ENTRIES)[0])}
     schema = pa.schema({**dict.fromkeys(first, pa.string()), ENTRIES: pa.list_(pa.struct(entry))})
-    chosen = reader.ReadOptions(block_size=1 << 27), reader.ParseOptions(explicit_schema=schema)
-    lines = reader.read_json(pa.BufferReader(content), *chosen)
+    parsing = reader.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+    lines = reader.read_json(
+        pa.BufferReader(content), reader.ReadOptions(block_size=1 << 27), parsing
+    )
     owners = lines.select(list(first)).take(pc.list_parent_indices(lines[ENTRIES]))
     columns = [*owners.columns, *pc.list_flatten(lines[ENTRIES]).flatten()]
     rows = pa.table(columns, [*first, *entry])

@@ -103,8 +103,7 @@ class Inputs:
 
     def counts_baskets(self) -> bool:
         """Or sessions, in place of users."""
-        in_sessions = bool(self.options.session_gap) and not self.options.sequence
-        return self.model.baskets or in_sessions or self.options.basket_column is not None
+        return self.model.baskets or self.options.groups_rows()
 
     @classmethod
     def _of_events(
@@ -112,8 +111,7 @@ class Inputs:
     ) -> "Inputs":
         """Apply the options that need to know the newest time and every action."""
         counted, by_user = log.by_basket or log.by_user, log.served or log.by_user
-        in_sessions = bool(options.session_gap) and not options.sequence
-        keeps_owners = options.min_users > 1 and (in_sessions or options.basket_column is not None)
+        keeps_owners = options.min_users > 1 and options.groups_rows()
         if not (options.columns().keys() & {"time", "order", "weight", "action"} or keeps_owners):
             return cls(counted, by_user, layer_of(None), lookups, options, log)
         actions, record, warnings = _actions(counted, options), RunRecord(), counted.warnings

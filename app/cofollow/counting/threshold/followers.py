@@ -88,9 +88,7 @@ class FollowerCounts:
     shuffled_bytes: int
     user_standing: Standing
     account_standing: Standing
-    above: (
-        Array  # two rows: the users with more follows than each of `SIZES`, and their occurrences
-    )
+    above: Array  # for each of `SIZES`: the users with more follows, and then their occurrences
 
     def collect(self, reduce: Callable[[AccountCounts], T]) -> list[T]:
         return list(map(reduce, self.held)) if self.held else self.counts.map(reduce).collect()
@@ -161,9 +159,9 @@ def _blocks(shard: Shard, layers: tuple[str, ...], buckets: int) -> Iterator[tup
 
 
 def _above(follows: Array) -> Array:
-    users = np.bincount(follows, minlength=1)
-    sizes = np.arange(len(users))
-    is_above = sizes > np.array(SIZES)[:, None]
+    by_size = np.bincount(follows, minlength=1)
+    sizes = np.flatnonzero(by_size)
+    users, is_above = by_size[sizes], sizes > np.array(SIZES)[:, None]
     return np.array([is_above @ users, is_above @ (users * (sizes * (sizes - 1) // 2))])
 
 
