@@ -19,7 +19,7 @@ from process import Usage, run_measured
 
 HERE = Path(__file__).resolve().parent
 SHORT_JOB_SECONDS = 100
-LONGEST_RUN_SECONDS = 5400
+LONGEST_RUN_SECONDS = 3 * 3600
 
 
 @dataclass
