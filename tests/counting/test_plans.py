@@ -1,5 +1,6 @@
 """Every plan, and both forms of blocks, against brute force."""
 
+import io
 import random
 from pathlib import Path
 
@@ -7,12 +8,14 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from pyspark import Broadcast, cloudpickle
 
 import cofollow
 from cofollow import pipeline
 from cofollow.counting.data import regrouping
 from cofollow.counting.data.product import Query
 from cofollow.counting.data.totals import add_up, adding_disk
+from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.plans.blocks import BlocksPlan
 from cofollow.counting.plans.event_pieces import Batch
 from cofollow.counting.plans.plan import Plan, ProblemSize
@@ -20,7 +23,7 @@ from cofollow.counting.plans.sequences import SequencesPlan
 from cofollow.spark.internals import scratch_folders
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime
-from in_process import SENT
+from in_process import SENT, InProcess
 from oracle import Oracle
 from support import close_to, quick_if, random_edges, rows, stored, write_edges
 
@@ -286,3 +289,36 @@ def test_the_driver_gets_no_more_sums_by_account_as_tasks_grow(spark, here, monk
         assert SENT["shuffle_bytes"] <= adding_disk(tasks, 5_000, np.count_nonzero(partials))
         found.append(SENT["driver_bytes"])
     assert found[1] < 1.2 * found[0] < 60_000
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "pairs --significance 0.5",
+        "similar --fill --significance 0.5",
+        "similar --catalog {}",
+        "similar --categories {} --basket-column bill --min-users 2",
+        "after --order-column bill",
+        "rules --min-count 2",
+        "recommend --fill",
+        "groups",
+    ],
+)
+def test_tasks_get_the_accounts_only_by_broadcast(command, here, tmp_path, monkeypatch, words):
+    """Spark writes a large closure to scratch, where no prediction expects a second copy."""
+
+    class Shipping(cloudpickle.Pickler):
+        def persistent_id(self, value):
+            assert not isinstance(value, Vocabulary)
+            return "left behind" if isinstance(value, Broadcast | InProcess) else None
+
+    def map_tasks(blocks, work, plain=InProcess.map_tasks):
+        Shipping(io.BytesIO()).dump(work)
+        return plain(blocks, work)
+
+    monkeypatch.setattr(InProcess, "map_tasks", map_tasks)
+    lines = (f"{n // 4},p{n % 7},{n // 2}\n" for n in range(200))
+    (tmp_path / "f.csv").write_text("user,item,bill\n" + "".join(lines))
+    (tmp_path / "names.csv").write_text("item,kind\np1,red mug\np2,red cup\n")
+    name, *flags = (word.format(tmp_path / "names.csv") for word in words.split())
+    assert command(name, tmp_path / "f.csv", tmp_path / "out", *flags)["accounts"] == 7

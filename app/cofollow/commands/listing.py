@@ -78,6 +78,7 @@ class Listing(Command):
         reasons, tested_side = ids.from_texts(_REASONS), counted.products[0].right
 
         def columns(block: Neighbors) -> Columns:
+            left, right = product.left.vocabulary, product.right.vocabulary  # by broadcast
             is_own, tests = block.counts > 0, {}
             if null_model:  # only what was counted was tested
                 a, b = (one[is_own] for one in (block.account, block.neighbor))

@@ -71,7 +71,7 @@ class Rules(Command):
     def finish(self, counted: Counted) -> Result:
         assert counted.rules
         (blocks, floor), length = counted.rules, self.limits.max_length
-        accounts, users = counted.products[0].left.vocabulary, counted.followers.users
+        side, users = counted.products[0].left, counted.followers.users
         result, decoder = start_result(counted, None), decoder_for(counted)
         result.record["options"] = {"min_count": floor}
         if not self.given("min_count", "min_support"):
@@ -80,6 +80,7 @@ class Rules(Command):
             )
 
         def columns(rules: mining.Rules) -> Columns:
+            accounts = side.vocabulary  # by broadcast
             return {
                 "antecedent": Indexed(accounts.ids, rules.antecedent),
                 "consequent": Indexed(accounts.ids, rules.consequent),
@@ -103,7 +104,10 @@ class Rules(Command):
         noted, plain = counted.runtime.accumulator(), result.figures
         if counted.inputs.for_report:
             blocks = _noting_strongest(blocks, noted, length)
-        result.tables = [replace(table(blocks), sheet=sheet), decoder.accounts_table(accounts)]
+        result.tables = [
+            replace(table(blocks), sheet=sheet),
+            decoder.accounts_table(side.vocabulary),
+        ]
 
         def strongest(most: int) -> list[Row]:
             best = mining.Rules.joined([one for [one] in noted.values()], length)
