@@ -260,8 +260,9 @@ def test_what_grows_with_tenfold_rows_accounts_and_cores(
     monkeypatch.setattr("cofollow.counting.plans.plan._INCREMENTS_FOR_A_TASK", 1)
     monkeypatch.setattr("cofollow.counting.plans.layout.on_disk", lambda size, _: int(size))
     start, found = Runtime._start, []
+    fewest = 400 if grown == "cores" else 100  # a core without an account would fetch nothing
     for sizes in ({}, {grown: 10}):
-        count, accounts = 200_000 * sizes.get("rows", 1), 100 * sizes.get("accounts", 1)
+        count, accounts = 200_000 * sizes.get("rows", 1), fewest * sizes.get("accounts", 1)
         chance, cores = np.random.default_rng(1), 36 * sizes.get("cores", 1)
         edges = {"user": np.arange(count) // 10, "item": chance.integers(accounts, size=count)}
         pd.DataFrame(edges).to_parquet(tmp_path / "f.parquet", row_group_size=count)
