@@ -56,7 +56,9 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def spark(server):
-    return SparkSession.builder.remote(server[1]).getOrCreate()
+    session = SparkSession.builder.remote(server[1]).getOrCreate()
+    yield session
+    session.client.close()  # or freeing a checkpoint retries the ended server for minutes
 
 
 @pytest.fixture
