@@ -109,7 +109,7 @@ def test_real_follows_have_significant_pairs_and_shuffled_ones_have_none(command
     real = public("twitter-us-politicians/follows.csv.gz")
     edges = shuffled(pd.read_csv(real).itertuples(index=False), random.Random(1))
     found = [
-        command("pairs", source, tmp_path / "out", "--significance", 0.01, "--overwrite")["rows"]
+        command("pairs", source, tmp_path / f"out-{source.stem}", "--significance", 0.01)["rows"]
         for source in (real, write_edges(tmp_path / "shuffled.csv", edges))
     ]
     print(found)
