@@ -8,9 +8,11 @@ git -C "$here/../.." archive "$1" | tar --extract --directory "$checkout"
 mkdir -p "$checkout/tests/releases"
 cp -r "$here/inputs" "$checkout/tests/releases"
 cd "$checkout"
+export SPARK_LOCAL_IP=127.0.0.1
 while read -r name command input options; do
   # shellcheck disable=SC2086
   ./submit.sh --conf spark.sql.warehouse.dir=RESULTS/warehouse --conf spark.sql.catalogImplementation=hive \
     "$command" "$input" "RESULTS/$name" $options >/dev/null
 done <"$here/$1.txt"
+[[ ! -f app/cofollow/ml.py ]] || conf/with-env.sh run python "$here/store_models.py" RESULTS/models
 tar --create --gzip --owner 0 --group 0 --numeric-owner --file "$here/$1.tar.gz" --directory RESULTS .

@@ -3,14 +3,18 @@
 import csv
 import json
 import shutil
+import sqlite3
 import tarfile
+from contextlib import closing
 
 import pyarrow.parquet as pq
 import pytest
+from pyspark.ml import PipelineModel
 
 import cofollow
 from cofollow.common.contents import contents
-from support import ROOT, close_to, quick_if, stored
+from cofollow.ml import CoFollow, CoFollowModel
+from support import ROOT, close_to, quick_if, rows, stored
 
 RELEASES = ROOT / "tests" / "releases"
 RUNS = {
@@ -39,15 +43,21 @@ def released(tmp_path_factory):
 def again(name, released, output):
     """The command line of a stored run, after the upgrade steps of CHANGELOG.md."""
     verb, source, *options = RUNS[name]
-    options += ["--min-count", "1"] * (verb == "similar" and "--min-count" not in options)
-    if verb in ("recommend", "evaluate") and not {"--score", "--from", "--sequence"} & {*options}:
-        options += ["--score", "rp3"]
+    if not name.startswith("5904d04"):
+        options += ["--min-count", "1"] * (verb == "similar" and "--min-count" not in options)
+        is_by_default = not {"--score", "--from", "--sequence"} & {*options}
+        options += ["--score", "rp3"] * (verb in ("recommend", "evaluate") and is_by_default)
     results = str((released / name).parent)
     return [verb, source, output, *(word.replace("RESULTS", results) for word in options)]
 
 
 def columns_of(folder):
     """By name, each column's type and values. A line of any other format is one column."""
+    if not folder.exists():
+        with closing(sqlite3.connect(folder.parent / "result.sqlite")) as database:
+            found = database.execute(f'SELECT * FROM "{folder.name}"')
+            names, cells = [one[0] for one in found.description], found.fetchall()
+        return {name: ("sqlite", [row[at] for row in cells]) for at, name in enumerate(names)}
     first, *others = sorted(folder.glob("part-*"))
     if first.suffix == ".parquet":
         table = pq.read_table(folder)
@@ -81,7 +91,8 @@ def assert_holds(new, old):
 
 
 def tables(output):
-    return [entry.name for entry in output.iterdir() if entry.is_dir()]
+    folders = [entry.name for entry in output.iterdir() if entry.is_dir()]
+    return folders or json.loads((output / "run.json").read_text())["tables"]
 
 
 @pytest.mark.parametrize("name", quick_if(RUNS, lambda name: name.startswith("af5e8f5/similar")))
@@ -111,7 +122,8 @@ def test_overwrite_replaces_it_with_the_same_tables(
     if name in SAVED:
         spark.table(saved.name).write.parquet(str(tmp_path / "saved"))
         assert_holds(tmp_path / "saved", saved)
-    new["removed"].pop("excluded_users_found", None)
+    for record in (new, old):
+        record["removed"].pop("excluded_users_found", None)
     assert [new.get(key) for key in FIGURES] == [old.get(key) for key in FIGURES]
     was = old["options"] | {"overwrite": True, "from_run": new["options"].get("from_run")}
     was["lists"] = new["options"].get("lists")
@@ -131,11 +143,14 @@ def test_show_prints_its_summary(name, released, launch):
     old = json.loads((released / name / "run.json").read_text())
     status, text, _ = launch("show", released / name)
     assert status == 0
+    if old["command"] == "overlap":
+        assert f"{old['reach']:,} of {old['users']:,}" in text
+        return
     assert f"--min-followers {old['min_followers']} " in text
     assert f"{old['pair_occurrences']:,} pair occurrences" in text
 
 
-@pytest.mark.parametrize("release", ["7d21778", "af5e8f5", "a03f1c2"])
+@pytest.mark.parametrize("release", ["7d21778", "af5e8f5", "a03f1c2", "5904d04"])
 @pytest.mark.parametrize(
     ("name", "table", "column", "answer"),
     [
@@ -171,6 +186,43 @@ def test_load_gives_every_row_of_every_table(name, released):
     for table in tables(released / name):
         found = [tuple(row.values()) for row in run.table(table).to_pylist()]
         assert sorted(found) == stored(released / name / table) != []
+
+
+@pytest.mark.parametrize("name", [name for name in RUNS if {"csv", "sqlite"} & {*RUNS[name]}])
+def test_load_opens_the_other_formats_whole(name, released):
+    run = cofollow.load(released / name)
+    for table in tables(released / name):
+        [(_, cells), *_] = columns_of(released / name / table).values()
+        assert run.table(table).num_rows == len(cells) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["plain", "faded", "repeats", "sequence"])
+def test_a_saved_model_gives_the_answers_that_it_gave(name, released, spark):
+    folder = released / "5904d04" / "models"
+    model = CoFollowModel.load(str(folder / name))
+    lists, neighbors, predictions = (
+        spark.read.parquet(str(folder / "answers" / name / kind))
+        for kind in ("lists", "neighbors", "predictions")
+    )
+
+    def flat(frame):
+        return rows(frame.selectExpr("customer", "inline(recommendations)"))
+
+    assert flat(model.recommendForAllUsers(3)) == close_to(flat(lists), 1e-6)
+    assert rows(model.neighbors) == close_to(rows(neighbors), 1e-6)
+    found = model.transform(predictions.select("customer", "product"))
+    assert (found.columns, rows(found)) == (predictions.columns, close_to(rows(predictions), 1e-6))
+
+
+@pytest.mark.slow
+def test_a_saved_pipeline_and_a_saved_estimator_load(released, spark):
+    folder = released / "5904d04" / "models"
+    [model] = PipelineModel.load(str(folder / "pipeline")).stages
+    neighbors = spark.read.parquet(str(folder / "answers" / "plain" / "neighbors"))
+    assert rows(model.neighbors) == close_to(rows(neighbors), 1e-6)
+    estimator = CoFollow.load(str(folder / "estimator"))
+    assert (estimator.getMinCount(), estimator.getHalfLife()) == (2, "20d")
 
 
 def test_a_stored_model_suggests_what_it_served(released):

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-VERSION = "0.3.0"
+VERSION = "0.4.0"
 FORMAT_VERSION = 1
 Row = dict[str, Any]  # of a result table
 Checksums = dict[str, list[int]]  # by a file's path within OUTPUT: its bytes, and its CRC-32
