@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from cofollow.counting.data.interactions import HistorySizes
 from cofollow.counting.data.product import Product
 from cofollow.counting.filters import with_filters
 from cofollow.counting.plans.planner import PlannedProduct
@@ -16,7 +15,9 @@ from cofollow.counting.threshold.costs import CostModel, Workload
 from cofollow.counting.threshold.followers import FollowerCounts, count_followers
 from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
 from cofollow.counting.threshold.survey import Survey, survey_work
-from cofollow.reading.inputs import Inputs, check_counts
+from cofollow.counting.threshold.warning_signs import check_counts
+from cofollow.data.interactions import HistorySizes
+from cofollow.reading.inputs import Inputs
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 

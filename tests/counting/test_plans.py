@@ -12,7 +12,6 @@ from pyspark import Broadcast, cloudpickle
 
 import cofollow
 from cofollow import pipeline
-from cofollow.counting.data import regrouping
 from cofollow.counting.data.product import Query
 from cofollow.counting.data.totals import add_up, adding_disk
 from cofollow.counting.data.vocabulary import Vocabulary
@@ -20,6 +19,7 @@ from cofollow.counting.plans.blocks import BlocksPlan
 from cofollow.counting.plans.event_pieces import Batch
 from cofollow.counting.plans.plan import Plan, ProblemSize
 from cofollow.counting.plans.sequences import SequencesPlan
+from cofollow.reading.shards import regrouping
 from cofollow.spark.internals import scratch_folders
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime

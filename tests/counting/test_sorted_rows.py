@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cofollow.counting.data.building import FollowBatch, sort_rows
-from cofollow.counting.data.ids import INTEGER, TEXT
-from cofollow.counting.data.sorted_rows import merge_rows
+from cofollow.data.ids import INTEGER, TEXT
 from cofollow.kernels.csr import filled_rows
 from cofollow.kernels.row_keys import WIDEST_SPAN
+from cofollow.reading.shards.building import FollowBatch, sort_rows
+from cofollow.reading.shards.sorted_rows import merge_rows
 
 NEAR = st.sampled_from([0, 2**35, 2**36, -(2**63) + 9, 2**63 - 10]).flatmap(
     lambda base: st.integers(base - 9, base + 9)
@@ -42,7 +42,7 @@ def batch_of(rows, has_times):
 def test_every_row_ends_in_its_users_one_shard(scanned, batches, memory, buckets, has_times):
     partitioned = {}
     for rows, _ in sort_rows(0, (batch_of(one, has_times) for one in batches), memory, True):
-        with patch("cofollow.counting.data.sorted_rows._SCANNED_FOR_A_ROW", scanned):
+        with patch("cofollow.reading.shards.sorted_rows._SCANNED_FOR_A_ROW", scanned):
             for bucket, piece in rows.pack().unpack().partition(buckets):
                 partitioned.setdefault(bucket, []).append(piece)
     found, users = [], []

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cofollow.common.arrays import sort_order
-from cofollow.counting.data.ids import TEXT, IdSet
-from cofollow.counting.data.values import pack_values, unpack_values
+from cofollow.data.ids import TEXT, IdSet
+from cofollow.data.values import pack_values, unpack_values
 from cofollow.kernels import top
 from cofollow.kernels.cells import count_cells
 from cofollow.kernels.csr import Csr

@@ -30,7 +30,7 @@ from cofollow.common.arrays import to_arrow
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.config import read_config
-from cofollow.counting.data.shard import Shard
+from cofollow.data.shard import Shard
 from cofollow.job import Job, run_job
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed

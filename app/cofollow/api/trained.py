@@ -16,10 +16,10 @@ from cofollow.commands.result import Result
 from cofollow.common.arrays import to_numpy
 from cofollow.common.doubts import DOUBTS
 from cofollow.common.record import RunRecord
-from cofollow.counting.data import ids
-from cofollow.counting.data.events import WEIGHT
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.data import ids
+from cofollow.data.events import WEIGHT
+from cofollow.data.shard import Shard
 from cofollow.models.recommending import holdout, metrics
 from cofollow.models.recommending.predicting import predictions
 from cofollow.models.stored_lists import read_frame

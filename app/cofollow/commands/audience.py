@@ -13,11 +13,11 @@ from cofollow.common.arrays import NOTHING, Array, take, to_arrow, to_numpy
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import quoted
-from cofollow.counting.data import ids
 from cofollow.counting.data.product import Product, Query
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.data import ids
+from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
 from cofollow.options.base import several
 from cofollow.output.decoding import USER, Columns, Indexed

@@ -10,7 +10,6 @@ from typing import ClassVar
 
 from cofollow import pipeline
 from cofollow.commands.result import Result, announce_cost, check_lookups, check_order, start_result
-from cofollow.counting.data.events import layer_of
 from cofollow.counting.data.product import Query
 from cofollow.counting.filters import filters_disk, with_helpers
 from cofollow.counting.plans.plan import Plan
@@ -18,6 +17,7 @@ from cofollow.counting.ridge import as_counted, solving_disk, solving_fetch
 from cofollow.counting.threshold.choice import LISTS_BUDGET, LISTS_BUDGET_PER_FOLLOW
 from cofollow.counting.threshold.costs import Workload
 from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.data.events import layer_of
 from cofollow.kernels.scores import ORDERED_SCORES, RIDGE, SCORES
 from cofollow.options.base import several
 from cofollow.options.counting import ListOptions, ScoreOptions, ThresholdOptions

@@ -14,9 +14,9 @@ from cofollow.commands.result import Result, decoder_for, start_result
 from cofollow.commands.suggesting import Suggesting
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row
-from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.threshold.followers import count_followers
 from cofollow.counting.threshold.qualifying import most_followed
+from cofollow.data.interactions import Interactions
 from cofollow.models.learning.validation import with_ranker
 from cofollow.models.recommending import metrics
 from cofollow.models.recommending.fitting import AccountLists, fit

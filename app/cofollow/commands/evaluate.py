@@ -16,15 +16,16 @@ from cofollow.commands.suggesting import Suggesting
 from cofollow.common.errors import CofollowError, MissingColumn
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_moment, parse_span
-from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.threshold.followers import count_followers
+from cofollow.counting.threshold.warning_signs import check_counts
+from cofollow.data.interactions import Interactions
 from cofollow.models.recommending import holdout
 from cofollow.models.recommending.given_lists import read_given_lists
 from cofollow.options.base import Options, several
 from cofollow.options.kinds import Location, Real, RealOrWord, Text
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.output.writer import ResultTable
-from cofollow.reading.inputs import Inputs, Log, Origin, check_counts, read_rows
+from cofollow.reading.inputs import Inputs, Log, Origin, read_rows
 from cofollow.reading.lookups import Lookups
 from cofollow.reading.sources.opening import open_source
 from cofollow.spark.measure import begin_phase

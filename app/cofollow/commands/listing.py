@@ -11,11 +11,11 @@ from cofollow.commands.base import PAIRING, Command
 from cofollow.commands.result import SIGNIFICANCE_FIELDS, Result, decoder_for, start_result
 from cofollow.common.arrays import take, to_arrow
 from cofollow.common.record import RunRecord
-from cofollow.counting.data import ids
 from cofollow.counting.data.product import Neighbors, Query
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.data import ids
 from cofollow.models.catalog import ALIKE, Catalog
 from cofollow.models.recommending.padding import Padding
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed

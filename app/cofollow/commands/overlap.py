@@ -11,17 +11,18 @@ from cofollow.common.arrays import Array
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import quoted
-from cofollow.counting.data import ids
 from cofollow.counting.data.product import Query
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.totals import add_up
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.threshold.followers import FollowerCounts, count_followers
 from cofollow.counting.threshold.qualifying import most_followed
+from cofollow.counting.threshold.warning_signs import check_counts
+from cofollow.data import ids
+from cofollow.data.shard import Shard
 from cofollow.options.base import several
 from cofollow.output.decoding import ACCOUNTS, Columns, IdDecoder, Indexed
 from cofollow.output.writer import ResultTable
-from cofollow.reading.inputs import Inputs, Origin, check_counts
+from cofollow.reading.inputs import Inputs, Origin
 from cofollow.report.page import Figures
 from cofollow.report.sample import LEADING_SETS, SEARCHABLE_SETS
 from cofollow.spark.measure import begin_phase

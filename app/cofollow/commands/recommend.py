@@ -14,12 +14,12 @@ from cofollow.commands.suggesting import Suggesting
 from cofollow.common.arrays import NOTHING
 from cofollow.common.record import RunRecord
 from cofollow.common.units import plural
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.product import Neighbors, Query
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.threshold.costs import Workload
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.shard import Shard
 from cofollow.kernels.filling import POPULAR
 from cofollow.models.learning.validation import with_ranker
 from cofollow.models.recommending.blending import AGAIN, REASONS

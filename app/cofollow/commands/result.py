@@ -10,12 +10,12 @@ from cofollow.common.arrays import take
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_size, plural, quoted
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.shard import Shard
-from cofollow.counting.data.steps import Steps
 from cofollow.counting.significance.chance import FILE_NAME
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.counting.threshold.warning_signs import dominant_user, large_baskets, warning_signs
+from cofollow.data.ids import IdSet
+from cofollow.data.shard import Shard
+from cofollow.data.steps import Steps
 from cofollow.options.reading import EventOptions
 from cofollow.output.decoding import IdDecoder
 from cofollow.output.writer import ResultTable, Written

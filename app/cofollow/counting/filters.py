@@ -9,7 +9,6 @@ from dataclasses import replace
 import pyarrow as pa
 
 from cofollow.common.arrays import Array
-from cofollow.counting.data.labels import Labels
 from cofollow.counting.data.product import Query
 from cofollow.counting.min_users import has_enough_users, users_query
 from cofollow.counting.plans.plan import Plan
@@ -21,6 +20,7 @@ from cofollow.counting.significance.false_discovery import (
 )
 from cofollow.counting.significance.null_model import null_model_bytes
 from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.data.labels import Labels
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.packing import packed_bytes
 from cofollow.spark.runtime import Runtime

@@ -23,10 +23,10 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Neighbors, Product, Query
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.data.totals import add_up, adding_disk
 from cofollow.counting.plans.plan import Plan, ProblemSize, ranked_lists
 from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.data.shard import Shard
 from cofollow.kernels.caps import offer_all_capped
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import Heaps, neighbor_key, offer_all

@@ -14,6 +14,7 @@ from cofollow.kernels.jit import kernel, signed, trailing_zeros
 
 _HEADER = struct.Struct("<qqq")
 _ONE, _6, _63 = np.uint64(1), np.uint64(6), np.uint64(63)
+UNPACKED_CELLS = 1 << 16  # at a time, by those who unpack in turn
 
 
 def pack_sorted(values: Array) -> bytes:

@@ -13,14 +13,14 @@ import pyarrow as pa
 from cofollow.common.arrays import Array, take, to_numpy
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import quoted
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.interactions import IdType
-from cofollow.counting.data.labels import Labels
 from cofollow.counting.data.product import Neighbors, Product, Side
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.plans.plan import BATCH_CELLS, best_lists
 from cofollow.counting.threshold.qualifying import most_followed
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.interactions import IdType
+from cofollow.data.labels import Labels
 from cofollow.kernels.cells import count_cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.user_lists import UserLists, as_positions

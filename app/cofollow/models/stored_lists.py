@@ -12,11 +12,11 @@ from cofollow.common.arrays import Array, take, to_numpy
 from cofollow.common.contents import LIST_COLUMNS, contents, main_table
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord, has_two_actions
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.interactions import IdType
 from cofollow.counting.data.product import Neighbors
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.interactions import IdType
 from cofollow.kernels.scores import Scorer
 from cofollow.models.recommending.fitting import AccountLists
 from cofollow.models.stored_run import StoredRun

@@ -13,7 +13,7 @@ import pyarrow as pa
 from cofollow.common.contents import LIST_COLUMNS, contents, main_table
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row, RunRecord
-from cofollow.counting.data.ids import spelling
+from cofollow.data.ids import spelling
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
 from cofollow.models.recommending.serving import (

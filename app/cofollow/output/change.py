@@ -12,8 +12,8 @@ from cofollow.common.contents import contents, is_evaluation, main_table
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Change, Row, RunRecord, TableEntry
 from cofollow.common.units import plural
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
 from cofollow.kernels.keys import find_sorted, hash64
 from cofollow.options.output import OutputOptions
 from cofollow.output import sqlite

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from cofollow.common.arrays import Array, take, to_arrow
 from cofollow.common.record import RowKind
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.interactions import Interactions
-from cofollow.counting.data.labels import Labels
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.interactions import Interactions
+from cofollow.data.labels import Labels
 from cofollow.output.writer import ResultTable
 from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime

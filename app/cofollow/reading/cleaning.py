@@ -8,12 +8,12 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING
 from cofollow.common.record import RunRecord
-from cofollow.counting.data.events import action_codes
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.interactions import Interactions
-from cofollow.counting.data.shard import BARRED, FOLLOWS, Shard
-from cofollow.counting.data.time_span import TimeSpan
-from cofollow.counting.data.values import ACTION, TIME
+from cofollow.data.events import action_codes
+from cofollow.data.ids import IdSet
+from cofollow.data.interactions import Interactions
+from cofollow.data.shard import BARRED, FOLLOWS, Shard
+from cofollow.data.time_span import TimeSpan
+from cofollow.data.values import ACTION, TIME
 from cofollow.options.base import several
 from cofollow.options.reading import HistoryOptions
 from cofollow.spark.runtime import Runtime

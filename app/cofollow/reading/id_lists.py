@@ -9,7 +9,7 @@ import pyarrow as pa
 from cofollow.common.arrays import take
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import listed
-from cofollow.counting.data import ids
+from cofollow.data import ids
 from cofollow.reading.lookup_text import delimited_columns, filled_lines, is_id_heading
 from cofollow.reading.rows import columns
 from cofollow.reading.text.first_lines import LONGEST_TITLE, SIGNS, cells_of, trimmed

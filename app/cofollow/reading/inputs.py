@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 
-from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_moment, listed, plural, quoted
-from cofollow.counting.data.events import EventRules, layer_of
-from cofollow.counting.data.interactions import Interactions
-from cofollow.counting.data.steps import OrderRules
-from cofollow.counting.data.time_span import DAY, TimeSpan
-from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.data.events import EventRules, layer_of
+from cofollow.data.interactions import Interactions
+from cofollow.data.steps import OrderRules
+from cofollow.data.time_span import DAY, TimeSpan
 from cofollow.options.base import several
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.reading.cleaning import clean, without_large
@@ -136,19 +134,6 @@ class Inputs:
         )
         histories = replace(by_user, shards=by_user.shards.map(rules.histories), layers=layers)
         return cls(model, histories, layers[0], lookups, options, log, now, keeps_owners)
-
-
-def check_counts(followers: FollowerCounts, options: HistoryOptions) -> None:
-    """The doubts that follower counts can raise."""
-    evidence = Evidence(
-        users=followers.user_standing,
-        accounts=followers.account_standing,
-        most_follows=followers.most_follows,
-        some_accounts=followers.examples,
-        is_filtered=options.has_filter() or followers.follows.is_filtered,
-        may_hold_lists=options.layout != "edges" and not options.list_separator,
-    )
-    check_doubts(evidence, [*several(options.accept), *followers.follows.accepted])
 
 
 def read_log(

@@ -13,10 +13,10 @@ from cofollow.common.arrays import NOTHING
 from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.common.record import RunRecord
 from cofollow.common.units import plural
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.interactions import IdType, Interactions
-from cofollow.counting.data.shard import Shard
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.interactions import IdType, Interactions
+from cofollow.data.shard import Shard
 from cofollow.options.base import several
 from cofollow.options.reading import ReadingOptions
 from cofollow.reading.passes import read_source

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from cofollow.common.arrays import take
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import listed
-from cofollow.counting.data import ids
+from cofollow.data import ids
 from cofollow.kernels import fields
 from cofollow.reading.rows import columns
 from cofollow.reading.text.chunks import Chunk, split_text

@@ -14,9 +14,9 @@ from cofollow.common.arrays import take, to_mask
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_size, quoted
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.labels import Labels
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.labels import Labels
 from cofollow.options.base import Options, several
 from cofollow.options.kinds import Column, ListOf, Location, Text
 from cofollow.reading.id_lists import id_column, in_quotes, text_ids

@@ -10,8 +10,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cofollow.common.errors import ChangedInput
-from cofollow.counting.data.building import FollowBatch, cached_bytes, sort_rows
-from cofollow.counting.data.regrouping import (
+from cofollow.data.interactions import cached_bytes
+from cofollow.data.shard import Shard
+from cofollow.reading.rows.read_stats import UNCLOSED, ReadStats
+from cofollow.reading.rows.row_reader import RowReader
+from cofollow.reading.shards.building import FollowBatch, sort_rows
+from cofollow.reading.shards.regrouping import (
     BRINGING_TOGETHER,
     Rows,
     ShardSummary,
@@ -22,10 +26,7 @@ from cofollow.counting.data.regrouping import (
     sample_size,
     summarize,
 )
-from cofollow.counting.data.shard import Shard
-from cofollow.counting.data.sorted_rows import PackedRows, SortedRows
-from cofollow.reading.rows.read_stats import UNCLOSED, ReadStats
-from cofollow.reading.rows.row_reader import RowReader
+from cofollow.reading.shards.sorted_rows import PackedRows, SortedRows
 from cofollow.reading.sources.source import Corrections, Parser, Source
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime

@@ -8,7 +8,7 @@ import numpy as np
 
 from cofollow.common.arrays import Array, take
 from cofollow.common.record import Row
-from cofollow.counting.data.labels import Labels
+from cofollow.data.labels import Labels
 from cofollow.models.grouping.bridges import Bridge
 from cofollow.models.grouping.communities import Communities, Links
 from cofollow.models.grouping.layout import Layout

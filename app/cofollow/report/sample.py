@@ -9,10 +9,10 @@ import numpy as np
 
 from cofollow.common.arrays import Array, take
 from cofollow.common.record import Row, RunRecord
-from cofollow.counting.data.labels import Labels
 from cofollow.counting.data.product import Neighbors, Product, Side
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.threshold.qualifying import Qualifying
+from cofollow.data.labels import Labels
+from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, neighbor_and_count
 from cofollow.kernels.strongest import Accounts, offer_by_llr

@@ -1,1 +1,1 @@
-"""What the engine works on: IDs, shards, vocabularies and the product of two matrices."""
+"""What the engine works on: vocabularies, and the product of two matrices."""

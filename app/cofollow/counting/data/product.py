@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.shard import FOLLOWS, Layer, Shard
-from cofollow.counting.data.steps import in_order
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.data.ids import IdSet
+from cofollow.data.shard import FOLLOWS, Layer, Shard
+from cofollow.data.steps import in_order
 from cofollow.kernels.caps import Cap
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr

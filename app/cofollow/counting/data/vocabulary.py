@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array, sort_order, take, to_numpy
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
 from cofollow.kernels.packing import pack_counts, unpack_counts
 from cofollow.spark.host_copy import host_copy
 

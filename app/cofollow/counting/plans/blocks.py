@@ -15,7 +15,6 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Neighbors, Product
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.layout import cheapest_layout, is_alone
 from cofollow.counting.plans.pieces import (
     StripePiece,
@@ -25,6 +24,7 @@ from cofollow.counting.plans.pieces import (
 )
 from cofollow.counting.plans.plan import Plan, PlanCost, ProblemSize, best_lists, ranked_lists
 from cofollow.counting.plans.unpacking import ColumnLoader, Factors, unpack_rows
+from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.top import ColumnSide, Floors, RowSide, offer_neighbors

@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 
 from cofollow.counting.data.product import Product
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.plan import BATCH_CELLS, Plan, PlanCost, ProblemSize
+from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime, on_disk

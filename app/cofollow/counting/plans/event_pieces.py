@@ -7,9 +7,9 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, split_by
 from cofollow.counting.data.product import Product
-from cofollow.counting.data.shard import Layer, Shard
-from cofollow.counting.data.steps import REACH, STEP
-from cofollow.counting.data.values import NO_OWNER, OWNER
+from cofollow.data.shard import Layer, Shard
+from cofollow.data.steps import REACH, STEP
+from cofollow.data.values import NO_OWNER, OWNER
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.packing import pack_counts, pack_sorted, unpack_counts, unpack_sorted
 from cofollow.kernels.windows import windows

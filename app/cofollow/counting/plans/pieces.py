@@ -11,7 +11,7 @@ import numpy as np
 
 from cofollow.common.arrays import Array, split_by
 from cofollow.counting.data.product import Operands, Product, Side
-from cofollow.counting.data.shard import ShardKey
+from cofollow.data.shard import ShardKey
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.packing import pack_counts, pack_sorted
 

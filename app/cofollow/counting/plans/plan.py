@@ -10,7 +10,7 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import MOST_RULES, Neighbors, Product, Query
-from cofollow.counting.data.shard import Shard
+from cofollow.data.shard import Shard
 from cofollow.kernels.caps import offer_all_capped
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.heaps import Heaps, neighbor_and_count, neighbor_key

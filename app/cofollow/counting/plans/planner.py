@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from cofollow.common.units import format_size
 from cofollow.counting.data.product import CellFilter, Neighbors, Product
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.blocks import BlocksPlan
 from cofollow.counting.plans.classic import ClassicPlan
 from cofollow.counting.plans.plan import Plan, ProblemSize
 from cofollow.counting.plans.sequences import SequencesPlan
 from cofollow.counting.plans.tiles import TilesPlan
+from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import begin_phase

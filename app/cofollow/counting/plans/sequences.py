@@ -13,9 +13,9 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, sort_order
 from cofollow.counting.data.product import Neighbors, Product
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.event_pieces import BATCH_ROWS, EventPiece, Events, batches
 from cofollow.counting.plans.plan import Plan, PlanCost, ProblemSize, ranked_lists
+from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import ENTRY_BYTES, Heaps

@@ -8,8 +8,8 @@ import numpy as np
 from cofollow.common.arrays import Array
 from cofollow.common.units import format_size
 from cofollow.counting.data.product import Operands, Product
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.plan import BATCH_CELLS, Plan, PlanCost, ProblemSize
+from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.packing import pack_counts, packed_bytes, unpack_counts

@@ -10,12 +10,11 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Product
-from cofollow.counting.data.shard import ShardKey
-from cofollow.counting.data.sorted_rows import UNPACKED_CELLS
 from cofollow.counting.plans.pieces import StripePiece
+from cofollow.data.shard import ShardKey
 from cofollow.kernels.csr import Csr, Stack, filled_rows
 from cofollow.kernels.keys import find_sorted
-from cofollow.kernels.packing import packed_count, unpack_counts, unpack_in_turn
+from cofollow.kernels.packing import UNPACKED_CELLS, packed_count, unpack_counts, unpack_in_turn
 from cofollow.kernels.user_lists import (
     FollowerStack,
     ListStack,

@@ -13,8 +13,8 @@ import numpy as np
 from cofollow.common.arrays import Array
 from cofollow.common.errors import CofollowError
 from cofollow.counting.data.product import Side
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.data.shard import Shard
 from cofollow.kernels.tails import tails_within, upper_tails
 from cofollow.spark.dataset import Shared
 from cofollow.spark.measure import begin_phase

@@ -11,11 +11,11 @@ import pyarrow as pa
 from cofollow.common.arrays import NOTHING, Array, narrowed, split_by, take, to_arrow
 from cofollow.common.doubts import STAND_INS, Standing
 from cofollow.common.errors import CofollowError
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.interactions import Interactions
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.threshold.histogram import Histogram
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.interactions import Interactions
+from cofollow.data.shard import Shard
 from cofollow.kernels.keys import buckets_of
 from cofollow.kernels.packing import pack_counts, unpack_counts
 from cofollow.options.counting import LARGEST_COUNT

@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array, take
-from cofollow.counting.data.ids import IdSet
 from cofollow.counting.data.vocabulary import (
     BYTES_PER_ACCOUNT,
     HOST_BYTES,
@@ -13,6 +12,7 @@ from cofollow.counting.data.vocabulary import (
     Vocabulary,
 )
 from cofollow.counting.threshold.followers import AccountCounts, FollowerCounts, reused
+from cofollow.data.ids import IdSet
 from cofollow.kernels.packing import packed_bytes
 from cofollow.spark.dataset import Shared
 from cofollow.spark.runtime import Runtime

@@ -8,11 +8,11 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Query
-from cofollow.counting.data.shard import Shard
-from cofollow.counting.data.steps import REACH, STEP, in_order
 from cofollow.counting.data.totals import add_up_beside
 from cofollow.counting.threshold.followers import FollowerCounts, reused
 from cofollow.counting.threshold.qualifying import Qualifying
+from cofollow.data.shard import Shard
+from cofollow.data.steps import REACH, STEP, in_order
 from cofollow.kernels.windows import windows
 from cofollow.kernels.work import Sums, row_reach, sum_ordered_work, sum_work
 from cofollow.spark.runtime import Runtime

@@ -2,13 +2,29 @@
 
 from typing import NamedTuple
 
+from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.common.units import plural, quoted
-from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.threshold.choice import Threshold
 from cofollow.counting.threshold.followers import SIZES, FollowerCounts
+from cofollow.data.interactions import Interactions
+from cofollow.options.base import several
+from cofollow.options.reading import HistoryOptions
 
 _FEW = 0.05
 NOTABLE_WORK = 10_000_000  # occurrences; below this, no one minds who makes them
+
+
+def check_counts(followers: FollowerCounts, options: HistoryOptions) -> None:
+    """The doubts that follower counts can raise."""
+    evidence = Evidence(
+        users=followers.user_standing,
+        accounts=followers.account_standing,
+        most_follows=followers.most_follows,
+        some_accounts=followers.examples,
+        is_filtered=options.has_filter() or followers.follows.is_filtered,
+        may_hold_lists=options.layout != "edges" and not options.list_separator,
+    )
+    check_doubts(evidence, [*several(options.accept), *followers.follows.accepted])
 
 
 def warning_signs(

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import Array, sort_order
-from cofollow.counting.data.events import WEIGHT
-from cofollow.counting.data.shard import Shard
+from cofollow.data.events import WEIGHT
+from cofollow.data.shard import Shard
 from cofollow.kernels import signals
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import account_and_cause

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.events import step_weights
-from cofollow.counting.data.interactions import Interactions
-from cofollow.counting.data.shard import TEST, Shard
-from cofollow.counting.data.steps import Steps
 from cofollow.counting.data.totals import add_up
-from cofollow.counting.data.values import ORDER, TIME
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.data.events import step_weights
+from cofollow.data.interactions import Interactions
+from cofollow.data.shard import TEST, Shard
+from cofollow.data.steps import Steps
+from cofollow.data.values import ORDER, TIME
 from cofollow.kernels.keys import hash64
 from cofollow.models.learning.candidates import Described, FeatureIndex
 from cofollow.models.learning.ranker import for_each_batch

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from cofollow.counting.data.shard import Shard
+from cofollow.data.shard import Shard
 from cofollow.kernels.heaps import Entries
 from cofollow.kernels.trees import Trees
 from cofollow.models.learning.candidates import Described, Describer, FeatureIndex

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import Array
-from cofollow.counting.data.ids import IdSet
+from cofollow.data.ids import IdSet
 from cofollow.kernels.filling import POPULAR
 from cofollow.kernels.heaps import ENTRY_BYTES, LAST_INDEX, Entries
 from cofollow.spark.dataset import Shared

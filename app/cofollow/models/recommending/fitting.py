@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.counting.data.interactions import HistorySizes
 from cofollow.counting.data.product import Neighbors
 from cofollow.counting.threshold.qualifying import Qualifying
+from cofollow.data.interactions import HistorySizes
 from cofollow.kernels.scores import RIDGE, Scorer
 from cofollow.models.recommending.blending import Rules
 from cofollow.models.recommending.histories import ModelIndex

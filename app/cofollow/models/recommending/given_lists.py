@@ -8,18 +8,18 @@ import numpy as np
 from cofollow.common.arrays import NOTHING
 from cofollow.common.contents import main_table
 from cofollow.common.errors import CofollowError
-from cofollow.counting.data.interactions import Interactions
-from cofollow.counting.data.regrouping import group_by_user
-from cofollow.counting.data.shard import TEST, Layer, Shard
-from cofollow.counting.data.steps import Steps
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.threshold.followers import count_followers
 from cofollow.counting.threshold.qualifying import broadcast_qualifying
+from cofollow.data.interactions import Interactions
+from cofollow.data.shard import TEST, Layer, Shard
+from cofollow.data.steps import Steps
 from cofollow.models.recommending.suggestions import Suggestions
 from cofollow.options.reading import HistoryOptions
 from cofollow.output.checksums import verify
 from cofollow.output.records import check_keys, check_rows, read_record
 from cofollow.reading.inputs import Origin, read_rows
+from cofollow.reading.shards.regrouping import group_by_user
 from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import resolve

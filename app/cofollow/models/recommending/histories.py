@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.events import WEIGHT
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.shard import BARRED, Layer, Shard
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.data.events import WEIGHT
+from cofollow.data.ids import IdSet
+from cofollow.data.shard import BARRED, Layer, Shard
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.summing import NO_WEIGHTS
 from cofollow.spark.dataset import Shared

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.events import action_codes
-from cofollow.counting.data.interactions import Interactions
-from cofollow.counting.data.regrouping import group_by_user
-from cofollow.counting.data.shard import BARRED, FOLLOWS, TEST, Layer, Shard
-from cofollow.counting.data.steps import Steps
-from cofollow.counting.data.values import ACTION, TIME
+from cofollow.data.events import action_codes
+from cofollow.data.interactions import Interactions
+from cofollow.data.shard import BARRED, FOLLOWS, TEST, Layer, Shard
+from cofollow.data.steps import Steps
+from cofollow.data.values import ACTION, TIME
 from cofollow.kernels.keys import hash64
 from cofollow.reading.inputs import Log
+from cofollow.reading.shards.regrouping import group_by_user
 from cofollow.spark.runtime import Runtime
 
 _BINS = 1 << 16

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, split_by
-from cofollow.counting.data.interactions import Interactions
 from cofollow.counting.data.product import Neighbors
-from cofollow.counting.data.shard import Shard
 from cofollow.counting.plans.plan import Plan
+from cofollow.data.interactions import Interactions
+from cofollow.data.shard import Shard
 from cofollow.kernels.summing import NO_DETAILS, WHOLE_SHARE, NeighborLists
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import begin_phase

@@ -10,10 +10,10 @@ import numpy as np
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row
-from cofollow.counting.data.interactions import HistorySizes, Interactions
-from cofollow.counting.data.shard import TEST, Shard
 from cofollow.counting.data.totals import add_up_beside
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.data.interactions import HistorySizes, Interactions
+from cofollow.data.shard import TEST, Shard
 from cofollow.kernels.keys import hash64
 from cofollow.models.recommending.holdout import already_had
 from cofollow.models.recommending.suggestions import Suggestions

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
-from cofollow.counting.data.interactions import HistorySizes
-from cofollow.counting.data.shard import Shard
+from cofollow.data.interactions import HistorySizes
+from cofollow.data.shard import Shard
 from cofollow.models.recommending.blending import Rules
 from cofollow.models.recommending.histories import ModelIndex
 from cofollow.models.recommending.suggestions import Suggester, Suggestions

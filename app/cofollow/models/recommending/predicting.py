@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cofollow.common.arrays import take
-from cofollow.counting.data.shard import TEST, Shard
+from cofollow.data.shard import TEST, Shard
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.summing import NeighborLists, Users, Workspace, offer_candidates
 from cofollow.models.recommending.histories import scaled

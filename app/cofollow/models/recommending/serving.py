@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.common.contents import LIST_COLUMNS
-from cofollow.counting.data.events import step_weights
+from cofollow.data.events import step_weights
 from cofollow.kernels.caps import Cap, Caps, shortlist, walk
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.filling import POPULAR, Fillers

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import Array
-from cofollow.counting.data.events import WEIGHT
-from cofollow.counting.data.shard import BARRED, Shard
+from cofollow.data.events import WEIGHT
+from cofollow.data.shard import BARRED, Shard
 from cofollow.kernels.caps import Cap, Caps, causes_of, shortlist, walk
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.filling import POPULAR, Fillers

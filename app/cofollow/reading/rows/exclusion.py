@@ -8,8 +8,8 @@ import pyarrow as pa
 from cofollow.common.arrays import Array, take, to_numpy
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import quoted
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.spellings import EXPONENT, matches
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cofollow.common.arrays import Array, take, to_mask, to_numpy
 from cofollow.common.times import read_numbers
-from cofollow.counting.data.ids import TEXT
+from cofollow.data.ids import TEXT
 
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "x"), ("false", "f", "no", "n", "")
 

@@ -11,8 +11,8 @@ from cofollow.common.day_order import DayOrder
 from cofollow.common.errors import CofollowError, StorageFault, VanishedInput
 from cofollow.common.record import BadRows
 from cofollow.common.units import plural, quoted
-from cofollow.counting.data.ids import LONGEST_ID
-from cofollow.counting.data.time_span import TimeSpan
+from cofollow.data.ids import LONGEST_ID
+from cofollow.data.time_span import TimeSpan
 
 UNCLOSED = "a quote that is never closed"
 STRAY = "text after a closing quote"

@@ -11,12 +11,11 @@ import pyarrow as pa
 from cofollow.common.arrays import Array, take, to_arrow, to_mask, to_numpy
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import listed, quoted
-from cofollow.counting.data import ids
-from cofollow.counting.data.building import FollowBatch
-from cofollow.counting.data.events import MOST_ACTIONS, action_codes
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.time_span import TimeSpan
-from cofollow.counting.data.values import ACTION, FRACTION, NO_OWNER, ORDER, OWNER, TIME, VALUE
+from cofollow.data import ids
+from cofollow.data.events import MOST_ACTIONS, action_codes
+from cofollow.data.ids import IdSet
+from cofollow.data.time_span import TimeSpan
+from cofollow.data.values import ACTION, FRACTION, NO_OWNER, ORDER, OWNER, TIME, VALUE
 from cofollow.kernels import fields
 from cofollow.options.base import several
 from cofollow.options.reading import ID_ROLES, HistoryOptions
@@ -26,6 +25,7 @@ from cofollow.reading.rows.columns import CELL, QUANTITY
 from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.nested import is_list
 from cofollow.reading.rows.read_stats import Example, ReadStats
+from cofollow.reading.shards.building import FollowBatch
 from cofollow.spark.dataset import Shared
 from cofollow.where.condition import KEPT
 

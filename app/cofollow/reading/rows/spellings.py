@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array, take, to_arrow, to_mask, to_numpy
-from cofollow.counting.data import ids
+from cofollow.data import ids
 
 EXPONENT = r"^\d(\.\d+)?[eE]\+\d+$|^\d\.\d+E\d+$"  # as Excel, R and Java print large floats
 _POINT_ZERO = r"^(0|[1-9]\d{0,17})\.0$"

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import take, to_arrow
 from cofollow.common.errors import ChangedInput, CofollowError, VanishedInput
-from cofollow.counting.data import ids
+from cofollow.data import ids
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.nested import reach

@@ -19,7 +19,7 @@ from pyspark.sql import functions as F
 from cofollow.common.arrays import Array, narrowed, take, to_arrow, to_mask, to_numpy
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import quoted
-from cofollow.counting.data.ids import TEXT
+from cofollow.data.ids import TEXT
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows import read_stats as bad
 from cofollow.reading.rows.columns import FILTER

@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 from cofollow.common.arrays import to_mask
 from cofollow.common.day_order import DayOrder
 from cofollow.common.errors import CofollowError
-from cofollow.counting.data import ids
+from cofollow.data import ids
 from cofollow.options.reading import ReadingOptions
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.spellings import blanked

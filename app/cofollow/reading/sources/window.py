@@ -6,7 +6,7 @@ For 14 days out of a year, that saves half of the run.
 from dataclasses import replace
 from typing import NamedTuple
 
-from cofollow.counting.data.time_span import MOST_OUTLIERS, TimeSpan
+from cofollow.data.time_span import MOST_OUTLIERS, TimeSpan
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.sources.files import InputFile

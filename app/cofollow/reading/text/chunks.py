@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array, to_arrow
-from cofollow.counting.data import ids
+from cofollow.data import ids
 from cofollow.kernels import fields
 from cofollow.options.reading import ID_ROLES
 from cofollow.reading.rows import read_stats as bad

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from cofollow.common.errors import CofollowError
-from cofollow.counting.data import ids
+from cofollow.data import ids
 from cofollow.options.reading import ID_ROLES, ReadingOptions
 from cofollow.reading.rows import read_stats as bad
 from cofollow.reading.rows.columns import is_asked_for

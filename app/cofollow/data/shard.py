@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, narrowed
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.values import PackedValues, Values, pack_values, unpack_values
+from cofollow.data.ids import IdSet
+from cofollow.data.values import PackedValues, Values, pack_values, unpack_values
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.packing import pack_sorted, unpack_sorted
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array, take, to_numpy
-from cofollow.counting.data.ids import IdSet, text_sizes
+from cofollow.data.ids import IdSet, text_sizes
 
 _BYTES_PER_LABEL = 24  # besides its text
 

@@ -7,12 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, sort_order, split_by
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.shard import Layer, Shard, ShardKey
-from cofollow.counting.data.values import PackedValues, Values, pack_values, unpack_values
+from cofollow.data.ids import IdSet
+from cofollow.data.shard import Layer, Shard, ShardKey
+from cofollow.data.values import PackedValues, Values, pack_values, unpack_values
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.keys import buckets_of, hash64
-from cofollow.kernels.packing import pack_sorted, packed_count, unpack_in_turn, unpack_sorted
+from cofollow.kernels.packing import (
+    UNPACKED_CELLS,
+    pack_sorted,
+    packed_count,
+    unpack_in_turn,
+    unpack_sorted,
+)
 from cofollow.kernels.row_keys import (
     WIDEST_SPAN,
     number_users,
@@ -21,7 +27,6 @@ from cofollow.kernels.row_keys import (
     used_accounts,
 )
 
-UNPACKED_CELLS = 1 << 16  # at a time
 _SCANNED_FOR_A_ROW = 30  # accounts, in the time that sorting the row takes
 
 

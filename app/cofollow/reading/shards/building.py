@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array, sort_order, take, to_arrow, to_numpy
-from cofollow.counting.data import ids
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.shard import FOLLOWS, Shard, ShardKey
-from cofollow.counting.data.sorted_rows import Keyed, SortedRows
+from cofollow.data import ids
+from cofollow.data.ids import IdSet
+from cofollow.data.shard import FOLLOWS, Shard, ShardKey
 from cofollow.kernels.keys import HashTable, assign_codes
 from cofollow.kernels.row_keys import rekey
+from cofollow.reading.shards.sorted_rows import Keyed, SortedRows
 
 # At the peak of building a shard.
 BYTES_PER_FOLLOW = 20
@@ -61,11 +61,6 @@ def peak_bytes_of(rows: SortedRows | Shard) -> int:
     for side in (rows.users, rows.accounts):
         size += len(side) * BYTES_PER_ID + 3 * (side.text.nbytes if side.text else 0)
     return size
-
-
-def cached_bytes(peak_bytes: int) -> int:
-    """About what shards take in the cache."""
-    return peak_bytes // 5
 
 
 class _Encoder:

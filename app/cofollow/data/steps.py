@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, narrowed
-from cofollow.counting.data.shard import Layer
-from cofollow.counting.data.values import FRACTION, ORDER, TIME
+from cofollow.data.shard import Layer
+from cofollow.data.values import FRACTION, ORDER, TIME
 from cofollow.kernels.csr import Csr
 
 STEP, REACH = "step", "reach"  # of an event in a sequence

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.building import cached_bytes, peak_bytes_of
-from cofollow.counting.data.shard import Shard, ShardKey
-from cofollow.counting.data.sorted_rows import PackedRows, SortedRows, as_shard, merge_rows
+from cofollow.data.interactions import cached_bytes
+from cofollow.data.shard import Shard, ShardKey
 from cofollow.kernels.keys import hash64
 from cofollow.kernels.packing import pack_sorted, unpack_sorted
+from cofollow.reading.shards.building import peak_bytes_of
+from cofollow.reading.shards.sorted_rows import PackedRows, SortedRows, as_shard, merge_rows
 from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
 

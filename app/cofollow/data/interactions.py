@@ -9,14 +9,18 @@ import pyarrow as pa
 
 from cofollow.common.arrays import Array
 from cofollow.common.record import RunRecord
-from cofollow.counting.data.building import cached_bytes
-from cofollow.counting.data.ids import IdSet
-from cofollow.counting.data.shard import FOLLOWS, Shard
-from cofollow.counting.data.time_span import TimeSpan
+from cofollow.data.ids import IdSet
+from cofollow.data.shard import FOLLOWS, Shard
+from cofollow.data.time_span import TimeSpan
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
 T = TypeVar("T")
+
+
+def cached_bytes(peak_bytes: int) -> int:
+    """About what shards take in the cache."""
+    return peak_bytes // 5
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data import ids
-from cofollow.counting.data.shard import BARRED, FOLLOWS, TEST, Layer, Shard
-from cofollow.counting.data.steps import (
+from cofollow.data import ids
+from cofollow.data.shard import BARRED, FOLLOWS, TEST, Layer, Shard
+from cofollow.data.steps import (
     OrderRules,
     Steps,
     by_session,
@@ -21,7 +21,7 @@ from cofollow.counting.data.steps import (
     in_order,
     with_steps,
 )
-from cofollow.counting.data.values import ACTION, NO_OWNER, OWNER, TIME, VALUE
+from cofollow.data.values import ACTION, NO_OWNER, OWNER, TIME, VALUE
 from cofollow.kernels.csr import Csr
 
 WEIGHT = "weight"  # of an account in a history
