@@ -20,7 +20,7 @@ from cofollow.job import run_job
 from cofollow.launcher import main as launcher
 from cofollow.launcher.arguments import parse_job
 from cofollow.report.summary import summary
-from support import QUICK_SPARK, ROOT, stored, write_rows
+from support import QUICK_SPARK, ROOT, offered, stored, write_rows
 
 pytest.register_assert_rewrite("job_checks", "estimator_checks")
 pytest_plugins = ["pages"]
@@ -127,6 +127,19 @@ def job(command, here, tmp_path):
 
 
 @pytest.fixture
+def second_try(job, command, tmp_path):
+    """Run a job that is refused with a message, and then the command that the refusal offers."""
+
+    def run(message, name, text, *words, columns=3):
+        with pytest.raises(cofollow.CofollowError, match=message) as refusal:
+            job(name, text, *words)
+        run.record = command(*offered(refusal))
+        return [row[:columns] for row in stored(tmp_path / "out" / run.record["tables"][0])]
+
+    return run
+
+
+@pytest.fixture
 def worker_memory(monkeypatch):
     """Force blocks smaller than any real setting gives."""
 
@@ -153,7 +166,8 @@ def in_a_grid(monkeypatch):
 
     def force(cores):
         def estimate(size):
-            grid = size.may_trade_disk and layout._grid(replace(size, cores=cores, memory=1 << 29))
+            may_have_one = size.may_trade_disk and not size.query.rules
+            grid = may_have_one and layout._grid(replace(size, cores=cores, memory=1 << 29))
             found.append(grid)
             return grid or layout.cheapest_layout(size)
 

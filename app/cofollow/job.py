@@ -1,6 +1,7 @@
 """One whole job in a session: check, run the command, write, report and publish."""
 
 import json
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -9,10 +10,11 @@ from itertools import zip_longest
 
 from pyspark.sql import SparkSession
 
+from cofollow.commands.asking import explained
 from cofollow.commands.base import Command
 from cofollow.commands.result import Result
 from cofollow.common.contents import is_evaluation, table_entry
-from cofollow.common.errors import CofollowError, SparkFault, raised_in_task
+from cofollow.common.errors import CofollowError, Question, SparkFault, raised_in_task
 from cofollow.common.record import FORMAT_VERSION, VERSION, RunRecord
 from cofollow.common.units import without_passwords
 from cofollow.options.output import OutputOptions
@@ -56,6 +58,7 @@ class Job:
     input: Origin
     output: str | None
     writing: OutputOptions
+    program: tuple[str, ...] = ("cofollow",)  # the words that came before the command's name
 
     def __post_init__(self) -> None:
         problem = None
@@ -83,6 +86,19 @@ class Job:
     def inputs(self) -> list[object]:
         return [self.input, *self.command.locations()]
 
+    @contextmanager
+    def offering_command(self) -> Iterator[None]:
+        """End a question with this job's command line, with the likeliest answers added."""
+        try:
+            yield
+        except Question as question:
+            if question.flags and isinstance(self.input, str):
+                places = [self.input, *filter(None, [self.output])]
+                words = [*self.program, self.command.name, *places, *question.flags]
+                line = shlex.join([*words, *self.writing.flags()])
+                question.offer("This command has the likeliest answers", line)
+            raise
+
 
 def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRecord:
     """The record that it returns names users. `for_storing` gives the one that may be kept."""
@@ -106,6 +122,8 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
     with (
         closing(runtime),
         publishing(output, writing.overwrite) if output else nullcontext() as draft,
+        job.offering_command(),
+        explained(runtime, job.input, command),
         task_errors(),
     ):
         earlier = output and Earlier.at(output, command.name, writing)

@@ -78,8 +78,8 @@ class CoFollow(Estimator["CoFollowModel"], _Columns, DefaultParamsReadable["CoFo
         model = CoFollow(userCol="customer", itemCol="sku").fit(train)
         model.recommendForAllUsers(10).show()
 
-    Every row counts as a like, so leave out low ratings: where="rating >= 4". The other Params are
-    options of `recommend`, such as timeCol, recent, halfLife and repeats. `explainParams` has all.
+    For ratings, pass weightCol="rating" and minWeight=4. The other Params are options of
+    `recommend`, such as timeCol, recent, halfLife and repeats. `explainParams` has all.
     """
 
     def __init__(self, **params: Any) -> None:

@@ -12,10 +12,10 @@ from cofollow.counting.rules import FoundRules, find_rules
 from cofollow.counting.significance.false_discovery import Significance
 from cofollow.counting.threshold.choice import Threshold, choose_threshold
 from cofollow.counting.threshold.costs import CostModel, Workload
+from cofollow.counting.threshold.count_doubts import check_counts, check_threshold
 from cofollow.counting.threshold.followers import FollowerCounts, count_followers
 from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
 from cofollow.counting.threshold.survey import Survey, survey_work
-from cofollow.counting.threshold.warning_signs import check_counts
 from cofollow.data.interactions import HistorySizes
 from cofollow.reading.inputs import Inputs
 from cofollow.spark.dataset import Dataset
@@ -67,7 +67,9 @@ def run(
         surveyed = broadcast_qualifying(followers, thresholds[0], runtime)
         return survey_work(followers, surveyed, queries, thresholds, workload.extra, runtime)
 
-    threshold = choose_threshold(CostModel(followers, workload, runtime), survey)
+    costs = CostModel(followers, workload, runtime)
+    threshold = choose_threshold(costs, survey)
+    check_threshold(followers, threshold, costs.default_budget, inputs.options)
 
     # 3. Broadcast the accounts that reach it, unless they are those of the survey.
     qualifying = broadcast_qualifying(followers, threshold.value, runtime)

@@ -33,8 +33,8 @@ def test_a_few_huge_baskets_are_told_of_and_can_be_left_out(job):
     text = " / ".join(["a,b"] * 30 + [",".join(["a", *(f"x{n}" for n in range(59))])])
     assert len(job("pairs", text, "--layout", "baskets")) == 1771
     assert job.record["notes"] == [
-        "1 of 31 baskets hold more than 50 each, and make 98% of the work. "
-        "--max-basket 50 leaves them out."
+        "98% of the work comes from 1 basket of more than 20. "
+        "--max-basket 20 leaves out such baskets."
     ]
     assert job("pairs", text, "--layout", "baskets", "--max-basket", 50) == [("a", "b", 30)]
     assert "--max-basket left out 1 basket.\nCounted 30 baskets and 2 items." in summary(job.record)
@@ -66,12 +66,9 @@ def test_a_catalog_gives_every_product_a_page_and_lists_no_other(job, launch, tm
     assert [one.account for one in served] == ["a", "b", "lone", "nameless"]
 
 
-@pytest.mark.parametrize(
-    ("catalog", "message"), [("1,Mug / 1A,Cup", "--id-type text"), ("8,Mug", "matches no account")]
-)
-def test_a_catalog_of_other_ids_is_refused(job, tmp_path, catalog, message):
-    with pytest.raises(CofollowError, match=message):
-        job("similar", "user,item / u,1 / u,2", "--catalog", write_rows(tmp_path / "c", catalog))
+def test_a_catalog_of_other_ids_is_refused(job, tmp_path):
+    with pytest.raises(CofollowError, match="matches no item"):
+        job("similar", "user,item / u,1 / u,2", "--catalog", write_rows(tmp_path / "c", "8,Mug"))
 
 
 def test_run_takes_a_config_file_and_its_keywords_win(spark, here, tmp_path):

@@ -46,6 +46,7 @@ def test_an_explosion_is_refused_with_a_floor_that_fits(job):
     """Sets of up to five among 300 accounts would make 100 billion rules."""
     wide = ",".join(f"x{number}" for number in range(300))
     text, words = " / ".join([wide] * 4 + ["a,b"] * 5), ("--layout", "baskets", "--max-length", 5)
+    words += ("--accept", "huge-baskets")
     with pytest.raises(CofollowError, match="10,000,000 rules.*--min-count 5, which") as refusal:
         job("rules", text, *words, "--min-count", 2)
     assert refusal.value.kind == "over_budget"

@@ -55,7 +55,7 @@ def test_each_way_to_choose_the_threshold(follows, options, threshold):
 def test_the_library_says_when_the_default_budget_raises_the_threshold(follows):
     loaded = follows([("u", account) for account in range(30_000)] + [("v", 1), ("v", 2)])
     with pytest.warns(UserWarning, match="Chose min_followers=2"):
-        assert cofollow.pairs(loaded).count() == 1
+        assert cofollow.pairs(loaded, accept="heavy-user").count() == 1
 
 
 def test_a_run_that_would_fill_the_disk_is_refused_with_a_threshold_that_fits(follows, monkeypatch):

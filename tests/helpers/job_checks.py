@@ -13,12 +13,23 @@ from graspologic_native import leiden_csr
 import cofollow
 from cofollow.kernels.trees import Trees
 from cofollow.models.learning.fitting import fit_trees
-from job_oracle import Asked, Model, Recommender, Refused, evaluation, read, usual_score, walk
+from job_oracle import (
+    Asked,
+    Model,
+    Recommender,
+    Refused,
+    counting,
+    evaluation,
+    read,
+    usual_score,
+    walk,
+)
+from option_cases import label_of
 from support import close_to, stored
 
 READING = "layout delimiter list_separator header encoding user_column account_column id_type"
 READING += " where skip_bad_rows action_column target_action time_column time_format order_column"
-READING += " missing item_column"
+READING += " missing item_column ignore_column"
 _TREES = 80
 _NO_RULE = dict.fromkeys(["top_accounts", "percentile", "max_occurrences"])
 
@@ -42,6 +53,8 @@ class Job:
         self.option = option.but(same_ids=self.same_ids)
         if case.command.name == "rules":
             self.option = self.option.but(rules=True)
+        if case.command.name in ("recommend", "evaluate"):
+            self.option = self.option.but(keeps_histories=True)
         if catalog := option("catalog"):
             gone = option("exclude_users", ()) if self.same_ids else ()
             catalog = {x: name for x, name in catalog.items() if x not in gone}
@@ -52,6 +65,25 @@ class Job:
             names = {x: name for x, name in catalog.items() if name}
             self.option = self.option.but(catalog=catalog, names=names, **among)
         self.rows, self.expected = read(case.events, self.option), None
+        if option("name_column") and not (option("names") or option("catalog")):
+            self.option = self.option.but(names=self.names_in_log())
+
+    def rows_as_read(self):
+        """Before any user or basket is judged as a whole."""
+        wholes = dict.fromkeys(["max_follows", "undirected", "drop_self_follows"])
+        rows = read(self.case.events, self.option.but(**wholes))
+        if self.option("basket_column"):  # whose heavy users' baskets are never read
+            kept = {
+                one.user for one in read(self.case.events, self.option.but(keeps_histories=None))
+            }
+            heavy = {one.user for one in counting(rows, self.option)} - kept - {None}
+            rows = [one for one in rows if not self.option("max_follows") or one.user not in heavy]
+        return rows
+
+    def names_in_log(self):
+        tally = Counter((one.account, label_of(one)) for one in self.rows_as_read())
+        ranked = sorted(tally, key=lambda one: (-tally[one], one[1]))
+        return dict(reversed(ranked))
 
     def refusal(self):
         """Work out what is expected, or else the kind of error."""
@@ -81,8 +113,14 @@ class Job:
             self.expected = model.audience(self.same_ids) if name == "audience" else model.threshold
 
     def has_returns(self):
-        is_mentioned = self.option("where") or self.option("weight_column")
-        return self.case.value_heading == "qty" and not is_mentioned
+        option = self.option.but(max_follows=None)
+        rows = read(self.case.events, option)
+        for name in filter(option, ["test", "histories"]):
+            rows += read(
+                option(name), option.but(since=None, until=None) if name == "test" else option
+            )
+        kept = [one for one in counting(rows, option) if one.action == option("target_action")]
+        return self.case.value_heading == "qty" and any(one.value == 0 for one in kept)
 
     def named(self, rows, *columns):
         """With the names that follow some columns."""

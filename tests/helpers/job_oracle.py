@@ -17,7 +17,10 @@ from scipy import special, stats
 from oracle import ridge_weights, score_of
 from small_sizes import SMALL
 
-Event = namedtuple("Event", "user account day action basket value position", defaults=[0])
+# A row that `counts` for no pair may still be in a history.
+Event = namedtuple(
+    "Event", "user account day action basket value position counts", defaults=[0, True]
+)
 Suggestion = namedtuple("Suggestion", "account score reason terms")
 THRESHOLDS = [step * 10**power for power in range(4) for step in (1, 2, 3, 5)]
 
@@ -42,8 +45,7 @@ class Asked:
 def read(events, option):
     """The rows that are left after reading."""
     where, since, until = option("where", bool), option("since", 0), option("until", math.inf)
-    barring = option("exclude_action", ())
-    rows = [one for one in events if since <= one.day < until or one.action in barring]
+    rows = [one for one in events if since <= one.day < until or is_dislike(one, option)]
     rows = list(filter(where, rows))
     if option("id_type") == "text":
         rows = [
@@ -67,14 +69,22 @@ def read(events, option):
     for owner in ("user", "basket") if option("basket_column") else ("user",):
         held = defaultdict(set)
         for one in counting(rows, option):
-            held[getattr(one, owner)].add(one.account)
+            held[getattr(one, owner)] |= {one.account} if one.counts else set()
         heavy = {key for key in held if len(held[key]) > option("max_follows", math.inf)}
-        rows = [one for one in rows if getattr(one, owner) not in heavy - {None}]
-    return rows
+        rows = [
+            one._replace(counts=False) if getattr(one, owner) in heavy - {None} else one
+            for one in rows
+        ]
+    return rows if option("keeps_histories") else [one for one in rows if one.counts]
+
+
+def is_dislike(row, option):
+    is_light = option("weight_column") and (row.value == 0 or row.value < option("min_weight", 0))
+    return is_light or row.action in option("exclude_action", ())
 
 
 def counting(rows, option):
-    return [one for one in rows if one.action not in option("exclude_action", ())]
+    return [one for one in rows if not is_dislike(one, option)]
 
 
 def walk(ranking, top, option, because=None):
@@ -123,6 +133,7 @@ class Model:
         self.now = now or option("until") or max(one.day for one in rows)
         self.followers, self.follows = defaultdict(set), defaultdict(set)
         counted = [one for one in rows if one.day >= self.now - option("recent", math.inf)]
+        counted = [one for one in counted if one.counts]
         self.owners = defaultdict(set)  # the users of what is counted
         self.ordered = []  # each two rows of which the second comes after the first, and how far
         for user, steps in steps_of(counted, option).items():
@@ -349,11 +360,7 @@ class Model:
             for y in self.alike(x) if catalog else ():
                 ranking += [(y, 0.0, 0, *untested, "alike")] * self.obeys_rule(x, y)
             for y in popular if self.option("fill") else ():
-                if (
-                    (action, x) != (self.target, y)
-                    and self.is_candidate(y)
-                    and self.obeys_rule(x, y)
-                ):
+                if x != y and self.is_candidate(y) and self.obeys_rule(x, y):
                     ranking.append((y, 0.0, 0, *untested, "popular"))
             found += [
                 (x, rank, *one) for rank, one in enumerate(walk(ranking, top, self.option), 1)
@@ -456,10 +463,11 @@ class Recommender:
     def history(self, user):
         option, terms, met = self.option, defaultdict(list), set()
         half_life, in_order = option("half_life", math.inf), bool(option("sequence"))
+        by_step = in_order or option("order_column") or half_life < 1e9 or option("repeats")
         for back, step in enumerate(reversed(self.steps.get(user, []))):
             for one in step:
                 weight = 0.5 ** ((self.model.now - one.day) / half_life) / (1 + back * in_order)
-                moment = one.action, one.account, back if in_order else one.day * (half_life < 1e9)
+                moment = one.action, one.account, back if by_step else 0
                 if option("weight_column"):
                     terms[one.action, one.account].append(one.value * weight)
                 elif moment not in met:
@@ -538,19 +546,25 @@ def split(rows, option):
         )
     elif moment or option("holdout") == "last":
         held = []
-        for steps in steps_of(rows, option).values():
+        for steps in steps_of([one for one in rows if one.user is not None], option).values():
             acted = [at for at, step in enumerate(steps) if target in [x.action for x in step]]
             held += chain(*steps[acted[-1] :]) if acted and acted[-1] else ()
         held = [one for one in rows if one.day >= moment] if moment else held
         train = [one for one in rows if one not in held]
+        if option("basket_column") and not moment:
+            tested = {one.basket for one in held if one.user is not None}
+            train = [one._replace(counts=False) if one.basket in tested else one for one in train]
         if not option("repeats"):
-            had = {(one.user, one.account) for one in train if one.action == target}
+            had = {
+                (one.user, one.account) for one in counting(train, option) if one.action == target
+            }
             held = [one for one in held if (one.user, one.account) not in had]
     else:
         share, seed = option("holdout", 0.2), option("seed", 0)
-        held = [one for one in rows if one.action == target and is_held_out(one, share, seed)]
+        held = [one for one in counting(rows, option) if one.action == target]
+        held = [one for one in held if is_held_out(one, share, seed)]
         train = [one for one in rows if one not in held]
-    for one in held:
+    for one in counting(held, option):
         if one.action == target and one.user is not None:
             test[one.user].add(one.account)
     if not test:
@@ -615,5 +629,5 @@ def evaluation(rows, option, same_ids):
         }
         baselines.append((("given lists", None), lists))
     known = {one.user for one in [*train, *histories(option)]}
-    accounts = {one.account for one in train if one.action == option("target_action")}
+    accounts = model_of(recent=None, half_life=None).popular(1)
     return models + popular + baselines, test, known, len(accounts)

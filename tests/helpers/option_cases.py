@@ -32,7 +32,8 @@ TURNS += ["rules", "overlap", "similar", "rules"]
 # These say how the input is written or how it is counted, so the oracle has no use for them.
 SAME_RESULT = {"layout", "delimiter", "list_separator", "header", "encoding", "user_column"}
 SAME_RESULT |= {"item_column"}
-SAME_RESULT |= {"account_column", "skip_bad_rows", "time_format", "name_column", "category_column"}
+SAME_RESULT |= {"account_column", "skip_bad_rows", "time_format", "category_column", "id_column"}
+SAME_RESULT |= {"ignore_column"}  # the input then has a second column that could be the account
 SAME_RESULT |= {"missing"}  # the input then spells an empty field so
 SAME_RESULT |= {"plan", "max_disk", "work_dir"}  # the budget that is drawn is ample
 _WORDS = "Red RED, blue tea-cup cup jam 12 café set".split()
@@ -42,11 +43,15 @@ _NEEDS = dict.fromkeys(
     ["time_format", "since", "until", "recent", "half_life", "test_from"], "time_column"
 )
 _NEEDS |= {"target_action": "action_column", "action_column": "target_action"}
-_NEEDS |= {"from_action": "action_column", "name_column": "names", "category_rule": "categories"}
+_NEEDS |= {
+    "from_action": "action_column",
+    "min_weight": "weight_column",
+    "category_rule": "categories",
+}
 _NEEDS |= {"session_gap": "time_column", "within": "time_column", "histories": "test"}
 _NEEDS |= {"max_per_category": "categories", "exclude_action": "action_column"}
 _NEEDS |= {"category_column": "categories", "max_basket": "basket_column"}
-_NEEDS |= {"min_score": "score", "baskets_per_user": "basket_column"}
+_NEEDS |= {"id_column": "names", "min_score": "score", "baskets_per_user": "basket_column"}
 _DEPENDING_ON_OTHERS = ("score", "min_score", "test", "histories", "from_run")
 _CONDITIONS = {
     "qty > 0.5": lambda row: row.value > 0.5,
@@ -60,6 +65,11 @@ _FLOORS["ridge"] = 0.0213
 
 def iso(day):
     return date(2020, 1, 1) + timedelta(day)
+
+
+def label_of(event):
+    """An account's rows disagree about its name."""
+    return f"{event.account} {'ab'[event.day % 2]}"
 
 
 class Case:
@@ -90,7 +100,7 @@ class Case:
             if name != "score" or "sequence" in self.options:
                 self.options[name] = self.draw(name)
         self.events = self._events(75)
-        # Some values are 0, so a quantity that no option mentions raises a doubt.
+        # Some values are 0, so a quantity raises a doubt unless such rows are left out.
         is_mentioned = self.options.keys() & {"where", "weight_column", "accept"}
         self.value_heading = "qty" if is_mentioned or seed % 23 == 9 else "size"
         if "undirected" in self.options:  # then account 0, the most followed, is the heaviest user
@@ -123,6 +133,7 @@ class Case:
         fixed |= {"weight_column": "qty", "target_action": "b", "name_column": "label"}
         fixed |= {"list_separator": "|", "time_format": "%d/%m/%Y", "max_disk": "1GB"}
         fixed |= {"order_column": "nth", "category_column": 3}
+        fixed |= {"id_column": "key", "ignore_column": "song"}
         choices = {
             "layout": ["edges"],
             "delimiter": [";", "tab", "::"],
@@ -132,6 +143,7 @@ class Case:
             "account_column": [self.account_heading, 2],
             "item_column": [self.account_heading, 2],
             "max_basket": [2, 3],
+            "min_weight": [1, 2],
             "min_support": [0.05, 0.1],
             "min_confidence": [0.3, 0.5],
             "max_length": [2, 4, 5],
@@ -246,12 +258,16 @@ class Case:
             added.append(name)
             is_for_cap = name == "categories" and "sequence" in self.command.kinds()
             name = "max_per_category" if is_for_cap else _NEEDS.get(name)
+            name = "categories" if name == "names" and name not in self.command.kinds() else name
         try:
             self.command.among(self.keywords())
         except CofollowError:
             self.options = before
         if self.options.get("from_action") == "c" and "did" in self.options.get("where", ""):
             self.options = before  # the condition may leave no row of that action
+        has_names = self.options.keys() & {"names", "catalog"}
+        if self.options.keys() >= {"name_column", "list_separator"} and not has_names:
+            self.options = before  # a row's name is that of one account
         is_typed_integer = self.form != "csv" and self.spell is int
         if (self.form != "csv" and _FOR_TEXT & set(added)) or (
             is_typed_integer and "list_separator" in added
@@ -298,10 +314,16 @@ class Case:
             spelt = str(empty) if "list_separator" in options else empty
             events = [one._replace(user=empty) if one.user is None else one for one in events]
             events = [one._replace(account=spelt) if one.account is None else one for one in events]
+        labels = list(map(label_of, events))
         spelling = options.get("time_format", "%Y-%m-%d")
         events = [one._replace(day=iso(one.day).strftime(spelling)) for one in events]
         names = ["user", self.account_heading, "at", "did", "bill", self.value_heading, "nth"]
-        return pa.table(list(map(list, zip(*events, strict=True))), names)
+        columns = dict(zip(names, map(list, zip(*events, strict=True)), strict=False))
+        if "name_column" in options:
+            columns["label"] = labels
+        if "ignore_column" in options:
+            columns["song"] = ["x"] * len(events)
+        return pa.table(columns)
 
     def _keyword(self, name, folder, spark):
         value = self.options[name]
@@ -326,12 +348,18 @@ class Case:
             return self.write(value, folder / name, spark) if folder else name
         if name == "from_run":
             return folder / "model" if folder else name
-        if name in ("names", "catalog") and "name_column" in self.options:
-            labels = {"id": list(value), "name": ["no"] * len(value), "label": list(value.values())}
+        if name in ("names", "catalog") and self.options.keys() & {"name_column", "id_column"}:
+            labels = {"name": list(value.values()), "key": list(value)}
+            if "name_column" in self.options:
+                labels |= {"name": ["no"] * len(value), "label": labels["name"]}
+            if "id_column" in self.options:
+                labels["id"] = labels["key"][::-1]
             return from_table(spark, pa.table(labels)) if folder else name
         if name in ("candidates", "categories") and folder:
             form = "{}\tno\t{}" if "category_column" in self.options else "{}\t{}"
             lines = value if name == "candidates" else map(form.format, value, value.values())
+            if name == "categories" and "id_column" in self.options:
+                lines = [form.format("key", "kind"), *lines]
             (folder / name).write_text("\n".join(map(str, lines)), self.options.get("encoding"))
             return folder / name
         return value

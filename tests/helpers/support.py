@@ -1,4 +1,5 @@
 import random
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -7,11 +8,15 @@ import pyarrow.parquet as pq
 import pytest
 
 from cofollow.common.errors import CofollowError
-from cofollow.options.reading import HistoryOptions
-from cofollow.reading.lookup_text import Label, unquoted
-from cofollow.reading.lookups import file_columns
+from cofollow.data import ids
+from cofollow.data.shard import NO_ACCOUNT
+from cofollow.options.reading import HistoryOptions, SideOptions
 from cofollow.reading.rows.read_stats import ReadStats
 from cofollow.reading.rows.row_reader import RowReader
+from cofollow.reading.side_tables.accounts import InputAccounts
+from cofollow.reading.side_tables.cells import file_cells
+from cofollow.reading.side_tables.id_lists import listed_users
+from cofollow.reading.side_tables.labelling import Labelling
 from cofollow.reading.sources.files import inspect_local
 from cofollow.reading.text.streams import as_user_error
 from cofollow.storage.paths import data_files
@@ -47,6 +52,27 @@ def quick_if(cases, is_quick):
 def submit(*words, **settings):
     words = [SUBMIT, *map(str, words)]
     return subprocess.run(words, capture_output=True, text=True, timeout=400, **settings)
+
+
+def offered(refusal):
+    """The words of the command that a refusal ends with, without the program."""
+    lead, line = str(refusal.value).splitlines()[-2:]
+    assert lead.startswith("This command has the likeliest answers"), refusal.value
+    return shlex.split(line)[1:]
+
+
+def save_workbook(path, **sheets):
+    """Each sheet is a list of rows."""
+    import openpyxl  # which the Connect client lacks
+
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, own in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in own:
+            sheet.append(list(row))
+    book.save(path)
+    return path
 
 
 def rows(frame):
@@ -112,17 +138,28 @@ def read_alone(path, parts=1, **given):
                     baskets += len(batch.lengths)
                     owners = np.repeat(np.array(batch.users.to_pylist(), object), batch.lengths)
                     pairs = zip(owners, batch.accounts.to_pylist(), strict=True)
-                    follows |= {(str(user), str(account)) for user, account in pairs}
+                    follows |= {
+                        (str(user), str(account))
+                        for user, account in pairs
+                        if account != NO_ACCOUNT
+                    }
         if not stats.multiline_files:
             break
     stats.check(path.name, options.skip_bad_rows)
     return follows, stats
 
 
-def lookup_rows(path, noun="name", column=None, encoding="utf-8"):
-    """A file of names, or with no `noun` of IDs, as rows of text."""
+def lookup_rows(
+    path, role="name", column=None, encoding="utf-8", accounts=(), heading="", **labelling
+):
+    """A file of names beside some accounts, or with no `role` a list of users, as rows of text."""
     (file,) = data_files(path, path.name)
-    with as_user_error(path.name, encoding), path.open("rb") as raw:
-        parts = list(file_columns(file, raw, encoding, Label(noun, column) if noun else "user"))
-    parts = parts if noun else [[unquoted(one)] for [one] in parts]
+    id_column = labelling.pop("id_column", None)
+    named = tuple(one for one in (id_column, column) if isinstance(one, str))
+    options = SideOptions(encoding=encoding, headings=named, is_list=not role)
+    with as_user_error(path.name, encoding):
+        tables = list(file_cells(file, path.read_bytes(), options))
+    known = InputAccounts(heading, ids.from_texts(list(accounts)))
+    wanted = Labelling(role, id_column, column, known, (), **labelling)
+    parts = [wanted.read(one)[:2] if role else listed_users(one, heading)[:1] for one in tables]
     return [row for part in parts for row in zip(*(one.to_pylist() for one in part), strict=True)]

@@ -149,7 +149,7 @@ def test_a_recommend_run_is_judged_as_the_model_that_made_it(command, cameras, t
     }
     assert (model["recall"], record["given_lists"]["high"]) == (2 / 3, 0)
     (tmp_path / "tied.csv").write_text("user,rank,account\n2,1,strap\n2,1,card\n")
-    with pytest.raises(cofollow.CofollowError, match="two accounts at one rank"):
+    with pytest.raises(cofollow.CofollowError, match="two items at one rank"):
         command(*words, tmp_path / "tied.csv")
 
 

@@ -72,7 +72,7 @@ def test_a_condition_sees_missing_values_as_null(spark, here, tmp_path, form):
 )
 def test_a_stand_in_for_the_user(job, word):
     text = " / ".join([SHOP, *(f"{word},p{number}" for number in range(7))])
-    with pytest.raises(CofollowError, match="heaviest user") as refusal:
+    with pytest.raises(CofollowError, match="heaviest customer") as refusal:
         job("pairs", text)
     assert job("pairs", text, *cure(refusal)) == TEA_AND_JAM
     assert len(job("pairs", text, "--accept", "stand-in")) == 22
@@ -82,13 +82,13 @@ def test_a_stand_in_for_the_user(job, word):
 def test_a_stand_in_is_found_across_its_sessions(job):
     visits = [f"guest,p{day},2024-05-0{day}" for day in range(1, 8)]
     text = " / ".join(["user,item,day / 1,tea,2024-05-01 / 1,jam,2024-05-01", *visits])
-    with pytest.raises(CofollowError, match='"guest", with 7 follows'):
+    with pytest.raises(CofollowError, match='"guest", with 7 items'):
         job("pairs", text, "--time-column", "day", "--session-gap", "1h")
 
 
 def test_a_stand_in_for_the_account(job):
     text = f"{SHOP} / 1,unknown / 2,unknown"
-    with pytest.raises(CofollowError, match="most followed account") as refusal:
+    with pytest.raises(CofollowError, match="commonest product") as refusal:
         job("pairs", text)
     assert job("pairs", text, *cure(refusal)) == TEA_AND_JAM
 
@@ -231,8 +231,28 @@ PUBLIC = {
 @pytest.mark.parametrize(
     ("name", "words"), [(name, words) for names, words in PUBLIC.items() for name in names.split()]
 )
-def test_real_data_raises_no_doubt(command, here, name, words):
-    assert command("stats", public(name), *words.split())["warnings"] == []
+def test_real_data_raises_no_doubt(command, here, tmp_path, name, words):
+    """Between them, these commands mind every doubt."""
+    given = ["--score", "count", "--top", 1, *words.split()]
+    assert command("similar", public(name), tmp_path / "similar", *given)["warnings"] == []
+    if "baskets" not in words:
+        given += ["--neighbors", 1, "--separate-ids"]
+        assert command("recommend", public(name), tmp_path / "lists", *given)["rows"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("online-retail/online-retail.csv.gz", "--user-column InvoiceNo --item-column StockCode"),
+        ("complete-journey/transactions.parquet", "--basket-column basket_id"),
+    ],
+)
+def test_real_shops_raise_only_the_doubts_of_shops(command, here, tmp_path, name, words):
+    given = ("similar", public(name), tmp_path / "out", *words.split())
+    with pytest.raises(CofollowError, match="--accept returns"):
+        command(*given)
+    assert command(*given, "--accept", "returns", "--accept", "huge-baskets")["rows"]
 
 
 @pytest.mark.slow
@@ -248,7 +268,7 @@ def test_a_real_shop_with_returns_and_with_guests_as_customer_0(command, here, t
     zeros = log.set_column(0, "CustomerID", log["CustomerID"].fill_null(0))
     pyarrow.csv.write_csv(zeros, tmp_path / "zeros.csv")
     sold = ("--where", "Quantity > 0 AND CustomerID IS NOT NULL")
-    with pytest.raises(CofollowError, match='heaviest user is "0"'):
+    with pytest.raises(CofollowError, match='heaviest customer is "0"'):
         similar(tmp_path / "zeros.csv", "stopped", *sold)
     cured = similar(tmp_path / "zeros.csv", "cured", *sold, "--missing", 0)
     assert cured == similar(source, "original", *sold)

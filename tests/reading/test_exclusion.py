@@ -65,13 +65,13 @@ def test_the_header_says_which_column_has_the_users(without, job, listed):
     ],
 )
 def test_a_list_that_may_have_been_misread_is_refused(without, listed):
-    with pytest.raises(CofollowError, match="matches no user, but|Keep one column"):
+    with pytest.raises(CofollowError, match="matches no customer, but|Keep one column"):
         without(listed)
 
 
 def test_addresses_cannot_exclude_numbered_customers(without):
     text = "customer,item / 1,tea / 1,jam / 2,tea"
-    with pytest.raises(CofollowError, match="every user is a number"):
+    with pytest.raises(CofollowError, match="every customer is a number"):
         without(ANN, text)
     assert without("7", text) == {2}
 

@@ -110,7 +110,9 @@ def test_a_zip_is_called_one(tmp_path):
 )
 def test_a_list_in_one_cell_is_noticed_from_the_outcome(command, tmp_path, text, given):
     words = ["pairs", write(tmp_path, text), tmp_path / "out", *given]
-    with pytest.raises(CofollowError, match="Every user has one account") as refusal:
+    with pytest.raises(
+        CofollowError, match="Every (order has one item|basket has one account)"
+    ) as refusal:
         command(*words)
     command(*words, *shlex.split(re.search("--list-separator '.'", str(refusal.value))[0]))
     assert {row[:2]: row[2] for row in stored(tmp_path / "out" / "pairs")} == THREE
@@ -120,6 +122,7 @@ def test_users_and_films_that_share_numbers(command, tmp_path, capsys):
     source = write(tmp_path, "userId,movieId,rating / 1,2,4.0 / 1,3,5.0 / 2,2,3.0 / 3,2,4.0")
     names = write(tmp_path, "movieId,title / 2,Harbour Lights / 3,Red Kite", "names.csv")
     words = ["recommend", source, tmp_path / "out", "--names", names, "--overwrite"]
+    words += ["--accept", "ratings"]
     command(*words)
     found = [(row[0], row[2], *row[5:7]) for row in stored(tmp_path / "out" / "recommendations")]
     assert found == [(user, 3, "Red Kite", "Harbour Lights") for user in (2, 3)]

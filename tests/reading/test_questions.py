@@ -71,7 +71,7 @@ def test_a_header_in_another_language(job):
 def test_a_catalogue_in_the_folder_of_follows(spark, tmp_path, place):
     write_rows(tmp_path / "a.csv", "user,item / u1,p1 / u1,p2")
     write_rows(tmp_path / "b.csv", "p1,Green tea 1 / p2,Jam 2")
-    with pytest.raises(CofollowError, match="b.csv has no header, and shares no account"):
+    with pytest.raises(CofollowError, match="b.csv has no header, and shares no (account|item)"):
         cofollow.read_follows(spark, f"{place}{tmp_path}")
     write_rows(tmp_path / "b.csv", "u2,p1 / u3,p3")
     assert len(rows(cofollow.read_follows(spark, f"{place}{tmp_path}"))) == 4
@@ -90,7 +90,7 @@ def test_a_catalogue_with_several_columns(job, tmp_path, header, answer):
     catalogue = write_rows(tmp_path / "catalogue.csv", " / ".join(filter(None, lines)))
     words = ("--score", "count", "--top", 2, "--max-per-category", 1, "--categories", catalogue)
     if answer:
-        with pytest.raises(CofollowError, match="has 3 columns. Pass --category-column"):
+        with pytest.raises(CofollowError, match="cannot tell the category.*Pass --category-column"):
             job("recommend", SHOP, *words)
     assert job("recommend", SHOP, *words, *answer)[-2:] == [(4, 1, "jam"), (4, 2, "rye")]
 
@@ -101,9 +101,9 @@ def test_categories_that_would_do_nothing(launch):
 
 
 def test_a_lookup_that_matches_nothing(job, tmp_path):
-    lookup = write_rows(tmp_path / "lookup", "TEA\tx / JAM\ty")
+    lookup = write_rows(tmp_path / "lookup", "oats\tx / figs\ty")
     for flag in ("--categories", "--candidates"):
-        with pytest.raises(CofollowError, match=f"{flag} matches no account"):
+        with pytest.raises(CofollowError, match=f"{flag} matches no item"):
             job("pairs", SHOP, flag, lookup)
     assert len(job("pairs", SHOP, "--names", lookup)) == 6
     assert job.record["warnings"][0].startswith("--names matches no")
@@ -120,7 +120,7 @@ def test_dates_alone_give_no_order(job, words):
     text = "session_id,item_id,day,position / 1,tea,2024-05-01,1 / 1,jam,2024-05-01,2"
     text += " / 2,tea,2024-05-02,1"
     words = [words[0], text, *words[1:], "--time-column", "day"]
-    with pytest.raises(CofollowError, match="No user has two steps.*--order-column"):
+    with pytest.raises(CofollowError, match="No session has two steps.*--order-column"):
         job(*words)
     assert [row[2] for row in job(*words, "--order-column", "position")] == ["jam"]
 

@@ -208,12 +208,18 @@ def test_an_endless_line_is_refused_at_the_limit():
         '# names\nname;id\n"Big ""Hits"", Live";1\n\nPlain;2',
         'sep=,\nMy names,\nid,name\n1,"Big ""Hits"", Live"\n2,Plain\n',
         '1 Big "Hits", Live\r\n2 Plain\r\n',
-        '1::Big "Hits", Live::Drama\n2::Plain::Red Kite: The Return\n',
         'product_id,maker_id,name\n1,69,"Big ""Hits"", Live"\n2,69,Plain\n',
     ],
 )
 def test_names_as_people_have_them(names, text):
     assert names(text) == [("1", 'Big "Hits", Live'), ("2", "Plain")]
+
+
+def test_without_a_header_the_name_is_not_guessed_among_several_columns(names):
+    text = '1::Big "Hits", Live::Drama\n2::Plain::Red Kite: The Return\n'
+    with pytest.raises(CofollowError, match="Pass --name-column"):
+        names(text, accounts="12")
+    assert names(text, accounts="12", column=2) == [("1", 'Big "Hits", Live'), ("2", "Plain")]
 
 
 def test_a_stray_quote_in_a_tsv_of_names_swallows_nothing(names):

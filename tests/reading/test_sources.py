@@ -60,9 +60,9 @@ def test_typed_input_keeps_its_type(frame, kind, spell):
     assert rows(found) == [(spell(3), spell(4), 1, 1, 1)]
 
 
-def test_floats_are_no_ids(frame):
+def test_truth_values_are_no_ids(frame):
     with pytest.raises(cofollow.CofollowError, match="must be integers or strings"):
-        cofollow.pairs(frame([(1, 2.0)], "user long, account double"))
+        cofollow.pairs(frame([(1, True)], "user long, account boolean"))
 
 
 def test_array_columns(spark, frame, tmp_path):

@@ -15,8 +15,8 @@ ACTIONS = "--action-column did --target-action buy"
     ("text", "words", "quiet", "note"),
     [
         (LOG.replace(",n /", ",rating /"), "pairs", "--where rating>0", "A low rating counts"),
-        (LOG, "pairs --where status<>'void'", "--where n>0", "left out 1 row with an empty field"),
-        (LOG, "recommend --weight-column n", "--where n>0", "1 row of weight 0"),
+        (LOG, "pairs --where status<>'void'", "--where n>0", "left out 1 row in which a field"),
+        ("a,b,c,d / a,b,c,d / a", "rules --layout baskets", "--max-length 4", "longer rules"),
         (LOG, f"pairs {ACTIONS} --from-action view", "--from-action buy", "whichever came first"),
         (LOG, "pairs --categories FILE", "--category-rule across", "within one category"),
         ("1,5 / 1,7 / 7,5", "recommend", "--separate-ids", "are taken as one"),
@@ -34,4 +34,4 @@ def test_a_choice_is_named_where_it_acts(job, tmp_path, text, words, quiet, note
 def test_a_frames_own_source_may_leave_out_nulls_too(spark, frame, here):
     log = frame([("a", "x"), ("a", "y")])
     notes = [cofollow.run(spark, "stats", log, where=one)["notes"] for one in ("user <> 'b'", None)]
-    assert ("any row with an empty field" in notes[0][0], notes[1]) == (True, [])
+    assert ("any row in which a field" in notes[0][0], notes[1]) == (True, [])

@@ -15,6 +15,7 @@ from cofollow.api.keywords import Described, Keywords, keyword_errors, warn
 from cofollow.api.notebook import Statistics
 from cofollow.commands import COMMANDS
 from cofollow.commands.after import After
+from cofollow.commands.asking import explained
 from cofollow.commands.audience import Audience
 from cofollow.commands.base import Command
 from cofollow.commands.evaluate import Evaluate
@@ -31,7 +32,7 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.config import read_config
 from cofollow.data.shard import Shard
-from cofollow.job import Job, run_job
+from cofollow.job import Job, run_job, task_errors
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed
 from cofollow.reading.inputs import MARKS, PACKED, read_rows, reading_lines
@@ -73,9 +74,9 @@ def _function(
             frame = _as_frame(follows, options.name)
             command = options.of(_with_frames(frame.sparkSession, given), options.name)
             budget, work_dir = command.threshold.disk_budget(), command.reading.work_dir
-            result = command.run(
-                start_runtime(frame.sparkSession, budget, work_dir=work_dir), frame
-            )
+            runtime = start_runtime(frame.sparkSession, budget, work_dir=work_dir)
+            with explained(runtime, frame, command), task_errors():
+                result = command.run(runtime, frame)
             warn(_warnings(frame, result))
             return answer(command, result, frame.sparkSession)
 
@@ -112,7 +113,9 @@ def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:
         _refuse_positional(args)
         with keyword_errors():
             options = ReadingOptions.of(given, "read_follows")
-            return _read(start_runtime(spark, work_dir=options.work_dir), os.fspath(path), options)
+            runtime = start_runtime(spark, work_dir=options.work_dir)
+            with explained(runtime, os.fspath(path), options):
+                return _read(runtime, os.fspath(path), options)
 
     return Described(read_follows, ReadingOptions, "--user-column customer", "spark", "path")
 
@@ -158,14 +161,15 @@ def run(
             _with_frames(spark, options),
         )
         record = run_job(spark, job, logging.getLogger("cofollow").info)
-        warn([*reading_lines(record), *record["warnings"], *record["personal_warnings"]])
+        told = [*record["notes"], *record["warnings"], *record["personal_warnings"]]
+        warn([*reading_lines(record), *told])
         return for_storing(record)
 
 
 def _read(runtime: Runtime, location: str, options: ReadingOptions) -> DataFrame:
     begin_phase("read")
     follows = read_rows(runtime, location, HistoryOptions.among(options.values()))
-    warn([*reading_lines(follows.record), *follows.warnings])
+    warn([*reading_lines(follows.record), *follows.record["notes"], *follows.warnings])
     # Each input numbers its baskets from elsewhere, so that a union keeps them apart.
     digest = hashlib.sha256(f"{location} {follows.record} {follows.checksum}".encode()).digest()
     first_basket = int.from_bytes(digest[:8]) >> 2 if follows.baskets else 0
@@ -208,6 +212,7 @@ def _with_frames(spark: SparkSession, options: dict[str, Any]) -> dict[str, Any]
 
 def _warnings(frame: DataFrame, result: Result) -> list[str]:
     packed = vars(frame).get(PACKED)
-    told = reading_lines(packed.record) if packed else []
-    messages = [line for line in reading_lines(result.record) if line not in told]
+    told = [*reading_lines(packed.record), *packed.record["notes"]] if packed else []
+    lines = [*reading_lines(result.record), *result.record["notes"]]
+    messages = [line for line in lines if line not in told]
     return messages + result.warnings + result.personal_warnings

@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
 from cofollow.commands import COMMANDS
 from cofollow.commands.evaluate import SplitOptions
-from cofollow.common.errors import CofollowError
+from cofollow.common.errors import CofollowError, Question
 from cofollow.common.units import without_passwords
 from cofollow.job import task_errors
 from cofollow.options.base import Options
@@ -74,8 +75,16 @@ class Described:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self._function(*arguments, **keywords)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """By its name, as a function is pickled."""
+        return _public, (self.__name__,)
+
     def __repr__(self) -> str:
         return f"<function cofollow.{self.__name__}>"
+
+
+def _public(name: str) -> object:
+    return getattr(import_module("cofollow"), name)
 
 
 def _example_keywords(example: str) -> list[str]:
@@ -121,10 +130,13 @@ def keyword_errors(respelt: Callable[[str], str] = as_keywords) -> Iterator[None
         with task_errors():
             yield
     except CofollowError as error:
-        error.args = (respelt(str(error)),)
+        error.respell(respelt)
+        if isinstance(error, Question) and error.answers:
+            keywords = ", ".join(f"{name}={value!r}" for name, value in error.answers.items())
+            error.offer("These keywords are the likeliest answers", respelt(keywords))
         raise
 
 
-def warn(messages: Iterable[str]) -> None:
+def warn(messages: Iterable[str], respelt: Callable[[str], str] = as_keywords) -> None:
     for message in messages:
-        warnings.warn(as_keywords(without_passwords(message)), stacklevel=4)
+        warnings.warn(respelt(without_passwords(message)), stacklevel=4)

@@ -17,9 +17,9 @@ Holder = TypeVar("Holder", bound=type[Params])
 # A Param must be a plain value, and a saved model has one action and no ranker.
 _TAKEN = """user_column account_column score neighbors alpha beta min_count min_score min_users
     min_followers top_accounts percentile max_occurrences max_disk plan fill repeats max_per_because
-    weight_column time_column time_format since until recent half_life session_gap basket_column
-    baskets_per_user sequence order_column steps within where max_follows same_ids missing accept
-    skip_bad_rows work_dir""".split()
+    weight_column min_weight time_column time_format since until recent half_life session_gap
+    basket_column baskets_per_user max_basket sequence order_column steps within where max_follows
+    same_ids missing accept skip_bad_rows work_dir""".split()
 _OWN_DEFAULTS = {"user_column": "user", "account_column": "item", "fill": True}  # as with ALS
 
 

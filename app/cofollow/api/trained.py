@@ -10,6 +10,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from cofollow.api.keywords import warn
+from cofollow.api.params import as_params
+from cofollow.commands.asking import explained
 from cofollow.commands.listing import LIST_FIELDS, list_columns
 from cofollow.commands.recommend import Fitted, Recommend
 from cofollow.commands.result import Result
@@ -27,7 +29,7 @@ from cofollow.options.counting import LONGEST_LIST
 from cofollow.options.reading import HistoryOptions
 from cofollow.output.decoding import ACCOUNT, USER, Columns, Fields, Indexed
 from cofollow.reading.inputs import read_rows, reading_lines
-from cofollow.reading.lookups import read_ids
+from cofollow.reading.lookups import read_users
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.frames import frame_of, to_table
 from cofollow.spark.runtime import Runtime
@@ -59,12 +61,14 @@ class Trained:
         budget, work_dir = command.threshold.disk_budget(), command.reading.work_dir
         runtime = start_runtime(frame.sparkSession, budget, work_dir=work_dir)
         try:
-            fitted = command.count(runtime, frame, command.fitted)
+            with explained(runtime, frame, command):
+                fitted = command.count(runtime, frame, command.fitted)
         except BaseException:
             runtime.close()
             raise
         result = fitted.result
-        warn([*reading_lines(result.record), *result.warnings, *result.personal_warnings])
+        told = [*result.record["notes"], *result.warnings, *result.personal_warnings]
+        warn([*reading_lines(result.record), *told], as_params)
         return cls(command, fitted, runtime)
 
     @classmethod
@@ -100,7 +104,7 @@ class Trained:
         runtime, (model, _, inputs, _, _) = self._runtime, self._fitted
         top = replace(self._command.listing, top=top).top  # which checks it
         if users is not None:
-            only = runtime.broadcast(read_ids(runtime.spark, users, "utf-8", "user"))
+            only = runtime.broadcast(read_users(runtime.spark, users))
             inputs = replace(inputs, lookups=replace(inputs.lookups, users=only))
         model = replace(model, rules=replace(model.rules, top=top))
         fitted = self._fitted._replace(model=model, inputs=inputs, result=Result([], {}, []))

@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import pyarrow as pa
+
 from cofollow import pipeline
 from cofollow.commands.result import Result, announce_cost, check_lookups, check_order, start_result
 from cofollow.counting.data.product import Query
@@ -16,26 +18,30 @@ from cofollow.counting.plans.plan import Plan
 from cofollow.counting.ridge import as_counted, solving_disk, solving_fetch
 from cofollow.counting.threshold.choice import LISTS_BUDGET, LISTS_BUDGET_PER_FOLLOW
 from cofollow.counting.threshold.costs import Workload
-from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.counting.threshold.count_doubts import check_counts
+from cofollow.counting.threshold.followers import FollowerCounts, count_followers
+from cofollow.counting.threshold.qualifying import most_followed
 from cofollow.data.events import layer_of
+from cofollow.data.interactions import Interactions
 from cofollow.kernels.scores import ORDERED_SCORES, RIDGE, SCORES
 from cofollow.options.base import several
 from cofollow.options.counting import ListOptions, ScoreOptions, ThresholdOptions
 from cofollow.options.holding import HoldsOptions
 from cofollow.options.kinds import ListOf
-from cofollow.options.reading import HistoryOptions
+from cofollow.options.reading import HistoryOptions, Purpose
 from cofollow.output.writer import ResultTable
 from cofollow.pipeline import Counted, Outcome
 from cofollow.reading.inputs import Inputs, Log, Origin, check_action, no_users, read_log
-from cofollow.reading.lookups import LookupOptions, Lookups
+from cofollow.reading.lookups import LookupOptions, Lookups, SideTables
+from cofollow.reading.side_tables.accounts import MOST_MATCHED
 from cofollow.reading.sources.window import Window, WindowTooNarrow
 from cofollow.report.sample import HeadCounts
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 
 # Options that go together, for a command's `takes`.
-NAMES = ("exclude_users", "names", "name_column")
-CATEGORIES = ("categories", "category_column")
+NAMES = ("exclude_users", "names", "name_column", "id_column")
+CATEGORIES = ("categories", "category_column", "id_column")
 FLOORS = ("min_users", "score", "min_count", "min_score")
 POWERS = ("alpha", "beta")
 ORDER = ("order_column", "steps", "within")
@@ -65,6 +71,7 @@ class Command(HoldsOptions, ABC):
     comma_lists: ClassVar[tuple[str, ...]] = ()  # the options that may have several values
     needs_output: ClassVar[bool] = True
     names_users: ClassVar[bool] = False
+    counts_people: ClassVar[bool] = False  # whether orders must not stand in for users unasked
     has_ridge: ClassVar[bool] = False
     is_dry_run: ClassVar[bool] = False
     shows_pairs: ClassVar[bool] = True  # whether its report has a heat map and neighbour lists
@@ -74,6 +81,13 @@ class Command(HoldsOptions, ABC):
     scoring: ScoreOptions
     listing: ListOptions
     lookups: LookupOptions
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reading", replace(self.reading, purpose=self.reading_purpose()))
+        super().__post_init__()
+
+    def reading_purpose(self) -> Purpose:
+        return Purpose(self.name, self.listing.repeats, self.lookups.log_name_column())
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
         return self.count(runtime, origin, self.finish, for_report)
@@ -91,19 +105,24 @@ class Command(HoldsOptions, ABC):
         return pipeline.run(inputs, workload, runtime, self.approve, finish)
 
     def inputs(self, runtime: Runtime, origin: Origin) -> Inputs:
-        log, lookups = self.read(runtime, origin)
-        return Inputs.of(log, self.reading, lookups, runtime)
+        log, tables = self.read(runtime, origin)
+        inputs = Inputs.of(log, self.reading, Lookups(), runtime)
+        return replace(inputs, lookups=matched(tables, inputs.model, runtime))
 
-    def read(self, runtime: Runtime, origin: Origin) -> tuple[Log, Lookups]:
+    def read(self, runtime: Runtime, origin: Origin) -> tuple[Log, SideTables]:
         begin_phase("read")
         options, needing = self.reading, self.needing_same_ids()
-        lookups = Lookups.read(runtime, self.lookups, options.encoding)  # quick to refuse
-        asked = self.name if self.names_users else None, needing, lookups.excluded
+        tables = SideTables(runtime, self.lookups, options)
+        asked = self.name if self.names_users else None, needing, tables.excluded
         if not (self.names_users or options.max_follows or options.drop_self_follows):
             actions = several(options.target_action) + several(options.from_action)
             with suppress(WindowTooNarrow):  # no history is needed
-                return read_log(runtime, origin, options, *asked, Window(True, actions)), lookups
-        return read_log(runtime, origin, options, *asked), lookups
+                return read_log(runtime, origin, options, *asked, Window(True, actions)), tables
+        return read_log(runtime, origin, options, *asked), tables
+
+    def rehearse(self, runtime: Runtime, origin: Origin) -> None:
+        """Read the input and count its followers, only to raise what a run would raise there."""
+        check_counts(count_followers(self.inputs(runtime, origin).model, runtime), self.reading)
 
     def workload(self, inputs: Inputs, runtime: Runtime) -> Workload:
         asked = [as_counted(one.needing_users(inputs.has_owners)) for one in self.queries(inputs)]
@@ -275,3 +294,14 @@ class Command(HoldsOptions, ABC):
         if name == "plan" and cls.defaults.get("sequence"):
             return ("auto", "blocks")
         return cls.formats if name == "format" else choices
+
+
+def matched(tables: SideTables, rows: Interactions, runtime: Runtime) -> Lookups:
+    """Match the tables beside the log with its accounts, which stage 1 finds."""
+
+    def accounts() -> pa.Array:
+        followers = count_followers(rows, runtime)
+        heads = [most_followed(followers, one, MOST_MATCHED, None).ids for one in rows.layers]
+        return pa.concat_arrays(heads).unique() if heads[1:] else heads[0]
+
+    return tables.matched(rows, accounts)

@@ -10,20 +10,21 @@ from typing import Annotated, cast
 
 import pyarrow as pa
 
+from cofollow.commands.base import matched
 from cofollow.commands.comparison import Comparison
 from cofollow.commands.result import Result
 from cofollow.commands.suggesting import Suggesting
-from cofollow.common.errors import CofollowError, MissingColumn
+from cofollow.common.errors import CofollowError, MissingColumn, Question
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_moment, parse_span
+from cofollow.counting.threshold.count_doubts import check_counts
 from cofollow.counting.threshold.followers import count_followers
-from cofollow.counting.threshold.warning_signs import check_counts
 from cofollow.data.interactions import Interactions
 from cofollow.models.recommending import holdout
 from cofollow.models.recommending.given_lists import read_given_lists
 from cofollow.options.base import Options, several
 from cofollow.options.kinds import Location, Real, RealOrWord, Text
-from cofollow.options.reading import HistoryOptions, ReadingOptions
+from cofollow.options.reading import HistoryOptions, Purpose, ReadingOptions
 from cofollow.output.writer import ResultTable
 from cofollow.reading.inputs import Inputs, Log, Origin, read_rows
 from cofollow.reading.lookups import Lookups
@@ -92,7 +93,8 @@ class Evaluate(Suggesting):
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
-        yield from self.reading.against_order(["--holdout last"] * (self.split.holdout == LAST))
+        if self.split.holdout == LAST and not self.reading.columns().keys() & {"time", "order"}:
+            yield "--holdout last needs an order. Pass --time-column or --order-column."
         yield from self.reading.against_time("--test-from", self.split.test_from)
         seed = [] if self.listing.learn else self.given("seed")
         splits = self.given("test", "test_from") + (self.given("holdout") + seed)[:1]
@@ -103,8 +105,16 @@ class Evaluate(Suggesting):
         if self.split.histories is not None and self.split.test is None:
             yield "--histories needs --test."
         is_by_time = self.given("test", "test_from") or self._tests_on_newest()
-        if self.reading.basket_column is not None and not is_by_time:
-            yield "A seeded split would leave test follows in the baskets. Pass --test-from."
+        if self.reading.basket_column is not None and not (
+            is_by_time or self.split.holdout == LAST
+        ):
+            yield (
+                "A seeded split would leave test follows in the baskets. Pass --test-from or "
+                "--holdout last."
+            )
+
+    def reading_purpose(self) -> Purpose:
+        return super().reading_purpose()._replace(holds_out_last=self.split.holdout == LAST)
 
     def recorded(self) -> dict[str, object]:
         is_drawn = not (self.given("test", "test_from", "holdout") or self._tests_on_newest())
@@ -116,9 +126,11 @@ class Evaluate(Suggesting):
         return self.reading.time_column is not None and not chosen
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
-        (log, lookups), now = self.read(runtime, origin), self.reading.moment(self.split.test_from)
+        (log, tables), now = self.read(runtime, origin), self.reading.moment(self.split.test_from)
         given = None if self.split.lists is None else self._read_lists(runtime)
-        check_counts(count_followers(log.by_basket or log.by_user, runtime), self.reading)
+        counted = log.counted(runtime)
+        check_counts(count_followers(counted, runtime), self.reading)
+        lookups = matched(tables, counted, runtime)
         totals = _totals(log, runtime) if for_report else RunRecord()
         if self._tests_on_newest():
             now = holdout.newest_rows_start(log.by_user, NEWEST_SHARE)
@@ -169,7 +181,7 @@ class Evaluate(Suggesting):
         if moment is not None:
             return holdout.split(log, holdout.from_time(moment), action, runtime, moment)
         if self.split.holdout == LAST:
-            return holdout.split(log, holdout.last_step(action), action, runtime)
+            return holdout.split_at_last_steps(log, action, runtime)
         drawn = holdout.by_seed(
             action, float(self.split.holdout or USUAL_HOLDOUT), self.listing.seed
         )
@@ -185,26 +197,29 @@ class Evaluate(Suggesting):
 
     def _read_lists(self, runtime: Runtime) -> Interactions:
         options = HistoryOptions.among({name: self.values()[name] for name in _FOR_LISTS})
-        return read_given_lists(runtime, cast(Origin, self.split.lists), options)
+        try:
+            return read_given_lists(runtime, cast(Origin, self.split.lists), options)
+        except Question as question:  # its answers would apply to INPUT
+            cure = "--lists needs the columns user, rank and account."
+            raise CofollowError(
+                f"{str(question).partition('. Pass ')[0].rstrip('.')}. {cure}"
+            ) from None
 
     def _read_test(self, runtime: Runtime, lookups: Lookups) -> Interactions:
-        """Only the user, the account and, if the test rows have one, the action matter."""
+        """Only the user and the account matter, and any action or weight that the rows have."""
         origin = cast(Origin, self.split.test)  # `Location` has made a path a string
-        plain = HistoryOptions.among(
+        options = HistoryOptions.among(
             ReadingOptions.among(self.values()).values() | {"max_follows": None}
         )
-        if self.reading.weight_column is not None:  # which mentions the quantity
-            plain = replace(plain, accept=(*several(self.reading.accept), "returns"))
-        if self.reading.action_column is not None:
-            with_action = replace(
-                plain,
-                action_column=self.reading.action_column,
-                target_action=self.reading.target_action,
-            )
-            with suppress(MissingColumn):
-                open_source(runtime, origin, with_action)
-                plain = with_action
-        return read_rows(runtime, origin, plain, excluded=lookups.excluded)
+        for names in (("action_column", "target_action"), ("weight_column", "min_weight")):
+            if self.given(names[0]):
+                with suppress(MissingColumn):
+                    more = replace(options, **{name: self.values()[name] for name in names})
+                    open_source(runtime, origin, more)
+                    options = more
+        if self.reading.exclude_action and options.action_column is not None:
+            options = replace(options, exclude_action=self.reading.exclude_action)
+        return read_rows(runtime, origin, options, excluded=lookups.excluded)
 
     def main_table(self, result: Result) -> ResultTable:
         rows = pa.RecordBatch.from_pylist(result.record["metrics"], _COLUMNS)

@@ -14,9 +14,9 @@ from cofollow.common.units import quoted
 from cofollow.counting.data.product import Query
 from cofollow.counting.data.totals import add_up
 from cofollow.counting.data.vocabulary import Vocabulary
+from cofollow.counting.threshold.count_doubts import check_counts
 from cofollow.counting.threshold.followers import FollowerCounts, count_followers
 from cofollow.counting.threshold.qualifying import most_followed
-from cofollow.counting.threshold.warning_signs import check_counts
 from cofollow.data import ids
 from cofollow.data.shard import Shard
 from cofollow.options.base import several
@@ -39,6 +39,7 @@ class Overlap(Command):
     example = "follows.csv --like sourdough --like compost --like telescopes"
     common = ("like", "names")
     needs_output = has_threshold = False
+    counts_people = True
     takes = (*NAMES, "like")
     helps = {"like": f"an account's ID; repeat it for up to {MOST_LIKED}"}
 
@@ -49,6 +50,13 @@ class Overlap(Command):
 
     def queries(self, inputs: Inputs) -> list[Query]:
         return []
+
+    def inputs(self, runtime: Runtime, origin: Origin) -> Inputs:
+        """Reach is in people, unless an option says that baskets are meant."""
+        inputs = super().inputs(runtime, origin)
+        if inputs.model.user_doubt and not inputs.counts_baskets():
+            raise inputs.model.user_doubt
+        return inputs
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
         """It makes no pair, so stage 1 is all that it needs of the five."""

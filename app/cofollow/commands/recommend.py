@@ -12,6 +12,7 @@ from cofollow.commands.base import NAMES
 from cofollow.commands.result import Result, check_lookups, decoder_for, examples, start_result
 from cofollow.commands.suggesting import Suggesting
 from cofollow.common.arrays import NOTHING
+from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import plural
 from cofollow.counting.data.product import Neighbors, Query
@@ -35,7 +36,7 @@ from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs, Origin
 from cofollow.report.sample import ReportSample
-from cofollow.spark.dataset import Dataset
+from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
 
 _FIELDS = {
@@ -104,7 +105,13 @@ class Recommend(Suggesting):
             inputs = self.inputs(runtime, origin)
             record, accounts = _without_counting(inputs, runtime)
             stored = read_frame(runtime, given, accounts, inputs, length)
+        _check_shared_accounts(stored.lists.accounts[inputs.target], inputs)
         return self.apply(self.restored(stored, record, inputs, runtime), runtime)
+
+    def rehearse(self, runtime: Runtime, origin: Origin) -> None:
+        if self.lookups.from_run is None:
+            return super().rehearse(runtime, origin)
+        self.inputs(runtime, origin)
 
     def restored(
         self, stored: StoredLists, earlier: RunRecord, inputs: Inputs, runtime: Runtime
@@ -199,6 +206,17 @@ class Recommend(Suggesting):
 
         table = decoder.table("recommendations", _FIELDS, suggestions, columns, "suggestion")
         return [table, decoder.accounts_table(sides.accounts.value)]
+
+
+def _check_shared_accounts(stored: Shared[Vocabulary], inputs: Inputs) -> None:
+    """Or else every list would be empty, or hold only fillers."""
+    shards = inputs.histories.shards
+    is_shared = shards.map(lambda shard: bool((stored.value.find(shard.accounts) >= 0).any()))
+    if len(stored.value) and not any(is_shared.collect()):
+        raise CofollowError(
+            "--from has no account in common with the input. Its IDs are spelt like "
+            f"{examples(stored.value.ids[:1].to_pylist())}."
+        )
 
 
 def _without_counting(inputs: Inputs, runtime: Runtime) -> tuple[RunRecord, Vocabulary]:

@@ -11,8 +11,9 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_size, plural, quoted
 from cofollow.counting.significance.chance import FILE_NAME
+from cofollow.counting.threshold.count_doubts import huge_baskets
 from cofollow.counting.threshold.followers import FollowerCounts
-from cofollow.counting.threshold.warning_signs import dominant_user, large_baskets, warning_signs
+from cofollow.counting.threshold.warning_signs import dominant_user, warning_signs
 from cofollow.data.ids import IdSet
 from cofollow.data.shard import Shard
 from cofollow.data.steps import Steps
@@ -90,8 +91,12 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         return Figures(histogram.curve(), heat, neighbor_lookup(sample, chance))
 
     result = Result([], record, _warnings(counted), figures, sample)
-    if counted.inputs.counts_baskets() and not counted.inputs.options.max_basket:
-        record["notes"] += large_baskets(counted.followers)
+    huge = huge_baskets(counted.followers, counted.inputs.options)
+    if huge and counted.inputs.counts_baskets():  # a doubt, for some commands
+        record["notes"].append(
+            f"{huge.share:.0%} of the work comes from {plural(huge.number, 'basket')} of more "
+            f"than {huge.size:,}. --max-basket {huge.size} leaves out such baskets."
+        )
     if significance:
         record["significance"], result.files[FILE_NAME] = (
             significance.record,

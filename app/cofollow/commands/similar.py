@@ -7,7 +7,7 @@ from cofollow.commands.base import POWERS
 from cofollow.commands.listing import Listing
 from cofollow.counting.threshold.costs import Workload
 from cofollow.kernels.scores import RIDGE, SCORES
-from cofollow.models.catalog import catalog_bytes, check_catalog
+from cofollow.models.catalog import catalog_bytes, with_room_for
 from cofollow.reading.inputs import Inputs, Origin
 from cofollow.spark.runtime import Runtime
 
@@ -49,7 +49,7 @@ class Similar(Listing):
     def inputs(self, runtime: Runtime, origin: Origin) -> Inputs:
         inputs = super().inputs(runtime, origin)
         if inputs.lookups.catalog is not None:
-            check_catalog(inputs.lookups.catalog, inputs.model.account_type)
+            return with_room_for(inputs.lookups.catalog, inputs)
         return inputs
 
     def workload(self, inputs: Inputs, runtime: Runtime) -> Workload:

@@ -20,10 +20,10 @@ from cofollow.models.recommending.blending import Rules
 from cofollow.models.recommending.lists import lists_disk, summing_fetch
 from cofollow.options.base import several
 from cofollow.reading.inputs import Inputs, Log, Origin
-from cofollow.reading.lookups import Lookups
+from cofollow.reading.lookups import SideTables
 from cofollow.spark.runtime import Runtime
 
-_HISTORY = (*ORDER, "weight_column", "half_life", "sequence", "exclude_action")
+_HISTORY = (*ORDER, "weight_column", "min_weight", "half_life", "sequence", "exclude_action")
 _LISTS = (
     "max_per_category",
     "top",
@@ -76,14 +76,14 @@ class Suggesting(Command):
         if listing.learn and listing.repeats and not columns & {"time", "order"}:
             yield "--learn with --repeats needs --time-column or --order-column, to see repeats."
 
-    def read(self, runtime: Runtime, origin: Origin) -> tuple[Log, Lookups]:
+    def read(self, runtime: Runtime, origin: Origin) -> tuple[Log, SideTables]:
         if self.listing.learn:
             library()  # which may be missing
-        log, lookups = super().read(runtime, origin)
+        log, tables = super().read(runtime, origin)
         named = (self.reading.target_action, *several(self.reading.exclude_action))
         others = [one for one in log.by_user.record["actions"] if one not in named]
-        check_doubts(Evidence(counted_actions=others), several(self.reading.accept))
-        return log, lookups
+        check_doubts(Evidence(counted_actions=others), self.reading.minds)
+        return log, tables
 
     def queries(self, inputs: Inputs) -> list[Query]:
         """For each kind of list, from each action to the target, which comes first."""

@@ -1,7 +1,8 @@
 """The errors that users are meant to see."""
 
 import re
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 from cofollow.common.units import without_passwords
 
@@ -30,6 +31,13 @@ class CofollowError(ValueError):
         super().__init__(without_passwords(message))
         self.kind = kind
 
+    def lines(self) -> list[str]:
+        return [str(self)]
+
+    def respell(self, respelt: Callable[[str], str]) -> None:
+        """Put the message into other words, such as keywords for flags."""
+        self.args = (respelt(str(self)),)
+
 
 class ChangedInput(CofollowError):
     def __init__(self, message: str) -> None:
@@ -42,8 +50,47 @@ class VanishedInput(ChangedInput):
     path = ""
 
 
-class MissingColumn(CofollowError):
+class Question(CofollowError):
+    """The input could be meant in several ways, and an option would settle it.
+
+    `answers` are the likeliest options, by keyword. They are offered, and never assumed.
+    """
+
+    def __init__(self, message: str, **answers: Any) -> None:
+        super().__init__(message)
+        self.answers = answers
+        self.causes = [without_passwords(message)]  # those of the later questions are added
+        self.brief = self.causes[0]  # without the cells of a first row, which could be data
+        self.flags: list[str] = []  # of a whole command line that has the answers
+        self._offer: list[str] = []
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> list[str]:
+        return [*self.causes, *self._offer]
+
+    def respell(self, respelt: Callable[[str], str]) -> None:
+        self.causes = list(map(respelt, self.causes))
+
+    def offer(self, lead: str, text: str) -> None:
+        """End the message with the answers, as a command or as keywords."""
+        if blanks := [one for one in self.answers.values() if is_placeholder(one)]:
+            lead += f", with your own in place of {' and '.join(blanks)}"
+        self._offer = [f"{lead}:", f"  {without_passwords(text)}"]
+
+
+class MissingColumn(Question):
     """An option names a column that the input lacks."""
+
+
+def placeholder(role: str) -> str:
+    """What an answer has where no column is likely."""
+    return f"{role.upper()}_COLUMN"
+
+
+def is_placeholder(answer: object) -> bool:
+    return isinstance(answer, str) and bool(re.fullmatch("[A-Z]+_COLUMN", answer))
 
 
 class StorageFault(CofollowError):

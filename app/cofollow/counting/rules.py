@@ -61,6 +61,7 @@ class Rules(NamedTuple):
 class FoundRules(NamedTuple):
     blocks: Dataset[Rules]
     floor: int
+    may_be_longer: bool = False  # whether the limit on their length may have cut some
 
 
 class _Sets(NamedTuple):
@@ -84,7 +85,8 @@ def find_rules(planned: PlannedProduct, least_default: int) -> FoundRules:
     floors = [lowest, *(one for one in ROUND_NUMBERS if one > lowest)]
     most = MOST_RULES if given else RULES_BUDGET
     tallies = tasks().map(lambda task: search.tally(task, floors, most))
-    floor = floors[np.argmax(tallies.reduce(np.add, np.zeros(len(floors))) <= most)]
+    every, longest = tallies.reduce(np.add, np.zeros((2, len(floors))))
+    floor = floors[at := int(np.argmax(every <= most))]
     if given and floor > given:
         raise CofollowError(
             f"More than {MOST_RULES:,} rules have a count of at least {given:,}, and that is the "
@@ -92,7 +94,8 @@ def find_rules(planned: PlannedProduct, least_default: int) -> FoundRules:
             "over_budget",
         )
     blocks = tasks().flat_map(lambda task: search.rules(task, floor, limits.min_confidence))
-    return FoundRules(blocks, floor)
+    # Each set within a frequent one is frequent too, and gives a rule for each of its accounts.
+    return FoundRules(blocks, floor, longest[at] >= (limits.max_length + 1) * limits.max_length)
 
 
 @dataclass(frozen=True)
@@ -102,15 +105,21 @@ class _Search:
     batch: int
 
     def tally(self, task: _Task, floors: list[int], most: int) -> Array:
-        """The rules at each floor. Past `most`, a floor is given up, which bounds the time."""
-        reaching = np.zeros(len(floors), np.int64)
+        """The rules at each floor, and the longest among them.
+
+        Past `most`, a floor is given up, which bounds the time.
+        """
+        reaching = np.zeros((2, len(floors)), np.int64)
 
         def floor() -> int:
-            return floors[np.argmax(reaching <= most)]
+            return floors[np.argmax(reaching[0] <= most)]
 
-        for _, cells in self._frequent(task, floor):
+        for sets, cells in self._frequent(task, floor):
             levels = np.searchsorted(floors, cells.counts, "right") - 1
-            reaching += np.cumsum(np.bincount(levels, minlength=len(floors))[::-1])[::-1]
+            found = np.cumsum(np.bincount(levels, minlength=len(floors))[::-1])[::-1]
+            reaching[0] += found
+            if sets.accounts.shape[1] + 1 == self.length:
+                reaching[1] += found
         return reaching
 
     def rules(self, task: _Task, floor: int, min_confidence: float) -> Iterator[Rules]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.data import ids
-from cofollow.data.shard import BARRED, FOLLOWS, TEST, Layer, Shard
+from cofollow.data.shard import BARRED, EMPTY, FOLLOWS, TEST, Layer, Shard
 from cofollow.data.steps import (
     OrderRules,
     Steps,
@@ -21,7 +21,7 @@ from cofollow.data.steps import (
     in_order,
     with_steps,
 )
-from cofollow.data.values import ACTION, NO_OWNER, OWNER, TIME, VALUE
+from cofollow.data.values import ACTION, NO_OWNER, ORDER, OWNER, TIME, VALUE
 from cofollow.kernels.csr import Csr
 
 WEIGHT = "weight"  # of an account in a history
@@ -56,31 +56,37 @@ class EventRules:
     session_gap: int | None = None  # where sessions are counted in place of users
     order: OrderRules | None = None
     keeps_owners: bool = False  # of baskets or sessions
+    counts_steps: bool = False  # whether an account weighs more for each step that had it
 
     def layers(self) -> list[str]:
         return [layer_of(action) for action in self.actions or [None]]
 
     def model(self, shard: Shard) -> Shard:
-        rows = shard.layer()
-        if self.recent is not None and len(rows.follows.items):
-            rows = rows.where(rows.values[TIME] >= self.now - self.recent)
+        rows = self._recent(shard.layer())
         if self.session_gap is not None and len(rows.follows.items):
             rows, users = by_session(rows, self.session_gap)
             shard = replace(shard, users=shard.users.without_text().take(users))
         layers = {name: Layer(own.distinct()) for name, own in self._by_action(rows).items()}
+        if EMPTY in shard.layers and self.session_gap is None:
+            layers[EMPTY] = Layer(self._recent(shard.layer(EMPTY)).distinct())
         if self.keeps_owners:
             layers[OWNER] = _owners(rows, shard)
         return shard.with_layers(layers | self._sequences(rows))
 
     def histories(self, shard: Shard) -> Shard:
-        """Any test follows and barred accounts stay."""
+        """Any test follows, barred accounts and empty rows stay."""
         pieces = [self._histories(rows) for rows in shard.layer().in_pieces(_BATCH_ROWS)]
         layers = {name: Layer.stacked([one.pop(name) for one in pieces]) for name in self.layers()}
         others = {
             name: Layer(shard.layer(name).distinct())
-            for name in shard.layers.keys() & {TEST, BARRED}
+            for name in shard.layers.keys() & {TEST, BARRED, EMPTY}
         }
         return shard.with_layers(layers | others)
+
+    def _recent(self, rows: Layer) -> Layer:
+        if self.recent is None or not len(rows.follows.items):
+            return rows
+        return rows.where(rows.values[TIME] >= self.now - self.recent)
 
     def _sequences(self, rows: Layer) -> dict[str, Layer]:
         if self.order is None:
@@ -96,7 +102,8 @@ class EventRules:
         }
 
     def _histories(self, rows: Layer) -> dict[str, Layer]:
-        if self.order is not None:
+        # Without an order column, the times themselves tell the steps apart.
+        if self.order is not None or ORDER in rows.values:
             steps = Steps.of(rows)
             back = steps.for_each_row(steps.still_to_come())
             rows = Layer(rows.follows, {**rows.values, _STEPS_BACK: back})
@@ -114,7 +121,8 @@ class EventRules:
 
     def _weighed(self, rows: Layer) -> Layer:
         values, follows = rows.values, rows.follows
-        if not len(follows.items) or not values.keys() & {VALUE, _AGE, _STEPS_BACK}:
+        is_weighed = self.counts_steps or values.keys() & {VALUE, _AGE, _STEPS_BACK}
+        if not (len(follows.items) and is_weighed):
             return Layer(rows.distinct())
         weights = values[VALUE].copy() if VALUE in values else np.ones(len(follows.items))
         if self.half_life is not None:

@@ -8,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import Array
+from cofollow.common.errors import Question
 from cofollow.common.record import RunRecord
 from cofollow.data.ids import IdSet
+from cofollow.data.labels import Labels
 from cofollow.data.shard import FOLLOWS, Shard
 from cofollow.data.time_span import TimeSpan
-from cofollow.spark.dataset import Dataset
+from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
 
 T = TypeVar("T")
@@ -67,10 +69,15 @@ class Interactions:
     accepted: tuple[str, ...] = ()  # the doubts that its reader accepted
     times: TimeSpan = field(default_factory=TimeSpan)
     undecided_rows: int = 0  # that --where left out because it was null
-    heavy_users: IdSet | None = None  # that --max-follows left out
+    has_unsorted_rows: bool = False  # dislikes or empty rows, which `clean` puts in their layers
+    heavy_users: Shared[IdSet] | None = None  # whom --max-follows does not count
+    excludes_accounts: bool = False  # whether --exclude-users took its people out as accounts too
+    keeps_heavy: bool = False  # whether those are still in the shards
+    names: Labels | None = None  # of the accounts, if the rows gave them
+    order_heading: str | None = None  # if the users are orders, as no option named a basket
     sides_look_separate: bool = False  # by the names of their columns
     sides_are_open: bool = False  # neither their names nor an option says whether IDs are shared
-    user_doubt: str | None = None  # why the users may be the wrong column
+    user_doubt: Question | None = None  # why the users may be the wrong column
     # What the stages worked out from these very shards, for the next call. `replace` starts afresh.
     reusable: dict[Hashable, object] = field(default_factory=dict, init=False)
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from cofollow.common.arrays import Array, take, to_numpy
 from cofollow.data.ids import IdSet, text_sizes
 
+LARGEST_LOOKUP = 256_000_000  # bytes of names, categories or listed IDs
 _BYTES_PER_LABEL = 24  # besides its text
 
 

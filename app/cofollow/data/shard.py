@@ -15,6 +15,8 @@ from cofollow.kernels.packing import pack_sorted, unpack_sorted
 FOLLOWS = "follows"  # the layer that reading gives
 TEST = "test"  # the layer that evaluation holds out
 BARRED = "barred"  # the layer with what must never be suggested to a user
+EMPTY = "empty"  # the layer with the rows that list no account. Its items mean nothing
+NO_ACCOUNT = -0x6B1D_53C7_9E2F_84A5  # what such a row follows, until it is put there
 ShardKey = tuple[int, ...]
 
 

@@ -7,10 +7,14 @@ import subprocess
 import sys
 import tempfile
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from itertools import chain
 
 from pyspark.sql import SparkSession
 
-from cofollow.common.errors import CofollowError, SparkFault
+from cofollow.commands.asking import follow_up
+from cofollow.commands.base import Command
+from cofollow.common.errors import CofollowError, MissingColumn, Question, SparkFault
 from cofollow.common.package_files import bundled, write_zip
 from cofollow.job import Job, run_job
 from cofollow.launcher.arguments import parse_job
@@ -23,10 +27,11 @@ from cofollow.models.learning.fitting import library
 from cofollow.output.catalog import refuse_passing_catalog
 from cofollow.output.publish import check_overlap, check_replaceable, tidy
 from cofollow.reading.sources.files import inspect_local
+from cofollow.reading.sources.workbooks import is_workbook
 from cofollow.report.privacy import for_storing
 from cofollow.report.summary import summary
 from cofollow.storage.locations import local_path
-from cofollow.storage.paths import data_files, table_kind
+from cofollow.storage.paths import DataFile, data_files, table_kind
 
 _DECODED_BY_SPARK = (".orc", ".avro", ".snappy", ".lz4", ".deflate")
 
@@ -37,7 +42,8 @@ def answer(arguments: list[str], is_submitted: bool) -> str:
     as_json = "--json" in arguments
     if arguments[:1] == ["show"]:
         return answer_show(arguments[1:])
-    job = parse_job(arguments)
+    program = "cofollow" if is_submitted else os.environ.get("COFOLLOW_PROGRAM", "cofollow")
+    job = replace(parse_job(arguments), program=(program, *chain(*spark_options)))
     session: AbstractContextManager[SparkSession] = submitted_session()
     if not is_submitted:
         submission = read_submission(spark_options)
@@ -80,9 +86,20 @@ def _check_local_paths(job: Job) -> None:
         tidy(output)
     # A missing column shows in the first file. With --where, that file may be one to skip.
     first = files.get(str(job.input), [])[:1]
-    is_ours = first and not first[0].path.endswith(_DECODED_BY_SPARK)
+    is_ours = first and not first[0].path.endswith(_DECODED_BY_SPARK) and not is_workbook(first[0])
     if is_ours and job.command.reading.columns() and not job.command.reading.where:
-        inspect_local(first, job.command.reading)
+        with job.offering_command():
+            _check_columns(first, job.command)
+
+
+def _check_columns(files: list[DataFile], command: Command) -> None:
+    try:
+        inspect_local(files, command.reading)
+    except MissingColumn as error:
+        follow_up(error, command, lambda amended: inspect_local(files, amended.reading))
+        raise
+    except Question:
+        pass  # the job asks it, together with what the rows themselves raise
 
 
 def _submit(job: Job, submission: Submission, as_json: bool) -> str:

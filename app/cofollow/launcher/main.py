@@ -34,11 +34,11 @@ def main(is_submitted: bool = False) -> int:
     except BaseException as error:
         if interrupts or isinstance(error, KeyboardInterrupt):
             message = "Interrupted. OUTPUT is as it was, unless the run had just finished."
-            return _fail(message, "fault", 130)
+            return _fail([message], "fault", 130)
         if isinstance(error, CofollowError):
-            return _fail(str(error), error.kind, error.status)
+            return _fail(error.lines(), error.kind, error.status)
         if isinstance(error, OSError):
-            return _fail(f"{error.filename or 'This run'}: {error.strerror}.", "fault", 1)
+            return _fail([f"{error.filename or 'This run'}: {error.strerror}."], "fault", 1)
         raise
 
 
@@ -76,8 +76,8 @@ def _print(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _fail(message: str, kind: ErrorKind, status: int) -> int:
-    print(f"cofollow: {printable(message)}", file=sys.stderr)
+def _fail(lines: list[str], kind: ErrorKind, status: int) -> int:
+    print("cofollow: " + "\n".join(map(printable, lines)), file=sys.stderr)
     if "--json" in sys.argv:
-        print(json.dumps({"error": {"kind": kind, "message": message}}))
+        print(json.dumps({"error": {"kind": kind, "message": "\n".join(lines)}}))
     return status

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import Array, take, to_numpy
 from cofollow.common.errors import CofollowError
+from cofollow.common.record import RunRecord
 from cofollow.common.units import quoted
 from cofollow.counting.data.product import Neighbors, Product, Side
 from cofollow.counting.data.vocabulary import Vocabulary
@@ -26,6 +27,7 @@ from cofollow.kernels.csr import Csr
 from cofollow.kernels.user_lists import UserLists, as_positions
 from cofollow.models.recommending.padding import with_every_owner
 from cofollow.pipeline import Counted
+from cofollow.reading.inputs import Inputs
 from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
 
@@ -36,13 +38,19 @@ _WEIGHT_UNIT = 2.0**-20
 _OWN = 2.0**40  # less its place in the block, an own entry's score: above any likeness
 
 
-def check_catalog(catalog: IdSet, account_type: IdType) -> None:
-    if not (fits := account_type.holds(catalog)).all():
-        unfit = str(catalog.ids()[int(np.argmin(fits))].as_py())
-        raise CofollowError(
-            f"--catalog has the ID {quoted(unfit)}, and the input's accounts are numbers. If that "
-            "is a real ID, pass --id-type text."
-        )
+def with_room_for(catalog: IdSet, inputs: Inputs) -> Inputs:
+    """With a type of ID that also holds those of the catalog, such as a new SKU among numbers."""
+    if inputs.model.account_type.holds(catalog).all():
+        return inputs
+    kind, notes = IdType(ids.INTEGER, False), inputs.model.record["notes"]
+    if not (fits := kind.holds(catalog)).all():
+        cause = f"--catalog has the ID {quoted(str(catalog.ids()[int(np.argmin(fits))].as_py()))}"
+        if inputs.options.id_type == "integer":
+            raise CofollowError(f"{cause}, against --id-type integer.")
+        kind, notes = IdType(pa.string(), True), [*notes, f"{cause}, so all IDs are text."]
+    record = inputs.model.record | RunRecord(notes=notes)
+    model = replace(inputs.model, account_type=kind, record=record)
+    return replace(inputs, model=model, histories=replace(inputs.histories, account_type=kind))
 
 
 def catalog_bytes(catalog: IdSet, names: Labels) -> int:
@@ -60,7 +68,7 @@ class Catalog:
         product, inputs, runtime = counted.products[0], counted.inputs, counted.runtime
         listed, excluded = inputs.lookups.catalog, inputs.lookups.excluded
         assert listed is not None
-        if excluded and inputs.histories.users_are_accounts():
+        if excluded and inputs.model.excludes_accounts:
             listed = listed.take(np.flatnonzero(excluded.value.listed.find(listed) < 0))
         allowed = runtime.broadcast(listed.without_text())
         sold = most_followed(counted.followers, inputs.target, len(listed), allowed)
@@ -144,7 +152,9 @@ def _words(names: pa.Array) -> tuple[Csr, int]:
     """Each name's distinct words as numbers, and how many words there are."""
     import pyarrow.compute as pc
 
-    split = pc.split_pattern_regex(pc.utf8_lower(names.fill_null("")), r"[^\pL\pM\pN]+")
+    # An accented letter can be stored as one character or as two.
+    spelt = pc.utf8_normalize(pc.utf8_lower(names.fill_null("")), "NFD")
+    split = pc.split_pattern_regex(spelt, r"[^\pL\pM\pN]+")
     words, rows = split.flatten(), to_numpy(pc.list_parent_indices(split))
     filled = np.flatnonzero(ids.text_sizes(words))
     coded = take(words, filled).dictionary_encode()

@@ -159,7 +159,7 @@ class _Counted:
         spelt = self.accounts["account"].combine_chunks().cast(ids.TEXT if is_text else ids.INTEGER)
         followers = self.accounts["followers"].to_numpy()
         is_kept, excluded = followers >= least, inputs.lookups.excluded
-        if excluded and inputs.histories.users_are_accounts():
+        if excluded and inputs.histories.excludes_accounts:
             is_kept &= excluded.value.listed.locate(spelt) < 0
         kept = np.flatnonzero(is_kept)
         accounts = runtime.broadcast(Vocabulary.of(take(spelt, kept), followers[kept]))

@@ -53,6 +53,9 @@ class Real(Kind):
     def checked(self, value: object) -> float:
         return float(self._in_range(value, "a number"))
 
+    def words(self, flag: str, value: object) -> list[str]:
+        return super().words(flag, str(value).removesuffix(".0"))
+
     def _in_range(self, value: object, noun: str, whole: bool = False) -> float:
         number = _as_number(value)
         if abs(number) < 1e300 and self.low <= number <= self.high and not (whole and number % 1):

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
-from cofollow.common.doubts import DOUBTS, USUAL_MISSING
+from cofollow.common.doubts import DOUBTS, LIST_COMMANDS, USUAL_MISSING
 from cofollow.common.units import parse_iso_time, parse_span, quoted
 from cofollow.options.base import EVENTS, READING, Options, several
 from cofollow.options.counting import MinUsers
-from cofollow.options.kinds import Choice, Column, Int, ListOf, Sql, Switch, Text
+from cofollow.options.kinds import Choice, Column, Int, ListOf, Real, Sql, Switch, Text
 from cofollow.where.condition import Condition
 
 _SIGN_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -52,10 +52,24 @@ def _moment(text: str, spelling: str | None) -> int | None:
     return None if text.isdecimal() and len(text) < 8 and not spelling else time
 
 
+class Purpose(NamedTuple):
+    """What the reader must know of the command that it reads for."""
+
+    command: str = ""
+    repeats: bool = False  # whether lists may hold what a user has already
+    name_column: str | int | None = None  # if the log itself has the accounts' names
+    holds_out_last: bool = False  # whether each user's last step will be a test
+
+    def makes_lists(self) -> bool:
+        """For users, from their histories."""
+        return self.command in LIST_COMMANDS
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadingOptions(Options):
     heading = READING
 
+    purpose: Purpose = Purpose()  # the command sets it, so it is no option
     layout: Annotated[
         str | None,
         Choice(
@@ -86,6 +100,15 @@ class ReadingOptions(Options):
         str | int | None, Column("the column with the account or product")
     ] = None
     item_column: Annotated[str | int | None, Column("the same as --account-column")] = None
+    ignore_column: Annotated[
+        str | int | Sequence[str | int],
+        ListOf(
+            "leave this column out of baskets or a matrix; repeat it for several",
+            Column(""),
+            True,
+            metavar="COLUMN",
+        ),
+    ] = ()
     id_type: Annotated[
         str | None, Choice("fix the type of IDs, whatever today's file holds", ("text", "integer"))
     ] = None
@@ -128,7 +151,7 @@ class ReadingOptions(Options):
     ] = False
     max_follows: Annotated[
         int | None,
-        Int("leave out users who follow more than N accounts, such as bots", filters=True),
+        Int("do not count users who follow more than N accounts, such as bots", filters=True),
     ] = None
     work_dir: Annotated[
         str | None, Text("under Spark Connect, a folder that the cluster can write", is_flag=False)
@@ -136,7 +159,15 @@ class ReadingOptions(Options):
 
     def columns(self) -> dict[str, str | int]:
         """The columns that were asked for, by role."""
-        return _named(user=self.user_column, account=self.account_column or self.item_column)
+        account = self.account_column or self.item_column
+        return _named(user=self.user_column, account=account, name=self.purpose.name_column)
+
+    def ignored_columns(self) -> tuple[str | int, ...]:
+        return several(self.ignore_column)
+
+    def minds(self, doubt: str) -> bool:
+        """Whether a doubt concerns the command, and was not accepted."""
+        return DOUBTS[doubt].concerns(self.purpose.command) and doubt not in several(self.accept)
 
     def missing_words(self, role: str) -> tuple[str, ...]:
         """A number stands for a missing value only among IDs."""
@@ -172,9 +203,10 @@ class ReadingOptions(Options):
         yield from self.against_same_ids(self.needing_same_ids())
         if self.given("account_column", "item_column")[1:]:
             yield "--item-column is another name for --account-column. Pass only one."
-        if len(set(columns.values())) < len(columns):
+        named = [*columns.values(), *self.ignored_columns()]
+        if len(set(named)) < len(named):
             yield "Two options name the same column."
-        if self.header is False and any(isinstance(one, str) for one in columns.values()):
+        if self.header is False and any(isinstance(one, str) for one in named):
             yield "A column can be named only in a header, so leave out --no-header."
         if self.layout == "baskets" and "user" in columns:
             yield "Baskets have no user column."
@@ -324,6 +356,14 @@ class HistoryOptions(EventOptions, MinUsers):
     weight_column: Annotated[
         str | int | None, Column("the column with each row's weight, such as a quantity")
     ] = None
+    min_weight: Annotated[
+        float | None,
+        Real(
+            "a row below this weight is a dislike: it is not counted, and never suggested",
+            0,
+            filters=True,
+        ),
+    ] = None
     half_life: Annotated[
         str | Sequence[str],
         ListOf("let a user's older rows fade: at this age they weigh half", SPAN, metavar="SPAN"),
@@ -359,12 +399,27 @@ class HistoryOptions(EventOptions, MinUsers):
         return self.basket_column is not None or bool(self.session_gap and not self.sequence)
 
     def may_skip_by_time(self) -> bool:
-        """A row of an excluded action holds at any age."""
-        return self.has_window() and not self.exclude_action
+        """A dislike holds at any age."""
+        return self.has_window() and not (self.exclude_action or self.weight_column)
+
+    def counts_steps(self) -> bool:
+        """Whether an account weighs more in a history for each step at which the user had it."""
+        is_timed = self.time_column is not None and bool(self.purpose.repeats or self.half_life)
+        return is_timed or self.order_column is not None
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
         yield from self.needing_column("time", "half_life", "within")
         yield from self.needing_column("action", "exclude_action", "from_action")
+        yield from self.needing_column("weight", "min_weight")
         if self.target_action in several(self.exclude_action):
             yield "--exclude-action cannot be the --target-action."
+
+
+@dataclass(frozen=True, kw_only=True)
+class SideOptions(HistoryOptions):
+    """How a table beside the log is read: whole, with each cell as text."""
+
+    headings: tuple[str, ...] = ()  # those that mark its header, besides the usual ones
+    is_list: bool = False  # of IDs, where a line is one ID unless a header names columns
+    has_stray_quotes: bool = False  # which then are part of the text

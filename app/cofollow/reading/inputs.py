@@ -15,9 +15,10 @@ from cofollow.data.steps import OrderRules
 from cofollow.data.time_span import DAY, TimeSpan
 from cofollow.options.base import several
 from cofollow.options.reading import HistoryOptions, ReadingOptions
-from cofollow.reading.cleaning import clean, without_large
+from cofollow.reading.cleaning import clean, without_heavy, without_large
 from cofollow.reading.loading import load
 from cofollow.reading.lookups import Lookups
+from cofollow.reading.ratings import RatingTest, apart_from_ratings
 from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.row_reader import RowReader
 from cofollow.reading.sources.opening import open_source
@@ -57,6 +58,10 @@ class Log(NamedTuple):
     by_basket: Interactions | None = None  # if those are what counts
     served: Interactions | None = None  # if histories have more rows than are counted
     is_split: bool = False  # whether it has test follows
+
+    def counted(self, runtime: Runtime) -> Interactions:
+        """The rows whose pairs are counted."""
+        return self.by_basket or without_heavy(runtime, self.by_user)
 
     def times(self) -> TimeSpan:
         """Those that reach furthest. Rows without a user are only in baskets."""
@@ -108,9 +113,13 @@ class Inputs:
         cls, log: Log, options: HistoryOptions, lookups: Lookups, runtime: Runtime, now: int | None
     ) -> "Inputs":
         """Apply the options that need to know the newest time and every action."""
-        counted, by_user = log.by_basket or log.by_user, log.served or log.by_user
+        counted, by_user = log.counted(runtime), log.served or log.by_user
         keeps_owners = options.min_users > 1 and options.groups_rows()
         if not (options.columns().keys() & {"time", "order", "weight", "action"} or keeps_owners):
+            if (
+                "dislikes" in by_user.record["removed"]
+            ):  # some users may have a history, but no follow
+                by_user = replace(by_user)
             return cls(counted, by_user, layer_of(None), lookups, options, log)
         actions, record, warnings = _actions(counted, options), RunRecord(), counted.warnings
         times = log.times()
@@ -126,7 +135,7 @@ class Inputs:
         if options.sequence:  # then users are counted, and a pause only ends a pair's reach
             gap, order = None, OrderRules(options.steps, options.span("within"), gap)
         spans = options.span("recent"), options.span("half_life"), gap
-        rules = EventRules(actions, now, *spans, order, keeps_owners)
+        rules = EventRules(actions, now, *spans, order, keeps_owners, options.counts_steps())
         layers = tuple(rules.layers())
         shards = counted.derived(runtime, rules.model)
         model = replace(
@@ -155,7 +164,7 @@ def read_log(
     if names_users and rows.baskets:
         raise no_users(names_users)
     if names_users and rows.user_doubt:
-        raise CofollowError(rows.user_doubt)
+        raise rows.user_doubt
     if names_users and rows.sides_are_open and rows.has_user_among_accounts():
         raise open_sides()
     return log
@@ -172,15 +181,17 @@ def read_rows(
 ) -> Interactions:
     reading = [name for name in options.kinds() if name not in _AFTER_READING]
     needs_same = next(iter([*needing_same_ids, *options.needing_same_ids()]), None)
-    is_as_read = not options.given(*reading) and excluded is None
+    is_as_read = not (options.given(*reading) or options.columns()) and excluded is None
     if isinstance(origin, DataFrame) and PACKED in vars(origin) and is_as_read:
         follows: Interactions = vars(origin)[PACKED]
         runtime.grow_for(follows.peak_bytes)
     else:
-        source = _open(runtime, origin, options, window)
+        source, is_liked = _open(runtime, origin, options, window)
         if excluded is not None and source.baskets:
             raise no_users("--exclude-users")
-        reader = RowReader(options, named_actions=window.actions, excluded=excluded)
+        reader = RowReader(
+            options, named_actions=window.actions, excluded=excluded, is_liked=is_liked
+        )
         follows = _load(runtime, origin, source, reader, spell_users, needs_same)
     if follows.baskets and (options.min_users > 1 or excluded is not None):
         raise no_users("--min-users" if excluded is None else "--exclude-users")
@@ -197,7 +208,7 @@ def _read_baskets(
     excluded: Shared[Exclusion] | None,
 ) -> Log:
     """The rows by user and by basket come from one version of a table."""
-    source, by_user = _open(runtime, origin, options, window), None
+    (source, is_liked), by_user = _open(runtime, origin, options, window), None
     roles = source.selection.roles
     has_users = roles.get("user", roles["basket"]) != roles["basket"]
     needing_users = options.given("min_users") + ["--exclude-users"] * (excluded is not None)
@@ -205,7 +216,8 @@ def _read_baskets(
     if needing_users and not has_users:
         raise no_users(needing_users[0])
     if with_users or (options.max_follows and has_users):
-        by_user = _load(runtime, origin, source, RowReader(options, excluded=excluded), with_users)
+        reader = RowReader(options, excluded=excluded, is_liked=is_liked)
+        by_user = _load(runtime, origin, source, reader, with_users)
         by_user = clean(runtime, _with_id_spaces(by_user, options, None), options)
     reader = RowReader(
         options,
@@ -213,6 +225,7 @@ def _read_baskets(
         named_actions=window.actions,
         left_out=by_user.heavy_users if by_user and has_users else None,
         excluded=excluded,
+        is_liked=is_liked,
     )
     by_basket = clean(runtime, _load(runtime, origin, source, reader, False), options, "basket")
     if options.max_follows:
@@ -241,12 +254,17 @@ def reading_lines(record: RunRecord) -> list[str]:
             f"--exclude-users lists {plural(removed['excluded_users'], 'user')}, matched "
             f"{removed['excluded_users_found']:,}, and left out {gone}."
         )
+    if "dislikes" in removed:
+        lines.append(
+            f"{plural(removed['dislikes'], 'row')} with a low weight or rating only kept "
+            "accounts out of their users' lists."
+        )
     if "self_follows" in removed:
         lines.append(f"--drop-self-follows left out {plural(removed['self_follows'], 'follow')}.")
     for owner in ("user", "basket"):
         if f"heavy_{owner}s" in removed:
             lines.append(
-                f"--max-follows left out {plural(removed[f'heavy_{owner}s'], owner)} "
+                f"--max-follows did not count {plural(removed[f'heavy_{owner}s'], owner)} "
                 f"with {plural(removed[f'heavy_{owner}_follows'], 'follow')}."
             )
     return lines
@@ -267,10 +285,17 @@ def open_sides() -> CofollowError:
     )
 
 
-def _open(runtime: Runtime, origin: Origin, options: HistoryOptions, window: Window) -> Source:
+def _open(
+    runtime: Runtime, origin: Origin, options: HistoryOptions, window: Window
+) -> tuple[Source, RatingTest | None]:
+    """Also the part of --where that tells likes from dislikes, which the source leaves to us."""
     source = open_source(runtime, origin, options, window.skips_old)
+    is_liked, others = apart_from_ratings(source.selection, options)
+    if is_liked:
+        source = open_source(runtime, origin, others)
     runtime.announce(f"{source.name}: {source.description}.")
-    return source
+    runtime.headings = runtime.headings or source.selection.named()
+    return source, is_liked
 
 
 def _load(
@@ -284,10 +309,16 @@ def _load(
     fields = origin.schema if isinstance(origin, DataFrame) else ()
     marks: Any = {k: v for one in fields for k, v in one.metadata.get("cofollow", {}).items() if v}
     if reader.excluded is not None and source.selection.user_doubt:
-        raise CofollowError(source.selection.user_doubt)
+        raise source.selection.user_doubt
     is_apart = reader.options.separate_ids or source.selection.tells_sides_apart()
     is_apart = is_apart or bool(marks.keys() & {"separate_ids", "sides_look_separate"})
-    reader = replace(reader, users_are_accounts=bool(needs_same) or not is_apart)
+    reader = replace(
+        reader,
+        users_are_accounts=bool(needs_same) or not is_apart,
+        has_one_user=source.selection.has_one_user,
+    )
+    if isinstance(origin, DataFrame):  # its maker may have filtered it
+        marks["is_filtered"] = True
     follows = replace(load(runtime, source, reader, spell_users), **marks)
     if (
         follows.sides_are_open

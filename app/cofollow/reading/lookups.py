@@ -1,38 +1,36 @@
 """The small inputs beside the follows: lists of IDs, and IDs with their names or categories."""
 
-import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
-from typing import IO, Annotated, Any, Protocol, TypeAlias
+from typing import Annotated, Any, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from cofollow.common.arrays import take, to_mask
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
-from cofollow.common.units import format_size, quoted
 from cofollow.data import ids
 from cofollow.data.ids import IdSet
+from cofollow.data.interactions import Interactions
 from cofollow.data.labels import Labels
 from cofollow.options.base import Options, several
 from cofollow.options.kinds import Column, ListOf, Location, Text
-from cofollow.reading.id_lists import id_column, in_quotes, text_ids
-from cofollow.reading.lookup_text import Label, label_column, text_labels, unquoted
+from cofollow.options.reading import ReadingOptions, SideOptions
 from cofollow.reading.rows.exclusion import Exclusion
-from cofollow.reading.sources.opening import list_files, open_table
-from cofollow.reading.text import streams
+from cofollow.reading.rows.roles import matching
+from cofollow.reading.side_tables.accounts import InputAccounts
+from cofollow.reading.side_tables.cells import Cells, read_cells
+from cofollow.reading.side_tables.id_lists import ListedIds, listed_accounts, listed_users
+from cofollow.reading.side_tables.labelling import Labelling, labels_of
 from cofollow.spark.dataset import Shared
-from cofollow.spark.frames import to_table
 from cofollow.spark.runtime import Runtime
-from cofollow.storage.paths import DataFile, resolve
 
-LARGEST_LOOKUP = 256_000_000
 IdList: TypeAlias = str | PathLike[str] | DataFrame | Iterable[str | int]
 LabelTable: TypeAlias = str | PathLike[str] | DataFrame | Mapping[Any, str]
-Wanted: TypeAlias = str | Label  # the IDs of a role alone, or accounts with their labels
+_LABEL_TABLES = {"names": "name", "catalog": "name", "categories": "category"}  # with their roles
+_ID_LISTS = ("exclude_users", "only_users", "only_accounts", "candidates")
 
 
 class LoadedRun(Protocol):
@@ -51,9 +49,13 @@ class LookupOptions(Options):
         LabelTable | None,
         Location("a file with each account's ID and its name, to show in the result"),
     ] = None
-    name_column: Annotated[str | int | None, Column("the column of --names that has the name")] = (
-        None
-    )
+    name_column: Annotated[
+        str | int | None,
+        Column("the column of --names that has the name, or without --names that of the input"),
+    ] = None
+    id_column: Annotated[
+        str | int | None, Column("the column with the ID, in a table of names or categories")
+    ] = None
     catalog: Annotated[
         LabelTable | None,
         Location(
@@ -93,173 +95,161 @@ class LookupOptions(Options):
         ),
     ] = None
 
+    def log_name_column(self) -> str | int | None:
+        """The input's own column of names, if no other table has them."""
+        return None if self.given("names", "catalog") else self.name_column
+
     def conflicts(self) -> Iterator[str]:
         if self.names is not None and self.catalog is not None:
             yield "--catalog gives the names, so leave out --names."
-        if self.name_column is not None and self.names is None and self.catalog is None:
-            yield "--name-column needs --names."
+        if self.id_column is not None and not self.given(*_LABEL_TABLES):
+            yield "--id-column needs a table of names or categories."
         if self.category_column is not None and self.categories is None:
             yield "--category-column needs --categories."
 
 
 @dataclass(frozen=True)
 class Lookups:
-    excluded: Shared[Exclusion] | None
-    names: Labels | None
-    categories: Labels | None
-    accounts: Shared[IdSet] | None  # the wanted rows
-    users: Shared[IdSet] | None
-    candidates: Shared[IdSet] | None
+    """What the tables beside the log say, ready for the stages."""
+
+    excluded: Shared[Exclusion] | None = None
+    names: Labels | None = None
+    categories: Labels | None = None
+    accounts: Shared[IdSet] | None = None  # the wanted rows
+    users: Shared[IdSet] | None = None
+    candidates: Shared[IdSet] | None = None
     catalog: IdSet | None = None  # the wanted rows and the candidates are then among these
 
-    @classmethod
-    def read(cls, runtime: Runtime, options: LookupOptions, encoding: str) -> "Lookups":
-        spark, excluded = runtime.spark, None
-        if options.exclude_users is not None:
-            excluded = runtime.broadcast(read_exclusion(spark, options.exclude_users, encoding))
 
-        def labels(given: LabelTable | None, label: Label) -> Labels | None:
-            return None if given is None else read_labels(spark, given, encoding, label)
+class SideTables:
+    """The tables beside the log.
 
-        def listed(given: IdList | None, role: str) -> Shared[IdSet] | None:
-            if given is None:
-                return None
-            found = read_ids(spark, given, encoding, role)
-            if excluded and role == "user":
-                found = found.take(np.flatnonzero(excluded.value.listed.find(found) < 0))
-            return runtime.broadcast(found)
+    They are read first, as that is quick to refuse. Their columns get their roles later, once the
+    input's accounts can show which has the IDs. Only --exclude-users is needed before that.
+    """
 
-        def accounts(given: IdList | None) -> Shared[IdSet] | None:
-            if catalog is None:
-                return listed(given, "account")
-            own = catalog if given is None else read_ids(spark, given, encoding, "account")
-            return runtime.broadcast(catalog.take(np.flatnonzero(own.find(catalog) >= 0)))
+    def __init__(self, runtime: Runtime, options: LookupOptions, reading: ReadingOptions) -> None:
+        self._runtime, self._options, self._reading = runtime, options, reading
+        self._tables = {
+            name: self._read(name)
+            for name in (*_ID_LISTS, *_LABEL_TABLES)
+            if getattr(options, name) is not None
+        }
+        self.excluded: Shared[Exclusion] | None = None
+        if "exclude_users" in self._tables:
+            heading = reading.user_column if isinstance(reading.user_column, str) else ""
+            listed = _users(self._tables.pop("exclude_users"), heading)
+            self.excluded = runtime.broadcast(Exclusion.of(*listed))
 
-        name, catalog = Label("name", options.name_column), None
-        names = labels(options.names, name)
-        if options.catalog is not None:
-            keys, texts = _label_rows(spark, options.catalog, encoding, name)
-            names, catalog = _labels(keys, texts, name), IdSet.of(keys)[0]
-        return cls(
-            excluded,
-            names,
-            labels(options.categories, Label("category", options.category_column)),
-            accounts(several(options.like) or options.only_accounts),
-            listed(options.only_users, "user"),
-            accounts(options.candidates),
+    def matched(self, rows: Interactions, accounts_of: Callable[[], pa.Array]) -> Lookups:
+        """`accounts_of` gives the input's accounts, and is called only if they are needed."""
+        runtime, headings = self._runtime, rows.record["columns"]
+        known = accounts_of() if self._tables.keys() - {"only_users"} else ids.from_texts([])
+        accounts = InputAccounts(headings.get("account", ""), known.cast(ids.TEXT))
+        labels, catalog = {"name": rows.names}, None
+        for name, role in _LABEL_TABLES.items():
+            if name in self._tables:
+                keys, texts = self._labelled(name, accounts)
+                labels[role] = labels_of(keys, texts, role)
+                catalog = IdSet.of(keys)[0] if name == "catalog" else catalog
+
+        def among_catalog(listed: IdSet | None) -> Shared[IdSet] | None:
+            if catalog is not None:
+                is_listed = (catalog if listed is None else listed).find(catalog) >= 0
+                listed = catalog.take(np.flatnonzero(is_listed))
+            return None if listed is None else runtime.broadcast(listed)
+
+        wanted = self._accounts("only_accounts", accounts)
+        if liked := several(self._options.like):
+            wanted = IdSet.of(ids.from_texts(liked))[0]
+        return Lookups(
+            self.excluded,
+            labels["name"],
+            labels.get("category"),
+            among_catalog(wanted),
+            self._only_users(headings.get("user", "")),
+            among_catalog(self._accounts("candidates", accounts)),
             catalog,
         )
 
-
-def read_ids(spark: SparkSession, given: IdList, encoding: str, role: str) -> IdSet:
-    entries = _entries(spark, given, encoding, role)
-    if not len(entries) and isinstance(given, str | PathLike):
-        raise CofollowError(f"{given} is empty.", "missing_input")
-    return IdSet.of(unquoted(entries))[0]
-
-
-def read_exclusion(spark: SparkSession, given: IdList, encoding: str) -> Exclusion:
-    """It may be empty, until someone has asked to be deleted."""
-    entries = _entries(spark, given, encoding, "user")
-    spelt = unquoted(entries)
-    return Exclusion.of(spelt, ids.text_sizes(spelt) == ids.text_sizes(entries))
-
-
-def _entries(spark: SparkSession, given: IdList, encoding: str, role: str) -> pa.Array:
-    """The IDs of users or of accounts. Those that are known to be whole stand in quotes."""
-    if not isinstance(given, str | PathLike | DataFrame):
-        return in_quotes(pa.array(list(map(ids.spelling, given)), ids.TEXT))
-    parts = [column for [column] in _parts(spark, given, encoding, role)]
-    return pa.concat_arrays([ids.from_texts([]), *parts])
-
-
-def read_labels(spark: SparkSession, given: LabelTable, encoding: str, label: Label) -> Labels:
-    """Each ID's name or category."""
-    return _labels(*_label_rows(spark, given, encoding, label), label)
-
-
-def _label_rows(
-    spark: SparkSession, given: LabelTable, encoding: str, label: Label
-) -> tuple[pa.Array, pa.Array]:
-    if isinstance(given, Mapping):
-        keys = pa.array(list(map(ids.spelling, given)), ids.TEXT)
-        labels = pa.array([str(one or "") for one in given.values()], ids.TEXT)
-    else:
-        parts = _parts(spark, given, encoding, label)
-        if not any(len(part[0]) for part in parts) and not isinstance(given, DataFrame):
+    def _read(self, name: str) -> list[Cells]:
+        given, options = getattr(self._options, name), self._options
+        is_list = name in _ID_LISTS
+        if isinstance(given, Mapping) and not is_list:
+            labels = [str(one or "") for one in given.values()]
+            columns = [ids.from_texts(list(map(ids.spelling, given))), ids.from_texts(labels)]
+            return [Cells("the dict", (), columns, False)]
+        if not isinstance(given, str | PathLike | DataFrame):
+            return [Cells("the list", (), [ids.from_texts(list(map(ids.spelling, given)))], False)]
+        named = [options.id_column, options.name_column, options.category_column]
+        if is_list:
+            named = [self._reading.user_column, self._reading.columns().get("account")]
+        side = SideOptions(
+            encoding=self._reading.encoding,
+            headings=tuple(one for one in named if isinstance(one, str)),
+            is_list=is_list,
+        )
+        tables = read_cells(self._runtime.spark, given, side)
+        # Nobody may have asked to be deleted yet.
+        if not (any(map(len, tables)) or isinstance(given, DataFrame) or name == "exclude_users"):
             raise CofollowError(f"{given} is empty.", "missing_input")
-        keys, labels = map(pa.concat_arrays, zip(*parts, strict=True))
-    return keys, labels
+        return tables
+
+    def _labelled(self, name: str, accounts: InputAccounts) -> tuple[pa.Array, pa.Array]:
+        options, role = self._options, _LABEL_TABLES[name]
+        missing = self._reading.missing_words(role)
+        column = options.name_column if role == "name" else options.category_column
+        wanted = Labelling(
+            role, self._id_column(name), column, accounts, missing, name == "catalog"
+        )
+        if isinstance(getattr(options, name), Mapping):
+            wanted = replace(wanted, id_column=1, label_column=2)
+        *columns, described = zip(*map(wanted.read, self._tables[name]), strict=True)
+        keys, texts = map(pa.concat_arrays, columns)
+        accounts.refuse_near_misses(keys, options.flag(name))
+        share = 1000 * int(accounts.found_in(keys).sum()) // max(len(accounts.ids), 1) / 10
+        self._runtime.announce(
+            f"{self._tables[name][0].name}: {'; '.join(described)}. It has {share:g}% of the "
+            "input's accounts."
+        )
+        return keys, texts
+
+    def _id_column(self, name: str) -> str | int | None:
+        """Names and categories share the option, and only one of the tables may need it."""
+        asked = self._options.id_column
+
+        def has_heading(table: str) -> bool:
+            rows = (one.header or one.first_row() for one in self._tables.get(table, ()))
+            return any(matching(row, str(asked)) for row in rows)
+
+        is_for_another = any(map(has_heading, _LABEL_TABLES)) and not has_heading(name)
+        return None if isinstance(asked, str) and is_for_another else asked
+
+    def _accounts(self, name: str, accounts: InputAccounts) -> IdSet | None:
+        if name not in self._tables:
+            return None
+        listed = _joined([listed_accounts(one, accounts) for one in self._tables[name]]).ids
+        accounts.refuse_near_misses(listed, self._options.flag(name))
+        return IdSet.of(listed)[0]
+
+    def _only_users(self, heading: str) -> Shared[IdSet] | None:
+        if "only_users" not in self._tables:
+            return None
+        users = IdSet.of(_users(self._tables["only_users"], heading).ids)[0]
+        if self.excluded is not None:
+            users = users.take(np.flatnonzero(self.excluded.value.listed.find(users) < 0))
+        return self._runtime.broadcast(users)
 
 
-def _labels(keys: pa.Array, labels: pa.Array, label: Label) -> Labels:
-    if not (filled := ids.text_sizes(labels) > 0).all():
-        keys, labels = (take(one, np.flatnonzero(filled)) for one in (keys, labels))
-    distinct, indexes = IdSet.of(keys, keep_text=False)
-    row_of = np.empty(len(distinct), np.int64)
-    row_of[indexes] = np.arange(len(keys))
-    for row in np.flatnonzero(row_of[indexes] != np.arange(len(keys))):
-        one, other = labels[row].as_py(), labels[row_of[indexes[row]]].as_py()
-        if one != other:
-            raise CofollowError(
-                f"The ID {quoted(keys[row].as_py())} has more than one {label.noun}: "
-                f"{quoted(one)} and {quoted(other)}. Keep one."
-            )
-    return Labels(distinct, take(labels, row_of))
+def read_users(spark: SparkSession, frame: DataFrame) -> IdSet:
+    return IdSet.of(_users(read_cells(spark, frame, SideOptions(is_list=True)), "").ids)[0]
 
 
-def _parts(
-    spark: SparkSession, given: str | PathLike[str] | DataFrame, encoding: str, wanted: Wanted
-) -> list[list[pa.Array]]:
-    name = "the DataFrame" if isinstance(given, DataFrame) else str(given)
-    frame = given if isinstance(given, DataFrame) else open_table(spark, name)
-    if frame is not None:
-        return [_typed(to_table(frame), name, wanted)]
-    files = list_files(spark, name)
-    if sum(file.size for file in files) > LARGEST_LOOKUP:
-        raise _too_large(name)
-    parts: list[list[pa.Array]] = []
-    for file in files:
-        path = resolve(spark, file.path if ":/" in file.path else f"file:{file.path}")
-        with streams.as_user_error(file.name, encoding):
-            parts += file_columns(file, io.BytesIO(path.read_bytes()), encoding, wanted)
-    return parts
+def _users(tables: list[Cells], heading: str) -> ListedIds:
+    return _joined([listed_users(one, heading) for one in tables])
 
 
-def file_columns(
-    file: DataFile, raw: IO[bytes], encoding: str, wanted: Wanted
-) -> Iterator[list[pa.Array]]:
-    if streams.is_parquet(raw, file.name):
-        import pyarrow.parquet as pq
-
-        yield _typed(pq.read_table(raw), file.name, wanted)
-        return
-    sample, _ = streams.read_text(raw, file, encoding, 1 << 17)
-    raw.seek(0)
-    chunks, size = streams.whole_lines(streams.decoded(raw, file.path, encoding), file.name), 0
-    if isinstance(wanted, Label):
-        parts = text_labels(sample, chunks, file.name, wanted)
-    else:
-        parts = ([column] for column in text_ids(sample, chunks, file.name, wanted))
-    for columns in parts:
-        size += sum(int(ids.text_sizes(column).sum()) for column in columns)
-        if size > LARGEST_LOOKUP:
-            raise _too_large(file.name)
-        yield columns
-
-
-def _typed(table: pa.Table, name: str, wanted: Wanted) -> list[pa.Array]:
-    if not isinstance(wanted, Label):
-        column = table.column(id_column(table.column_names, wanted, name))
-        return [in_quotes(column.combine_chunks().cast(ids.TEXT).drop_null())]
-    if table.num_columns < 2:
-        raise CofollowError(f"{name} needs an ID and a {wanted.noun} in its first two columns.")
-    chosen = [0, label_column(table.column_names, *wanted, name)]
-    columns = [table.column(at).combine_chunks().cast(ids.TEXT) for at in chosen]
-    rows = np.flatnonzero(to_mask(columns[0].is_valid()))
-    return [take(column, rows).fill_null("") for column in columns]
-
-
-def _too_large(name: str) -> CofollowError:
-    limit = format_size(LARGEST_LOOKUP)
-    return CofollowError(f"{name} is past the limit of {limit} for a lookup file.", "over_budget")
+def _joined(lists: list[ListedIds]) -> ListedIds:
+    every = [ListedIds(ids.from_texts([]), np.empty(0, np.bool_)), *lists]
+    listed, masks = zip(*every, strict=True)
+    return ListedIds(pa.concat_arrays(listed), np.concatenate(masks))

@@ -116,6 +116,7 @@ def filter_table(record: RunRecord) -> Table:
         ("excluded_follows", "--exclude-users, as accounts", "follows"),
         ("where_rows", "--where", "rows"),
         ("time_rows", "--since, --until", "rows"),
+        ("dislikes", "Low weights or ratings", "follows"),
         ("self_follows", "Self-follows", "follows"),
         ("heavy_users", f"--max-follows {options['max_follows']}", "users"),
         ("heavy_user_follows", "", "follows"),
@@ -129,6 +130,7 @@ def filter_table(record: RunRecord) -> Table:
     if not options.get("from_run"):  # whose counts are those of another input
         heavy = removed.get("heavy_basket_follows", removed.get("heavy_user_follows", 0))
         by_options = removed.get("self_follows", 0) + removed.get("large_basket_follows", 0) + heavy
+        by_options += removed.get("dislikes", 0)
         others = record["follows_read"] - by_options - record["follows"]
         rows.append(["Repeats, and what is held out, too old or another action", others, "follows"])
     threshold = f"--min-followers {record['min_followers']}"

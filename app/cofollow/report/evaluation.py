@@ -56,7 +56,7 @@ def _quality(record: RunRecord, words: Words) -> Section:
     header += [f"{name.removeprefix('recall_')} {words.user}s' recall" for name in by_kind]
     verdict = record.get("verdict", {}) if first.get("known_users") != 0 else {}
     rivals = [verdict[kind] for kind in ("model", "baseline") if verdict]
-    winner = rivals[verdict["margin"] <= 0] if rivals and not _is_tie(verdict) else None
+    winner = rivals[verdict["margin"] <= 0] if rivals and not _is_noise(verdict) else None
     rows = [
         [
             "* " * (at == winner) + _name(row, record),
@@ -96,7 +96,7 @@ def learning_sections(record: RunRecord, words: Words) -> list[Section]:
     if not found["used"]:
         return [Section("The ranker", f"{text}That is no clear gain, so the lists are plain.")]
     if margin := record.get("ranker_margin"):
-        outcome = f"{'wins' if margin['margin'] > 0 else 'loses'} {_margin(margin)}"
+        outcome = f"{'leads' if margin['margin'] > 0 else 'trails'} {_margin(margin)}"
         text += f"On the test it {'ties.' if _is_tie(margin) else outcome} "
     rows = [[name, f"{share:.0%}"] for name, share in list(found["signals"].items())[:5]]
     table = Table(["signal", "share of its gain"], rows, text_columns=(0,))
@@ -126,6 +126,12 @@ def _verdict(record: RunRecord) -> str:
         return (
             f'A tie. The best model, "{model}", has the recall of the best baseline, "{baseline}".'
         )
+    if _is_noise(verdict):
+        lead = "leads" if verdict["margin"] > 0 else "trails"
+        return (
+            f'The best model, "{model}", is no better than the best baseline, "{baseline}". '
+            f"It {lead} {_margin(verdict)}"
+        )
     if verdict["margin"] > 0:
         return f'"{model}" wins. It beats the best baseline, "{baseline}", {_margin(verdict)}'
     return f'A baseline wins. "{baseline}" beats the best model, "{model}", {_margin(verdict)}'
@@ -135,12 +141,17 @@ def _against_given(verdict: Row) -> str:
     if _is_tie(verdict):
         return "They tie with the best model in recall."
     if verdict["margin"] > 0:
-        return f"The best model beats them {_margin(verdict)}"
-    return f"They beat the best model {_margin(verdict)}"
+        return f"The best model leads them {_margin(verdict)}"
+    return f"They lead the best model {_margin(verdict)}"
 
 
 def _is_tie(verdict: Row) -> bool:
     return not round(verdict["margin"], 4)
+
+
+def _is_noise(verdict: Row) -> bool:
+    """Whether the interval of the margin holds 0."""
+    return _is_tie(verdict) or verdict["low"] <= 0 <= verdict["high"]
 
 
 def _margin(verdict: Row) -> str:

@@ -145,15 +145,26 @@ def _find(run: StoredRun, text: str, of_other_action: bool = False) -> Row:
     by_id, named = table.to_pylist(), []
     if "account_name" in table.column_names:
         named = run.table("accounts", account_name=[text]).to_pylist()
-    others = ", ".join(str(row["account"]) for row in named[:10] if row not in by_id)
+    named.sort(key=lambda row: -row["followers"])
+    others, words = (
+        ", ".join(str(row["account"]) for row in named[:10] if row not in by_id),
+        Words.of(run.record),
+    )
     if not by_id and len(named) > 1:
-        raise CofollowError(f"{quoted(text)} names several accounts: {others}. Pass an ID.")
+        first = [
+            f"{row['account']} ({plural(row['followers'], words.follower)})" for row in named[:10]
+        ]
+        more = f", and {len(named) - 10:,} more" if named[10:] else ""
+        raise CofollowError(
+            f"{quoted(text)} names {len(named):,} {words.account}s: {', '.join(first)}{more}. "
+            "Pass an ID."
+        )
     if not by_id + named and of_other_action:  # the table of accounts is the target action's
         return {"account": text, "heading": f"{quoted(text)}:"}
     if not by_id + named:
         raise _Absent(why_no_account(run, text))
     found = (by_id + named)[0]
-    followers = plural(found["followers"], Words.of(run.record).follower)
+    followers = plural(found["followers"], words.follower)
     heading = printable(f"{label(found, 'account')} has {followers}.")
     if by_id and others:
         note = f"{quoted(text)} is an ID, shown here, and also the name of {printable(others)}."

@@ -1,6 +1,7 @@
 """The input's own words for users and accounts, such as customers and products."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from cofollow.common.contents import main_table
@@ -12,6 +13,10 @@ _USERS = f"""customer shopper buyer client household member subscriber listener 
 _ACCOUNTS = """product SKU article song track album artist movie film video book game page place
     item """
 _SYNONYMS = {"stock": "product", "asin": "product", "isbn": "book"}
+_NOUN = re.compile(
+    r"""\"[^"]*"|(?<!\w)'[^']*'|--[\w-]+-column \S+|(?P<article>\b[Aa]n? )?(?<![\w/.=-])"""
+    r"(?P<noun>user|account|follower|basket)(?P<end>s?)(?![\w/:=-]|\.\w)(?<!layout baskets)"
+)
 
 
 class Words(NamedTuple):
@@ -34,6 +39,34 @@ class Words(NamedTuple):
         is_item = options.get("item_column") is not None or counted not in (user, "session")
         account = _noun(columns.get("account", ""), _ACCOUNTS + _USERS)  # the two may be swapped
         return cls(user, account or ("item" if is_item else "account"), counted, neighbor)
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, str]) -> "Words":
+        """For a run that has no record yet, from its columns' headings by role."""
+        user = _noun(columns.get("user", ""), _USERS + _ACCOUNTS) or "user"
+        counted = (_noun(columns["basket"], _BASKETS) or "basket") if "basket" in columns else user
+        account = _noun(columns.get("account", ""), _ACCOUNTS + _USERS)
+        return cls(user, account or ("item" if "basket" in columns else "account"), counted)
+
+    def spoken(self, message: str) -> str:
+        """A message about users and accounts in these words. Flags, paths and quotes stay."""
+        nouns = {"user": self.user, "account": self.account, "follower": self.follower}
+        if self.counted != self.user:
+            nouns["basket"] = self.counted
+
+        def respelt(found: re.Match[str]) -> str:
+            if not found["noun"]:
+                return found[0]
+            noun, article = nouns.get(found["noun"], found["noun"]), found["article"] or ""
+            if article and noun != found["noun"]:
+                article = article[0] + ("n " if noun[0] in "aeioS" else " ")
+            return article + noun + found["end"]
+
+        if self.account != "account":
+            message = re.sub(r"(?<=\d) follow(s?)\b", r" account\1", message)
+            message = message.replace("most followed account", "commonest account")
+            message = message.replace("holds no follows", "holds no rows")
+        return _NOUN.sub(respelt, message)
 
     @property
     def follower(self) -> str:

@@ -68,6 +68,11 @@ def _signed(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _from_pandas(frame: Any) -> pa.Table:
+    import pandas as pd
+
+    if any(isinstance(kind, pd.SparseDtype) for kind in frame.dtypes):  # which Arrow lacks
+        dense = [pd.Series(column.to_numpy(), name=name) for name, column in frame.items()]
+        frame = pd.concat(dense, axis=1)
     try:
         table = pa.Table.from_pandas(frame, preserve_index=False)
     except (pa.ArrowException, ValueError) as error:

@@ -66,6 +66,7 @@ class Runtime:
         announce: Callable[[str], None] = LOG.info,
     ) -> None:
         self.spark, self.max_disk, self.announce = spark, max_disk, announce
+        self.headings: dict[str, str] = {}  # of the input's columns, whose words errors use
         self._written, self._package_bytes = _SPARKS_OWN_FILES, 0
         self._cached: list[Callable[[bool], None]] = []
         self._for_counting: list[Dataset[Any]] = []

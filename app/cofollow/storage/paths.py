@@ -22,7 +22,7 @@ AnyPath: TypeAlias = Path | HadoopPath
 TABLE_MARKERS = {"_delta_log": "delta", ".hoodie": "hudi", "_spark_metadata": "streaming"}
 _NOT_DATA = re.compile(
     r"\..*|_SUCCESS|_temporary|_(common_)?metadata|_(started|committed).*"
-    r"|.*\._COPYING_|.*_\$folder\$"
+    r"|.*\._COPYING_|.*_\$folder\$|~\$.*\.xls[xm]"  # the last is Excel's lock on an open file
 )
 _COMMIT_MARKER = re.compile(r"_(started|committed)_\d+")
 

@@ -1,7 +1,8 @@
 """Stage 1: count each account's followers."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
 
@@ -15,7 +16,7 @@ from cofollow.counting.threshold.histogram import Histogram
 from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
-from cofollow.data.shard import Shard
+from cofollow.data.shard import EMPTY, Shard
 from cofollow.kernels.keys import buckets_of
 from cofollow.kernels.packing import pack_counts, unpack_counts
 from cofollow.options.counting import LARGEST_COUNT
@@ -25,7 +26,6 @@ from cofollow.spark.runtime import Runtime
 
 T = TypeVar("T")
 _BYTES_TO_MERGE = 24  # for each follow, as most accounts have several
-SIZES = (0, 20, 30, 50, 100, 200, 300, 500, 1000, 10_000)  # of baskets
 SENT_WITH_SUMMARIES = 12 << 20  # up to here, the accounts come along and save a Spark job
 
 
@@ -50,12 +50,15 @@ class _Users(NamedTuple):
     number: int = 0
     most_follows: int = 0
     standing: Standing = Standing()
-    above: Array | int = 0  # the users above each of `SIZES`, and their occurrences
+    sizes: Mapping[int, int] = {}
 
     @classmethod
     def total(cls, partials: Sequence["_Users"]) -> "_Users":
-        numbers, most, standings, above = zip(*partials, strict=True)
-        return cls(sum(numbers), max(most), Standing.total(standings), sum(above))
+        numbers, most, standings, sizes = zip(*partials, strict=True)
+        total: Counter[int] = Counter()
+        for own in sizes:
+            total.update(own)
+        return cls(sum(numbers), max(most), Standing.total(standings), total)
 
 
 class _Block(NamedTuple):
@@ -88,7 +91,7 @@ class FollowerCounts:
     shuffled_bytes: int
     user_standing: Standing
     account_standing: Standing
-    above: Array  # for each of `SIZES`: the users with more follows, and then their occurrences
+    sizes: Mapping[int, int]  # how many users have each number of follows
 
     def collect(self, reduce: Callable[[AccountCounts], T]) -> list[T]:
         return list(map(reduce, self.held)) if self.held else self.counts.map(reduce).collect()
@@ -117,7 +120,7 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
     most_sent = SENT_WITH_SUMMARIES // buckets
     summaries = merged.map(lambda one: _summarize(*one, most_sent)).collect()
     users = _Users.total([one.users for one in summaries])
-    if not users.number:
+    if not users.most_follows:
         raise CofollowError("No follows are left to count after the filters.", "empty_result")
     if users.number > LARGEST_COUNT:
         message = (
@@ -138,7 +141,7 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
         shuffled_bytes=runtime.spent() - spent,
         user_standing=Standing() if follows.baskets else users.standing,  # baskets are our numbers
         account_standing=Standing.total([one.accounts for one in summaries]),
-        above=np.asarray(users.above),
+        sizes=users.sizes,
     )
 
 
@@ -146,8 +149,9 @@ def _blocks(shard: Shard, layers: tuple[str, ...], buckets: int) -> Iterator[tup
     counts = [shard.matrix(layer).item_counts(len(shard.accounts)) for layer in layers]
     follows = np.add.reduce([shard.matrix(layer).lengths() for layer in layers])
     most = int(follows.max(initial=0))
+    listed = follows + shard.matrix(EMPTY).lengths() if EMPTY in shard.layers else follows
     users = _Users(
-        int(np.count_nonzero(follows)), most, _standing(shard.users, follows), _above(follows)
+        int(np.count_nonzero(listed)), most, _standing(shard.users, follows), _sizes(follows)
     )
     accounts, counts = shard.accounts, list(map(narrowed, counts))
     if not (is_followed := np.logical_or.reduce(counts)).all():
@@ -158,11 +162,10 @@ def _blocks(shard: Shard, layers: tuple[str, ...], buckets: int) -> Iterator[tup
         yield bucket, _Block(accounts.take(at).pack(), packed, _Users() if bucket else users)
 
 
-def _above(follows: Array) -> Array:
+def _sizes(follows: Array) -> dict[int, int]:
     by_size = np.bincount(follows, minlength=1)
     sizes = np.flatnonzero(by_size)
-    users, is_above = by_size[sizes], sizes > np.array(SIZES)[:, None]
-    return np.array([is_above @ users, is_above @ (users * (sizes * (sizes - 1) // 2))])
+    return dict(zip(sizes.tolist(), by_size[sizes].tolist(), strict=True))
 
 
 def _merged(

@@ -2,29 +2,12 @@
 
 from typing import NamedTuple
 
-from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.common.units import plural, quoted
 from cofollow.counting.threshold.choice import Threshold
-from cofollow.counting.threshold.followers import SIZES, FollowerCounts
+from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.data.interactions import Interactions
-from cofollow.options.base import several
-from cofollow.options.reading import HistoryOptions
 
-_FEW = 0.05
 NOTABLE_WORK = 10_000_000  # occurrences; below this, no one minds who makes them
-
-
-def check_counts(followers: FollowerCounts, options: HistoryOptions) -> None:
-    """The doubts that follower counts can raise."""
-    evidence = Evidence(
-        users=followers.user_standing,
-        accounts=followers.account_standing,
-        most_follows=followers.most_follows,
-        some_accounts=followers.examples,
-        is_filtered=options.has_filter() or followers.follows.is_filtered,
-        may_hold_lists=options.layout != "edges" and not options.list_separator,
-    )
-    check_doubts(evidence, [*several(options.accept), *followers.follows.accepted])
 
 
 def warning_signs(
@@ -32,7 +15,7 @@ def warning_signs(
 ) -> list[str]:
     """`narrowing` are the flags that choose which rows count."""
     warnings = []
-    if followers.most_follows == 1 and narrowing:
+    if followers.most_follows == 1:
         warnings.append(
             f"Every user has one account, such as {quoted(followers.examples[0])}, so there is no "
             f"pair. {_why_one_each(followers.follows, narrowing)}"
@@ -52,22 +35,11 @@ def _why_one_each(follows: Interactions, narrowing: list[str]) -> str:
     if follows.undecided_rows:
         return (
             f"--where left out {plural(follows.undecided_rows, 'row')} in which a field that it "
-            "tests is empty. If only an order's first line has that field, fill it down, or add "
-            "OR COLUMN IS NULL."
+            "tests is empty."
         )
+    if not narrowing:
+        return "Check --user-column."
     return f"Only the rows that pass {' and '.join(narrowing)} count, so check that first."
-
-
-def large_baskets(followers: FollowerCounts) -> list[str]:
-    """A wholesaler's invoice pairs everything with everything."""
-    baskets, work = followers.above.tolist()
-    for size, count, own in reversed(list(zip(SIZES, baskets, work, strict=True))):
-        if count <= _FEW * baskets[0] and own > work[0] / 2:
-            return [
-                f"{count:,} of {plural(baskets[0], 'basket')} hold more than {size:,} each, and "
-                f"make {own / work[0]:.0%} of the work. --max-basket {size} leaves them out."
-            ]
-    return []
 
 
 class DominantUser(NamedTuple):

@@ -8,10 +8,11 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.data.events import action_codes
+from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
-from cofollow.data.shard import BARRED, FOLLOWS, TEST, Layer, Shard
+from cofollow.data.shard import BARRED, EMPTY, FOLLOWS, TEST, Layer, Shard
 from cofollow.data.steps import Steps
-from cofollow.data.values import ACTION, TIME
+from cofollow.data.values import ACTION, BASKET, TIME
 from cofollow.kernels.keys import hash64
 from cofollow.reading.inputs import Log
 from cofollow.reading.shards.regrouping import group_by_user
@@ -95,14 +96,35 @@ def split(
         layer, is_out = shard.layer(), held_out(shard)
         test = _test(layer, is_out & _is_action(layer, action))
         layers = {**shard.layers, FOLLOWS: layer.where(~is_out), TEST: test}
-        if BARRED in layers and moment is not None:
-            layers[BARRED] = layers[BARRED].where(layers[BARRED].values[TIME] < moment)
+        for name in layers.keys() & {BARRED, EMPTY} if moment is not None else ():
+            layers[name] = layers[name].where(layers[name].values[TIME] < moment)
         return shard.with_layers(layers)
 
     def split_rows(rows: Interactions) -> Interactions:
         return replace(rows, shards=runtime.cache(rows.shards.map(split_shard)))
 
     return Log(split_rows(log.by_user), log.by_basket and split_rows(log.by_basket), is_split=True)
+
+
+def split_at_last_steps(log: Log, action: str | None, runtime: Runtime) -> Log:
+    """Test on each user's last step. No basket that has a row of such a step is counted."""
+    held_out = last_step(action)
+    users = split(Log(log.by_user), held_out, action, runtime)
+    if log.by_basket is None:
+        return users
+
+    def test_baskets(shard: Shard) -> Array:
+        return np.unique(shard.layer().values.get(BASKET, NOTHING)[held_out(shard)])
+
+    found = log.by_user.shards.map(test_baskets).collect()
+    keys = runtime.broadcast(IdSet(np.unique(np.concatenate([NOTHING, *found])), NOTHING))
+
+    def training(shard: Shard) -> Shard:
+        return shard.keep_users(keys.value.find(IdSet(shard.users.keys, NOTHING)) < 0)
+
+    return users._replace(
+        by_basket=replace(log.by_basket, shards=log.by_basket.derived(runtime, training))
+    )
 
 
 def join_with_test(

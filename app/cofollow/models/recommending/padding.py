@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cofollow.common.arrays import NOTHING, Array, split_by
+from cofollow.common.arrays import NOTHING, Array, split_by, take
 from cofollow.counting.data.product import Neighbors, Product
 from cofollow.counting.plans.plan import BATCH_CELLS
 from cofollow.kernels.caps import NO_CAP, Cap
@@ -73,7 +73,9 @@ class Padding:
             yield Neighbors(owners[row], rank, neighbor, scores, counts)
 
     def _fill(self, best: Heaps, owners: Array, fillers: Fillers) -> None:
-        itself = owners if self.product.query.is_symmetric else np.full(len(owners), -1)
+        itself, left, right = owners, self.product.left, self.product.right
+        if not self.product.query.is_symmetric:  # each action numbers its accounts apart
+            itself = right.vocabulary.locate(take(left.vocabulary.ids, owners))
         nothing = Csr.of(np.zeros(len(owners)), NOTHING)
         rule, categories = self.product.query.category_rule, self.product.categories
         if not (rule and categories):

@@ -11,7 +11,7 @@ from cofollow.common.units import quoted
 from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.reading.rows.read_stats import ReadStats
-from cofollow.reading.rows.spellings import EXPONENT, matches
+from cofollow.reading.rows.spellings import EXPONENT, loosely, matches
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Exclusion:
         rows = np.flatnonzero(may_be_rows)
         cells = pc.split_pattern_regex(take(entries, rows), r"""[\s,;|"']+""")
         owners = np.append(indexes, indexes[rows[to_numpy(pc.list_parent_indices(cells))]])
-        spelt = _loosely(pa.concat_arrays([entries, cells.flatten()]))
+        spelt = loosely(pa.concat_arrays([entries, cells.flatten()]))
         readings, places = IdSet.of(spelt, keep_text=False)
         return cls(listed, readings, np.unique(np.stack([owners, places]), axis=1))
 
@@ -45,7 +45,7 @@ class Exclusion:
         near = (
             self.readings.find(others)
             if others.text is None
-            else self.readings.locate(_loosely(others.text))
+            else self.readings.locate(loosely(others.text))
         )
         stats.nearly_matched.update(near[near >= 0].tolist())
         return np.asarray(found[indexes] >= 0)
@@ -72,11 +72,3 @@ class Exclusion:
             f"{cause}. Write one ID a line, as the input spells it. If that person is gone, drop "
             "the line."
         )
-
-
-def _loosely(texts: pa.Array) -> pa.Array:
-    """Without what a spreadsheet or a typist may have changed: case, leading zeros and a .0."""
-    import pyarrow.compute as pc
-
-    lower = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
-    return pc.replace_substring_regex(lower, r"^0*(\d+)(\.0+)?$", r"\1")

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from cofollow.common.arrays import Array, take, to_mask, to_numpy
 from cofollow.common.times import read_numbers
-from cofollow.data.ids import TEXT
+from cofollow.data.ids import TEXT, text_sizes
+from cofollow.reading.rows.spellings import is_text
 
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "x"), ("false", "f", "no", "n", "")
 
@@ -32,10 +33,22 @@ def split_cells(cells: pa.Array, separator: str) -> tuple[Array, pa.Array]:
 
 
 def one_hot(columns: dict[str, pa.Array]) -> tuple[Array, pa.Array, Array]:
-    """The row and the account of each true cell, and the rows with a cell that cannot be read."""
-    values = np.column_stack([_cell_values(column) for column in columns.values()])
+    """The row and the account of each true cell, and every cell's value: NaN if it has none."""
+    values = np.column_stack([_cell_values(one).astype(np.float32) for one in columns.values()])
     rows, accounts = np.nonzero(values > 0)
-    return rows, take(pa.array(list(columns), TEXT), accounts), np.isnan(values).any(axis=1)
+    return rows, take(pa.array(list(columns), TEXT), accounts), values
+
+
+def read_amounts(column: pa.Array) -> Array:
+    """Weights or ratings, where true is 1 and false is 0. NaN for what is missing or neither."""
+    if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
+        return np.full(len(column), np.nan)
+    amounts = read_numbers(column)
+    if is_text(column.type) and len(unread := np.flatnonzero(np.isnan(amounts))):
+        words = unread[text_sizes(column)[unread] > 1]
+        amounts = amounts.copy()
+        amounts[words] = _cell_values(take(column, words).fill_null("?"))
+    return amounts
 
 
 def _spelt_list(cell: str, separator: str) -> list[str]:
@@ -53,4 +66,4 @@ def _cell_values(column: pa.Array) -> Array:
     is_true, is_false = (
         to_mask(pc.is_in(words, pa.array(known, TEXT))) for known in (TRUE_WORDS, FALSE_WORDS)
     )
-    return np.select([is_true, is_false], [1, 0], read_numbers(words)).astype(np.float32)
+    return np.select([is_true, is_false], [1, 0], read_numbers(words))

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from cofollow.common.day_order import DayOrder
-from cofollow.common.errors import CofollowError, StorageFault, VanishedInput
+from cofollow.common.errors import CofollowError, Question, StorageFault, VanishedInput
 from cofollow.common.record import BadRows
 from cofollow.common.units import plural, quoted
 from cofollow.data.ids import LONGEST_ID
@@ -28,6 +30,8 @@ NOT_YEAR = "a time outside the years 1 to 9999"
 NOT_ORDER = "an order that is missing or no number"
 GROUPED = "a number such as 1.200, whose point may mark thousands (write 1200 or 1.2)"
 NOT_WEIGHT = "a weight that is missing, negative or no number"
+NOT_WHOLE = "a float for an ID that is not whole, or too large to be exact"
+NOT_RATING = "a rating that is no number"
 NOT_CELL = "a cell that is neither true, false nor a number"
 
 
@@ -38,6 +42,16 @@ class Example(NamedTuple):
     line: int | None = None  # counted from `start`
     start: int = 0  # the byte at which its task began to read
     fields: str = ""
+
+
+class Cure(NamedTuple):
+    """What to do about bad rows, in words and as options."""
+
+    text: str
+    answers: dict[str, Any] = {}
+
+
+SKIPPING = Cure("Fix them, or pass --skip-bad-rows.")
 
 
 @dataclass
@@ -56,7 +70,14 @@ class ReadStats:
     nearly_matched: set[int] = field(default_factory=set)
     has_text_users: bool = False
     returns: int = 0
-    zero_weights: int = 0
+    ratings: set[float] = field(default_factory=set)  # see `watching`
+    watched_actions: Counter[str] = field(default_factory=Counter)
+    cells: Counter[tuple[str, str]] = field(default_factory=Counter)
+    order_lines: Counter[tuple[str, str]] = field(default_factory=Counter)  # see `filling_down`
+    names: list[pa.Table] = field(default_factory=list)  # see `log_names`
+    dislikes: int = 0  # follows whose weight or rating bars their account
+    listing_rows: int = 0  # that list their user's accounts
+    empty_rows: int = 0  # those of them that list none
     beyond_window: int = 0  # follows that were kept only because they bar an account
     needs_spark: bool = False  # to judge --where
     undecided: int = 0  # rows for which --where was null
@@ -109,6 +130,13 @@ class ReadStats:
             whole.add(part)
         return whole
 
+    def first_line_roles(self) -> frozenset[str]:
+        """Those that some order's first line fills, and none of its later lines."""
+        lines = self.order_lines
+        return frozenset(
+            role for role, _ in lines if lines[role, "first"] and not lines[role, "later"]
+        )
+
     def withhold_fields(self) -> None:
         self.examples = {reason: one._replace(fields="") for reason, one in self.examples.items()}
 
@@ -127,7 +155,10 @@ class ReadStats:
             for reason, one in self.examples.items()
         ]
 
-    def check(self, source: str, skip_bad_rows: bool, is_filtered: bool = False) -> None:
+    def check(
+        self, source: str, skip_bad_rows: bool, is_filtered: bool = False, cure: Cure = SKIPPING
+    ) -> None:
+        """Raise what the tasks found, unless it is bad rows that may be skipped."""
         if isinstance(self.failure, VanishedInput) and os.path.exists(self.failure.path):
             raise CofollowError(
                 f"The executors cannot see {self.failure.path}. They read it themselves, so on a "
@@ -147,17 +178,18 @@ class ReadStats:
                 f"{self.bad[reason]:,} with {reason}{self._first(one, source)}"
                 for reason, one in self.examples.items()
             )
-            raise CofollowError(
-                f"{source}: {plural(self.bad.total(), 'row')} cannot be read: {causes}. "
-                "Fix them, or pass --skip-bad-rows."
+            rows = plural(self.bad.total(), "row")
+            raise Question(
+                f"{source}: {rows} cannot be read: {causes}. {cure.text}", **cure.answers
             )
         if self.follows <= self.beyond_window:
             raise self._empty(source, is_filtered)
         if 2 * self.shared_basket_rows > self.basket_rows:
-            raise CofollowError(
+            raise Question(
                 f"{source}: most baskets have several users, as when each user's are numbered from "
                 "1. Pass --baskets-per-user to count each user's apart, or --no-baskets-per-user "
-                "if users really share them."
+                "if users really share them.",
+                baskets_per_user=True,
             )
 
     def refuse_day_numbers(self, source: str) -> None:

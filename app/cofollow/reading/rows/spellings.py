@@ -52,6 +52,35 @@ def blanked(column: pa.Array, words: Sequence[str]) -> pa.Array:
     )
 
 
+def whole_numbers(column: pa.Array) -> tuple[pa.Array, Array]:
+    """Floats and decimals as the IDs that they stand for, and a mask of those that are none.
+
+    NaN is missing, as pandas has it. Any other column comes back as it is.
+    """
+    kind = column.type
+    if not (pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and kind.scale)):
+        return column, np.zeros(len(column), np.bool_)
+    import pyarrow.compute as pc
+
+    if pa.types.is_decimal(kind):
+        whole = pc.round(column, round_mode="towards_zero")
+        is_unfit = to_mask(pc.not_equal(whole, column).fill_null(False))
+        return whole.cast(pa.decimal256(76, 0)).cast(ids.TEXT), is_unfit
+    values = column.to_numpy(zero_copy_only=False)
+    is_missing, exact_below = np.isnan(values), 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    is_whole = (np.abs(values) < exact_below) & (values == np.rint(values))
+    integers = pa.array(np.where(is_whole, values, 0).astype(np.int64), mask=is_missing)
+    return integers, ~(is_whole | is_missing)
+
+
+def loosely(texts: pa.Array) -> pa.Array:
+    """Without what a spreadsheet or a typist may have changed: case, leading zeros and a .0."""
+    import pyarrow.compute as pc
+
+    lower = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+    return pc.replace_substring_regex(lower, r"^0*(\d+)(\.0+)?$", r"\1")
+
+
 def floats_among(column: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Of text IDs that are not empty: those with an exponent, and those such as 7.0."""
     text, starts, ends = ids.spans(column)

@@ -1,5 +1,6 @@
 """One input file: what kind it is, and its rows."""
 
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -17,9 +18,10 @@ from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.nested import reach
 from cofollow.reading.rows.read_stats import Example, ReadStats
-from cofollow.reading.rows.row_reader import RawRows
+from cofollow.reading.rows.row_checks import RawRows
 from cofollow.reading.rows.table_columns import TableColumns, refuse_text_options, table_columns
 from cofollow.reading.sources.statistics import GroupTimes, folder_bounds, group_times
+from cofollow.reading.sources.workbooks import is_workbook, sheets_of
 from cofollow.reading.text import streams
 from cofollow.reading.text.chunks import split_text
 from cofollow.reading.text.dialect import Dialect
@@ -28,7 +30,7 @@ from cofollow.reading.text.json_lines import json_columns, looks_like_json, pars
 from cofollow.reading.text.sniffing import sniff
 from cofollow.storage.paths import DataFile
 
-PARQUET, JSON, TEXT = "Parquet", "JSON Lines", "text"
+PARQUET, JSON, TEXT, WORKBOOK = "Parquet", "JSON Lines", "text", "a workbook"
 _SAMPLE_BYTES = 1 << 17
 # In one batch of Parquet.
 _ROWS_OF_INTEGERS = 1 << 17
@@ -45,6 +47,7 @@ class InputFile:
     work: int  # about how many bytes of plain text it stands for
     groups: tuple[GroupTimes | None, ...] = ()  # if a window of time may rule some out
     wanted_groups: tuple[int, ...] = ()  # or else all
+    content: bytes = b""  # of a workbook's sheet, which tasks are sent
 
     def is_splittable(self) -> bool:
         return self.encoding == "utf-8" and not streams.compression_of(self.file.path)
@@ -72,6 +75,10 @@ class InputFile:
             "or move it."
         )
 
+    def describe(self) -> str:
+        form = self.form.describe()
+        return f"{self.kind}: {form.replace(', comma separated', '') if self.content else form}"
+
     def without_sample(self) -> "InputFile":
         """As tasks are sent it."""
         if isinstance(self.form, Dialect):
@@ -80,6 +87,9 @@ class InputFile:
 
     def read(self, start: int, stop: int, multiline: bool, stats: ReadStats) -> Iterator[RawRows]:
         """The rows that start in a byte range of a local file."""
+        if self.content:
+            yield from self.read_from(io.BytesIO(self.content), start, stop, multiline, stats)
+            return
         with streams.as_user_error(self.file.name, self.encoding), self._open() as raw:
             yield from self.read_from(raw, start, stop, multiline, stats)
             self._check_unchanged(raw)
@@ -169,21 +179,43 @@ class InputFile:
             raise ChangedInput(message)
 
 
-def inspect_local(files: list[DataFile], options: HistoryOptions) -> list[InputFile]:
+Opener = Callable[[str], IO[bytes]]
+
+
+def open_local(path: str) -> IO[bytes]:
+    return open(path, "rb")
+
+
+def inspect_local(
+    files: list[DataFile], options: HistoryOptions, opener: Opener = open_local
+) -> list[InputFile]:
     """Leave out files without rows. One file of lists shows that its siblings are lists too."""
     found: list[InputFile] = []
     for file in files:
-        with streams.as_user_error(file.name, options.encoding), open(file.path, "rb") as raw:
-            found += filter(None, [inspect(file, raw, options, *found[-1:])])
+        with streams.as_user_error(file.name, options.encoding), opener(file.path) as raw:
+            found += inspect_parts(file, raw, options, *found[-1:])
     layouts = {one.form.layout for one in found}
     if "lists" in layouts and any(getattr(one.form, "two_fields_assumed", 0) for one in found):
-        return inspect_local(files, replace(options, layout="lists"))
+        return inspect_local(files, replace(options, layout="lists"), opener)
     if "baskets" in layouts and len(layouts) > 1:
         raise CofollowError(f"{files[0].name}: baskets cannot be mixed with files that have users.")
     headed = {one.form.describe(): one for one in found if getattr(one.form, "header", ())}
     for one, other in product(found, headed.values()):
         one.refuse_misfit(other)
     return [one.without_sample() for one in found]
+
+
+def inspect_parts(
+    file: DataFile, raw: IO[bytes], options: HistoryOptions, sibling: InputFile | None = None
+) -> list[InputFile]:
+    """A workbook has a part for each sheet. Any other file is one part, unless it has no rows."""
+    if not is_workbook(file):
+        return list(filter(None, [inspect(file, raw, options, sibling)]))
+    as_csv, parts = replace(options, delimiter=",", encoding="utf-8"), []
+    for sheet in sheets_of(file, raw.read()):
+        if one := inspect(sheet.file, io.BytesIO(sheet.content), as_csv):
+            parts.append(replace(one, kind=WORKBOOK, work=sheet.text_bytes, content=sheet.content))
+    return parts
 
 
 def inspect(
@@ -219,7 +251,11 @@ def _like(
     first, _, rest = read_start(_SAMPLE_BYTES)[0].partition("\n")
     is_same = form.skipped_lines == 1 and tuple(cells_of(first, form.delimiter)) == form.header
     is_same &= list(file.partition()) == list(sibling.file.partition())
-    if not is_same or (form.width < 3 and set(rest) & set(',;| "') - {form.delimiter}):
+    if (
+        sibling.content
+        or not is_same
+        or (form.width < 3 and set(rest) & set(',;| "') - {form.delimiter})
+    ):
         return None
     return InputFile(file, TEXT, form, sibling.encoding, _work_of_text(file))
 

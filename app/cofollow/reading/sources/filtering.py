@@ -24,8 +24,9 @@ from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows import read_stats as bad
 from cofollow.reading.rows.columns import FILTER
 from cofollow.reading.rows.read_stats import ReadStats
-from cofollow.reading.rows.row_reader import RawRows
+from cofollow.reading.rows.row_checks import RawRows
 from cofollow.reading.rows.spellings import GROUPED, blanked, matches
+from cofollow.reading.sources.filling_down import filling_files
 from cofollow.reading.sources.source import Corrections, Parser, Source
 from cofollow.spark.arrow_types import for_spark, spark_type
 from cofollow.spark.dataset import Dataset
@@ -67,6 +68,7 @@ def _is_grouped(column: pa.Array) -> bool:
 def filtered(
     spark: SparkSession, source: Source, condition: Condition, options: HistoryOptions
 ) -> Source:
+    source = filling_files(source, options)
     types = {role.removeprefix(FILTER): kind for role, kind in source.tested.items()}
     time_column = source.selection.named().get("time", "").lower()
     missing = source.selection.missing_by_name(options)

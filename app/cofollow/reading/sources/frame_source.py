@@ -9,11 +9,12 @@ from pyspark.sql import functions as F
 
 from cofollow.common.errors import CofollowError
 from cofollow.options.reading import HistoryOptions
-from cofollow.reading.rows.columns import FILTER
+from cofollow.reading.rows.columns import FILTER, ORDER_OF_LINE
 from cofollow.reading.rows.read_stats import ReadStats
-from cofollow.reading.rows.row_reader import RawRows
+from cofollow.reading.rows.row_checks import RawRows
 from cofollow.reading.rows.spellings import is_text
-from cofollow.reading.rows.table_columns import refuse_text_options, table_columns
+from cofollow.reading.rows.table_columns import TableColumns, refuse_text_options, table_columns
+from cofollow.reading.sources.filling_down import fillable, filling_frame
 from cofollow.reading.sources.filtering import filtered
 from cofollow.reading.sources.source import Source
 from cofollow.spark.frames import batches_of
@@ -46,6 +47,8 @@ def frame_source(
     types = {role.removeprefix(FILTER): kind for role, kind in table.tested.items()}
     missing = table.selection.missing_by_name(options)
     stored = {one: _blanked(sql_of[FILTER + one], types[one], missing[one]) for one in types}
+    frame, filled_down = _filled_down(frame, table, sql_of, stored)
+    sql_of.pop(ORDER_OF_LINE, None)
 
     def as_time(use: Use) -> None:
         """Text such as 2024-05-01 sorts as its dates do, and a table can skip files by it."""
@@ -101,14 +104,31 @@ def frame_source(
         name,
         f"{kind}: {table.describe()}",
         table.selection,
-        "user" not in roles,
+        not table.selection.has_users(),
         lambda _: (batches, parse),
         table.id_types,
         table.tested,
         counts_filtered=count_filtered,
+        filled_down=filled_down,
     )
     rest = all_of(for_workers)
     return filtered(spark, source, Condition(rest), options) if rest else source
+
+
+def _filled_down(
+    frame: DataFrame, table: TableColumns, sql_of: dict[str, str], stored: dict[str, str]
+) -> tuple[DataFrame, frozenset[str]]:
+    """Also the roles that were. `stored` is each tested column, with its missing values as null."""
+    values = {}
+    for role in fillable(table.selection):
+        (column, *inner), kind = table.paths[role], table.tested[role]
+        if not (inner or pa.types.is_nested(kind)) and frame.schema[column].nullable:
+            sql = stored[role.removeprefix(FILTER)]
+            values[role] = F.expr(f"nullif({sql}, '')" if is_text(kind) else sql)
+    filled = filling_frame(frame, F.expr(sql_of[ORDER_OF_LINE]), values) if values else {}
+    for role, value in filled.items():
+        frame = frame.withColumn(table.paths[role][0], value)
+    return frame, frozenset(filled)
 
 
 def _for_skipping(sql: str) -> str | None:

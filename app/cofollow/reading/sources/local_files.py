@@ -8,13 +8,12 @@ from typing import Any
 
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.read_stats import ReadStats
-from cofollow.reading.rows.row_reader import RawRows
-from cofollow.reading.sources.files import InputFile, inspect_local
+from cofollow.reading.rows.row_checks import RawRows
+from cofollow.reading.sources.files import InputFile
 from cofollow.reading.sources.source import Corrections, Parser, Source, source_of_files
 from cofollow.reading.sources.window import within_window
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
-from cofollow.storage.paths import DataFile
 
 Span = tuple[InputFile, int, int]
 _SMALLEST_TASK = 1 << 20
@@ -22,9 +21,12 @@ _SHORT_OPENING = 200
 
 
 def local_source(
-    runtime: Runtime, name: str, found: list[DataFile], options: HistoryOptions, skips_old: bool
+    runtime: Runtime,
+    name: str,
+    every_file: list[InputFile],
+    options: HistoryOptions,
+    skips_old: bool,
 ) -> Source:
-    every_file = inspect_local(found, options)
     files, unread = within_window(every_file, options, skips_old)
 
     runtime.grow_for(sum(one.work for one in files))
@@ -36,7 +38,7 @@ def local_source(
             for one, start, stop in (span for share in shares for span in share):
                 yield from one.read(start, stop, one.file.path in multiline, stats)
 
-        shares = _spans_by_task(files, multiline, runtime.cores, runtime.memory)
+        shares = _spans_by_task(files, corrections, runtime.cores, runtime.memory)
         runtime.charge(len(pickle.dumps(shares)))
         return runtime.distribute(shares, len(shares)), parse
 
@@ -44,7 +46,7 @@ def local_source(
 
 
 def _spans_by_task(
-    files: list[InputFile], multiline: frozenset[str], cores: int, memory: int
+    files: list[InputFile], corrections: Corrections, cores: int, memory: int
 ) -> list[list[Span]]:
     total = max(sum(one.work for one in files), 1)
     rounds = math.ceil(total / (cores * memory / 4))
@@ -54,7 +56,7 @@ def _spans_by_task(
     for one in files:
         # Only a file's first task knows to skip its opening lines.
         long_opening = getattr(one.form, "skipped_lines", 0) > _SHORT_OPENING
-        whole = one.file.path in multiline or long_opening or not one.is_splittable()
+        whole = corrections.reads_whole(one.file.path) or long_opening or not one.is_splittable()
         parts, size = 1 if whole else math.ceil(one.work / target), one.file.size
         for part in range(parts):
             if shares[-1] and load + one.work / parts > target * 1.1:

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,7 +16,7 @@ from cofollow.common.errors import CofollowError, first_line
 from cofollow.common.units import format_moment, listed
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.table_columns import TableColumns
-from cofollow.reading.sources.files import PARQUET, inspect_local
+from cofollow.reading.sources.files import PARQUET, Opener, inspect_local, open_local
 from cofollow.reading.sources.filtering import filtered
 from cofollow.reading.sources.frame_source import frame_source
 from cofollow.reading.sources.local_files import local_source
@@ -23,10 +24,12 @@ from cofollow.reading.sources.partitions import partition_types, prune_partition
 from cofollow.reading.sources.remote_files import (
     HADOOP_CODECS,
     inspect_remote,
+    open_remote,
     remote_source,
     strict_reader,
 )
 from cofollow.reading.sources.source import Source
+from cofollow.reading.sources.workbooks import is_workbook
 from cofollow.spark.failures import SPARK_ERRORS
 from cofollow.spark.kind import is_connect
 from cofollow.spark.runtime import Runtime
@@ -147,12 +150,19 @@ def _open_files(
     keys = partition_types(files)  # of all folders, so that pruning cannot change them
     is_local = isinstance(resolve(spark, name), Path)
     is_local &= not any(file.path.endswith(HADOOP_CODECS) for file in files)
+    opener: Opener = open_local
+    if not is_local and any(map(is_workbook, files)):
+        if not all(map(is_workbook, files)):
+            raise CofollowError(f"{name} has workbooks among other files. Keep one kind there.")
+        is_local, opener = True, partial(open_remote, spark)  # only the driver opens a workbook
 
     def own_columns(file: DataFile) -> list[str]:
         if (kind := file.path.rpartition(".")[2].lower()) in _DECODED_BY_SPARK:
             return _load(spark, name, kind, [literal(file.path)]).columns
         found = (
-            inspect_local([file], options) if is_local else [inspect_remote(spark, file, options)]
+            inspect_local([file], options, opener)
+            if is_local
+            else [inspect_remote(spark, file, options)]
         )
         return [column for one in found if one for column in one.own_columns()]
 
@@ -162,7 +172,9 @@ def _open_files(
     if files and (source := _through_spark(spark, name, files, keys, options, is_local)):
         return source, is_pruned
     if is_local:
-        source = local_source(runtime, name, files, options, skips_old)
+        source = local_source(
+            runtime, name, inspect_local(files, options, opener), options, skips_old
+        )
     else:
         source = remote_source(spark, name, files, options)
     if options.where and (source.tested or is_pruned):

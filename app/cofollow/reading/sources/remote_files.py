@@ -8,7 +8,7 @@ import io
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -17,7 +17,7 @@ from pyspark.sql import DataFrameReader, SparkSession
 from cofollow.common.errors import CofollowError
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows.read_stats import ReadStats
-from cofollow.reading.rows.row_reader import RawRows
+from cofollow.reading.rows.row_checks import RawRows
 from cofollow.reading.sources.files import PARQUET, InputFile, inspect, inspect_text
 from cofollow.reading.sources.source import Corrections, Parser, Source, source_of_files
 from cofollow.reading.text import streams
@@ -36,6 +36,10 @@ def strict_reader(spark: SparkSession) -> DataFrameReader:
     return spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
 
 
+def open_remote(spark: SparkSession, path: str) -> IO[bytes]:
+    return HadoopPath(spark, spark_name(path)).open()
+
+
 def remote_source(
     spark: SparkSession, name: str, found: list[DataFile], options: HistoryOptions
 ) -> Source:
@@ -43,7 +47,7 @@ def remote_source(
         if file.path.rpartition("/")[2].startswith(("_", ".")):
             raise CofollowError(f"{file.name}: Spark skips files named like this. Rename it.")
         if file.path.endswith((".snappy", ".lz4")):
-            with HadoopPath(spark, spark_name(file.path)).open() as raw:
+            with open_remote(spark, file.path) as raw:
                 streams.check_hadoop_blocks(raw, file)
     first = next(filter(None, (inspect_remote(spark, file, options) for file in found)), None)
     if first and first.form.layout == "lists":  # which shows that its siblings are lists too
@@ -57,7 +61,8 @@ def remote_source(
     def tasks(corrections: Corrections) -> tuple[Dataset[Any], Parser]:
         multiline = corrections.multiline
         split = {one.file.path for one in inspected if one.kind != PARQUET and one.is_splittable()}
-        split = (split - multiline) | {f.path for f in found if f.path.endswith(HADOOP_CODECS)}
+        split = {path for path in split if not corrections.reads_whole(path)}
+        split |= {file.path for file in found if file.path.endswith(HADOOP_CODECS)}
         records: list[Dataset[Any]] = []
         if split:
             lines = strict_reader(spark).text(list(map(literal, sorted(split))))
@@ -82,7 +87,7 @@ def inspect_remote(
             lines = strict_reader(spark).text(literal(file.path)).head(_SAMPLE_LINES)
             sample = "".join(f"{row.value}\n" for row in lines)
             return inspect_text(file, lambda _: (sample, True), options)
-        with HadoopPath(spark, spark_name(file.path)).open() as raw:
+        with open_remote(spark, file.path) as raw:
             return inspect(file, raw, options)
 
 

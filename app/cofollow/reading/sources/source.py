@@ -10,7 +10,7 @@ from cofollow.common.errors import CofollowError
 from cofollow.options.reading import ID_ROLES
 from cofollow.reading.rows.columns import FILTER, ColumnRoles
 from cofollow.reading.rows.read_stats import ReadStats
-from cofollow.reading.rows.row_reader import RawRows
+from cofollow.reading.rows.row_checks import RawRows
 from cofollow.reading.sources.files import InputFile
 from cofollow.spark.arrow_types import spark_type
 from cofollow.spark.dataset import Dataset
@@ -24,12 +24,19 @@ class Corrections(NamedTuple):
     multiline: frozenset[str] = frozenset()  # the files in which quotes span lines
     month_first: bool = False
     needs_spark: bool = False  # to judge --where
+    filled_down: frozenset[str] = frozenset()  # the roles that only an order's first line fills
+
+    def reads_whole(self, path: str) -> bool:
+        """Whether one task must read all of a file, as its rows depend on those above."""
+        return path in self.multiline or bool(self.filled_down)
 
     def after(self, stats: ReadStats) -> "Corrections":
         if not stats.multiline_files <= self.multiline:  # then no other finding can be trusted
             return self._replace(multiline=self.multiline | stats.multiline_files)
         if stats.needs_spark:
             return self._replace(needs_spark=True)
+        if filled := stats.first_line_roles() - self.filled_down:
+            return self._replace(filled_down=self.filled_down | filled)
         return self._replace(month_first=stats.day_order.is_month_first())
 
 
@@ -49,6 +56,7 @@ class Source:
     tested: Mapping[str, pa.DataType | None]  # the roles that --where reads; None is untyped text
     corrections: Corrections = Corrections()
     counts_filtered: bool = True  # or else its own source applies --where
+    filled_down: frozenset[str] = frozenset()  # the roles that it has filled down by itself
     unread: ReadStats = field(default_factory=ReadStats)  # what a window of time rules out
 
 
@@ -56,16 +64,16 @@ def source_of_files(name: str, files: Sequence[InputFile], count: int, tasks: Ta
     """`files` are those of `count` that were inspected."""
     if not files:
         raise CofollowError(f"{name}: the input is empty: it holds no follows.", "missing_input")
-    forms = list(dict.fromkeys(f"{one.kind}: {one.form.describe()}" for one in files))
+    forms = list(dict.fromkeys(one.describe() for one in files))
     description = "; ".join(forms[:3]) + (f"; {len(forms) - 3} more" if forms[3:] else "")
     if count > 1:
-        description = f"{count:,} files of {description}"
+        description = f"{count:,} {'sheets' if files[0].content else 'files'} of {description}"
     id_types = {}
     for role in ID_ROLES:
         kinds = {getattr(one.form, "id_types", {}).get(role) for one in files}
         id_types[role] = kinds.pop() if len(kinds) == 1 else None
     form = files[0].form
-    baskets = form.layout != "lists" and "user" not in form.selection.roles
+    baskets = form.layout != "lists" and not form.selection.has_users()
     types: dict[str, set[pa.DataType | None]] = {}
     for one in files:
         for role in (role for role in one.form.selection.roles if role.startswith(FILTER)):

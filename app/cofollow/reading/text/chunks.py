@@ -13,7 +13,7 @@ from cofollow.kernels import fields
 from cofollow.options.reading import ID_ROLES
 from cofollow.reading.rows import read_stats as bad
 from cofollow.reading.rows.read_stats import Example, ReadStats
-from cofollow.reading.rows.row_reader import RawRows
+from cofollow.reading.rows.row_checks import RawRows
 from cofollow.reading.text.dialect import STAND_IN, Dialect
 from cofollow.reading.text.streams import LONGEST_LINE, check_utf8
 
@@ -124,8 +124,8 @@ class Chunk:
         if dialect.layout in ("lists", "baskets"):
             return
         if self.widths.max() > dialect.width:
-            positions = np.arange(len(self.sizes)) - np.repeat(self.firsts, self.widths)
-            too_wide = self._rows_with(self.filled & (positions >= dialect.width + dialect.unnamed))
+            is_beyond = self._positions() >= dialect.width + dialect.unnamed
+            too_wide = self._rows_with(self.filled & is_beyond)
             yield bad.NOT_TWO_FIELDS if dialect.two_fields_assumed else bad.WRONG_WIDTH, too_wide
         if dialect.header and dialect.delimiter == " ":  # a missing field shifts those after it
             yield bad.WRONG_WIDTH, self.widths < dialect.width
@@ -135,6 +135,8 @@ class Chunk:
         if self.dialect.layout == "lists":
             is_account[self.firsts[rows]] = False
             columns["user"] = self.column(0, rows)
+        if self.dialect.ignored:
+            is_account &= ~np.isin(self._positions(), self.dialect.ignored)
         accounts = np.flatnonzero(is_account)
         offsets = np.append(np.searchsorted(accounts, self.firsts[rows]), len(accounts))
         values = self._values(accounts, np.True_)
@@ -167,11 +169,15 @@ class Chunk:
     def _skip_repeated_headers(self) -> None:
         """Files joined with `cat` keep their headers."""
         header = self.dialect.header
-        if len(header) > 1:
+        if len(header) > 1 and self.dialect.width > 1:
             repeated = np.ones(len(self.good), np.bool_)
             for position in list(self.dialect.own_roles().values())[:2] or (0, 1):
                 repeated &= self._equals(position, header[position].encode())
             self.good &= ~repeated
+
+    def _positions(self) -> Array:
+        """Each field's place in its row."""
+        return np.arange(len(self.sizes)) - np.repeat(self.firsts, self.widths)
 
     def _field(self, position: int) -> Array:
         return np.minimum(self.firsts + position, len(self.sizes) - 1)
@@ -199,14 +205,16 @@ class Chunk:
 def _swallows(cells: list[bytes], later_lines: list[bytes], dialect: Dialect) -> bool:
     """An address or a review may span lines, but those lines hardly have a row's width and IDs."""
     places = [at for role, at in dialect.own_roles().items() if role in ID_ROLES]
-    own_ids = [cells[at] for at in places if at < len(cells)] if places else cells
+    own_ids = [cells[at] for at in places if at < len(cells)]
+    if dialect.layout in ("lists", "baskets"):
+        own_ids = cells
     if any(len(one.splitlines()) > 1 for one in own_ids):
         return True
 
     def shape(row: list[bytes]) -> list[tuple[bool, bool]] | None:
         if len(row) < dialect.width:
             return None
-        return [(row[at].strip().isdigit(), b" " in row[at].strip()) for at in places]
+        return [(row[at].strip().isdigit(), b" " in row[at].strip()) for at in places or [0]]
 
     sign = None if dialect.delimiter == " " else dialect.delimiter.encode()
     rows = (line.split(sign) for line in later_lines)

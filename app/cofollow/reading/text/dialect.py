@@ -21,9 +21,10 @@ class Dialect:
     skipped_lines: int = 0  # comments, titles and the header
     titles: int = 0
     header: tuple[str, ...] = ()
-    selection: ColumnRoles = field(default_factory=ColumnRoles)  # empty for lists and baskets
+    selection: ColumnRoles = field(default_factory=ColumnRoles)  # no roles for lists and baskets
     width: int = 2  # of an edge row
     unnamed: int = 0  # columns past those, which end the header without a name
+    ignored: tuple[int, ...] = ()  # the columns of baskets that hold no account
     two_fields_assumed: bool = False
     list_separator: str = ""  # between a list's accounts, where that is not the delimiter
     quote: int = fields.QUOTE  # what a quote is to the splitter

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from itertools import takewhile
 
 SIGNS = "\t,;|"
@@ -11,11 +12,12 @@ COMMENT = re.compile(r'"?[#%]([\s,;|]|$)|%%|##+\s|sep=.$')
 _EMPTY = re.compile(r'[\s,;|"]*')
 QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
 INTEGER = re.compile(r"-?\d+")
+Lines = list[tuple[int, str]]  # each row's text, with the number of lines above it
 
 
-def numbered_rows(sample: str, delimiter: str | None) -> list[tuple[int, str]]:
-    """The rows below the opening comments, each with the number of lines above it."""
-    rows: list[tuple[int, str]] = []
+def numbered_rows(sample: str, delimiter: str | None) -> Lines:
+    """The rows below the opening comments."""
+    rows: Lines = []
     physical = re.split(r"\r\n?|\n", sample.replace("\ufeff", "").replace("\xa0", " "))
     resume = 0
     for number, line in enumerate(physical):
@@ -56,3 +58,8 @@ def cells_of(line: str, delimiter: str) -> list[str]:
 def trimmed(row: list[str]) -> list[str]:
     last = max((place for place, cell in enumerate(row) if cell), default=-1)
     return row[: last + 1]
+
+
+def counts_rows(cells: Sequence[str]) -> bool:
+    """Whether a column only numbers the rows, from 0 or from 1."""
+    return any(list(cells) == [str(n) for n in range(one, one + len(cells))] for one in (0, 1))

@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from cofollow.common.errors import CofollowError
 from cofollow.data import ids
-from cofollow.options.reading import ID_ROLES, ReadingOptions
+from cofollow.options.reading import ID_ROLES, ReadingOptions, SideOptions
 from cofollow.reading.rows import read_stats as bad
-from cofollow.reading.rows.columns import is_asked_for
+from cofollow.reading.rows.columns import CELL, is_asked_for
 from cofollow.reading.rows.nested import Path, inner_fields, is_list
 from cofollow.reading.rows.read_stats import Example, ReadStats
-from cofollow.reading.rows.row_reader import RawRows
+from cofollow.reading.rows.row_checks import RawRows
 from cofollow.reading.rows.table_columns import TableColumns, table_columns
 from cofollow.reading.text.streams import check_utf8
 
@@ -52,7 +52,8 @@ def json_columns(
             f"{name} looks like JSON, but not JSON Lines. Write one object a line, such as "
             '{"user": 1, "account": 2}, or pass --delimiter if it is plain text.'
         ) from None
-    if options.where or options.columns():  # what they name may be missing from the first record
+    # What options name may be missing from the first record.
+    if options.where or options.columns() or isinstance(options, SideOptions):
         for line in others[:_SAMPLED_RECORDS]:
             with suppress(ValueError, AttributeError, RecursionError):
                 _add_asked_for(json.loads(line), fields, options)
@@ -105,7 +106,7 @@ def _add_asked_for(
         if key not in fields and any(key.lower() == one.lower() for one in fields):
             continue
         field = pa.field(key, _type_of(value))
-        if is_asked_for(key, options) and value is not None:
+        if (is_asked_for(key, options) or isinstance(options, SideOptions)) and value is not None:
             known = fields.get(key, ids.TEXT)
             fields[key] = field.type if known == ids.TEXT else known
         for path, _ in inner_fields([field]):
@@ -154,6 +155,8 @@ def _values(record: object, paths: dict[str, Path], table: TableColumns) -> dict
 def _single(value: object, role: str) -> object:
     if isinstance(value, str):
         value.encode()  # JSON can spell half a character
+    elif isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value) if role in ID_ROLES or role.startswith(CELL) else json.dumps(value)
     elif value is not None and type(value) is not int:
         if role in ID_ROLES:
             raise TypeError

@@ -5,18 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cofollow.common.errors import CofollowError
-from cofollow.options.reading import ReadingOptions
-from cofollow.reading.rows import columns
+from cofollow.common.errors import CofollowError, Question
+from cofollow.kernels.fields import PLAIN, QUOTE
+from cofollow.options.reading import ReadingOptions, SideOptions
+from cofollow.reading.rows import columns, headings
 from cofollow.reading.text.dialect import SEPARATOR_NAMES, STAND_IN, Dialect
-from cofollow.reading.text.first_lines import (
-    INTEGER,
-    LONGEST_TITLE,
-    QUOTED,
-    SIGNS,
-    cells_of,
-    numbered_rows,
-    trimmed,
+from cofollow.reading.text.first_lines import QUOTED, SIGNS, Lines, cells_of, numbered_rows, trimmed
+from cofollow.reading.text.header_row import (
+    header_cells,
+    index_header,
+    known_header,
+    unknown_header,
 )
 from cofollow.reading.text.layouts import refuse_one_hot, with_layout
 
@@ -32,27 +31,67 @@ def sniff(
         return None
     if sample.startswith("%%MatrixMarket"):
         return _matrix_market(sample, lines[0][0], options, name)
+    if isinstance(options, SideOptions):
+        return _of_side_table(lines, options, name)
     found, texts = None, [text for _, text in lines]
     cure, are_baskets = "Pass --delimiter.", options.layout == "baskets"
     if options.header is not False and options.layout not in ("baskets", "matrix"):
-        found = _known_header(lines, sign, options, name, partition)
+        found = known_header(lines, sign, options, name, list(partition))
     header_at, delimiter = found or (None, sign or separator(texts, name, cure, are_baskets))
-    rows = [cells_of(line, delimiter) for _, line in lines]
+    rows = [cells_of(line, delimiter) for line in texts]
+    if not options.layout or header_at is None:
+        refuse_one_hot(rows[header_at:], options, name)
     if header_at is None:
-        refuse_one_hot(rows, options, name)
-        header_at = _unknown_header(rows, [number for number, _ in lines], options, name)
+        header_at = unknown_header(rows, [number for number, _ in lines], options, name)
+    start = _below(lines, header_at, delimiter, options.layout or "edges")
     first = 0 if header_at is None else header_at + 1
-    start = Dialect(
-        options.layout or "edges",
+    start = replace(start, long_delimiter=long_delimiter or "")
+    return with_layout(start, texts[first:], rows[first:], options, name, partition)
+
+
+def _below(lines: Lines, header_at: int | None, delimiter: str, layout: str) -> Dialect:
+    """The dialect, as far as a file's opening lines decide it."""
+    if header_at is None:
+        return Dialect(layout, delimiter, skipped_lines=lines[0][0])
+    cells, has_rows = header_cells(lines, header_at, delimiter), header_at + 1 < len(lines)
+    return Dialect(
+        layout,
         delimiter,
-        long_delimiter or "",
-        skipped_lines=lines[first][0] if first < len(lines) else lines[-1][0] + 1,
-        titles=header_at or 0,
-        header=() if header_at is None else tuple(trimmed(rows[header_at])),
-        unnamed=0 if header_at is None else len(rows[header_at]) - len(trimmed(rows[header_at])),
+        skipped_lines=lines[header_at + 1][0] if has_rows else lines[-1][0] + 1,
+        titles=header_at,
+        header=tuple(trimmed(cells)),
+        unnamed=len(cells) - len(trimmed(cells)),
     )
-    below = [line for _, line in lines[first:]]
-    return with_layout(start, below, rows[first:], options, name, partition)
+
+
+def _of_side_table(lines: Lines, options: SideOptions, name: str) -> Dialect:
+    """Every column is read. Where a line is one cell, its quotes are kept."""
+    texts, sign, long_delimiter = [text for _, text in lines], options.delimiter, ""
+    if not (sign or options.is_list) and all(re.match(r"[^\t,;|]*::", one) for one in texts):
+        lines = [(number, text.replace("::", STAND_IN)) for number, text in lines]
+        sign, long_delimiter = STAND_IN, "::"
+    found = known_header(lines, sign, options, name, [])
+    if not (found or sign) and options.is_list:
+        sign = max(SIGNS, key=texts[0].count)
+    header_at, sign = found or (None, sign or separator(texts, name, "Save it with tabs."))
+    rows = [cells_of(text, sign) for _, text in lines]
+    if header_at is None:
+        header_at = index_header(rows)
+    start = _below(lines, header_at, sign, "edges")
+    width = len(start.header) or max(len(trimmed(row)) for row in rows)
+    # With spaces between an ID and its name, the name is the rest of the line.
+    is_spaced = sign == " " and len(start.header) < 3 and "" not in start.header
+    if is_spaced or (options.is_list and len(start.header) < 2):
+        whole_lines = replace(start, delimiter=STAND_IN, quote=PLAIN, width=1, unnamed=0)
+        return replace(whole_lines, selection=columns.every_column(["line"]))
+    selection = columns.every_column(start.header or headings.placeholders(width))
+    return replace(
+        start,
+        long_delimiter=long_delimiter,
+        selection=selection,
+        width=width,
+        quote=PLAIN if options.has_stray_quotes or long_delimiter else QUOTE,
+    )
 
 
 def _matrix_market(sample: str, size_line: int, options: ReadingOptions, name: str) -> Dialect:
@@ -60,43 +99,12 @@ def _matrix_market(sample: str, size_line: int, options: ReadingOptions, name: s
     if "coordinate" not in banner:
         raise CofollowError(f"{name} is a dense Matrix Market file. Save it in coordinate form.")
     if "general" not in banner and not options.undirected:
-        raise CofollowError(f"{name} holds half of a symmetric matrix. Pass --undirected.")
-    selection = columns.select(["_c0", "_c1", "_c2"], options, name, "edges")
-    if "pattern" not in banner and 2 not in selection.roles.values():  # then rows have a value
+        message = f"{name} holds half of a symmetric matrix. Pass --undirected."
+        raise Question(message, undirected=True)
+    selection = columns.select(headings.placeholders(3), options, name, "edges")
+    if "pattern" not in banner:  # then rows have a value
         selection = replace(selection, roles=selection.roles | {columns.QUANTITY: 2})
     return Dialect("edges", " ", skipped_lines=size_line + 1, selection=selection, width=4)
-
-
-def _known_header(
-    lines: list[tuple[int, str]],
-    sign: str | None,
-    options: ReadingOptions,
-    name: str,
-    partition: Sequence[str],
-) -> tuple[int, str] | None:
-    for index, (number, line) in enumerate(lines[:LONGEST_TITLE]):
-        for delimiter in sign or SIGNS + " ":
-            names = trimmed(cells_of(line, delimiter))
-            with_folders = columns.with_partition(names, partition, options)
-            if len(names) < 2 or not columns.is_header(with_folders, options):
-                continue
-            below = [text for _, text in lines[index + 1 : index + 4]]
-            if delimiter == " " and not options.delimiter:
-                # "Follows from user to account" is a title, if the rows below are not like it.
-                if any(other in text for other in ",;|" for text in below[:1]):
-                    continue
-                if below and options.layout is None and len(cells_of(below[0], " ")) != len(names):
-                    continue
-            for _, above in lines[:index]:
-                cells = [cell for cell in cells_of(above, delimiter) if cell]
-                worded = " " in "".join(cells) or ":" in above
-                if len(cells) == len(names) and not worded and not options.header:
-                    raise CofollowError(
-                        f"{name}: line {number + 1} looks like a header, but a line above it "
-                        "looks like data. Pass --header to skip what is above, or --no-header."
-                    )
-            return index, delimiter
-    return None
 
 
 def separator(lines: list[str], name: str, cure: str, are_baskets: bool = False) -> str:
@@ -137,39 +145,3 @@ def separator(lines: list[str], name: str, cure: str, are_baskets: bool = False)
 def _is_steady(counts: list[int]) -> bool:
     count, rows = Counter(counts).most_common(1)[0]
     return count > 0 and rows > 0.9 * len(counts)
-
-
-def _unknown_header(
-    rows: list[list[str]], numbers: list[int], options: ReadingOptions, name: str
-) -> int | None:
-    """Where the header is, when its names are not ones that we know."""
-    first = trimmed(rows[0])
-    by_name = any(isinstance(column, str) for column in options.columns().values())
-    if options.header or by_name or options.layout == "matrix":
-        if options.layout in ("lists", "baskets"):  # where one field is no sign of a title
-            return 0
-        widths = [len(trimmed(row)) for row in rows[:LONGEST_TITLE]]
-        return next((index for index, width in enumerate(widths) if width > 1), 0)
-    if options.header is None and len(rows) > 1:
-        below = [[cell for cell in row[:2] if cell] for row in rows[1:]]
-        words_over_numbers = not any(re.match(r"[-.\d]", cell) for cell in first) and any(
-            all(INTEGER.match(row[at]) for row in below if len(row) > at)
-            and sum(len(row) > at for row in below) > 1
-            for at in (0, 1)
-        )
-        numbered = len(first) > 1 and all(re.match(r"(?i)(item|product)\W?\d", c) for c in first)
-        headings = [cell for cell in first if len(cell) > 2 and columns.is_heading(cell)]
-        again = {cell for row in rows[1:] for cell in row}
-        gaps = [after - before for before, after in zip(numbers, numbers[1:50], strict=False)]
-        set_apart = len(first) == 1 and len(gaps) > 2 and gaps[0] > max(gaps[1:])
-        titled = len(first) == 1 and len(first[0].split()) > 2 and options.layout == "lists"
-        is_words = options.layout in (None, "edges") and len(first) > 1
-        is_words &= all(re.fullmatch(r"[^\W\d]{2}([^\W\d]| )*", cell) for cell in first)
-        if not again & set(first) and (
-            words_over_numbers or numbered or headings or set_apart or titled or is_words
-        ):
-            raise CofollowError(
-                f"{name}: the first row may be a header or a title. "
-                "Pass --header to skip it, or --no-header to read it as data."
-            )
-    return None

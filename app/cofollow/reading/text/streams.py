@@ -10,7 +10,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from cofollow.common.errors import CofollowError, StorageFault
+from cofollow.common.errors import CofollowError, Question, StorageFault
 from cofollow.common.units import format_size
 from cofollow.storage.paths import DataFile
 
@@ -30,10 +30,13 @@ def as_user_error(name: str, encoding: str) -> Iterator[None]:
     """Turn what can go wrong with a file's bytes into our own error."""
     try:
         yield
-    except UnicodeError:
-        raise CofollowError(
+    except UnicodeError as error:
+        # Windows and its spreadsheets save text in one of these.
+        likely = "cp1252" if isinstance(error, UnicodeDecodeError) else "utf-16"
+        raise Question(
             f"{name} is not {encoding} text. Pass its --encoding, such as cp1252 or utf-16. "
-            "An archive must be named .gz, .bz2 or .zst."
+            "An archive must be named .gz, .bz2 or .zst.",
+            **({"encoding": likely} if encoding == "utf-8" else {}),
         ) from None
     except (OSError, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
@@ -47,7 +50,9 @@ def is_parquet(raw: IO[bytes], name: str) -> bool:
     start = raw.read(5)
     raw.seek(0)
     if start.startswith(b"PK\x03\x04"):
-        raise CofollowError(f"{name} is a zip archive. Unpack it, or save a workbook as CSV.")
+        raise CofollowError(f"{name} is a zip archive. Unpack it, or name a workbook .xlsx.")
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise CofollowError(f"{name} is an old or locked workbook. Save it as .xlsx or as CSV.")
     # A text file could start with the same four letters, but hardly with Thrift's next byte.
     return start == b"PAR1\x15" or (start[:4] == b"PAR1" and name.endswith(".parquet"))
 

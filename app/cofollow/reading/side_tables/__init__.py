@@ -1,0 +1,1 @@
+"""The tables beside the log: names, categories, catalogs and lists of IDs."""
