@@ -19,7 +19,9 @@ from small_sizes import SMALL
 
 # A row that `counts` for no pair may still be in a history.
 Event = namedtuple(
-    "Event", "user account day action basket value position counts", defaults=[0, True]
+    "Event",
+    "user account day action basket value position counts is_bot",
+    defaults=[0, True, False],
 )
 Suggestion = namedtuple("Suggestion", "account score reason terms")
 THRESHOLDS = [step * 10**power for power in range(4) for step in (1, 2, 3, 5)]
@@ -72,7 +74,9 @@ def read(events, option):
             held[getattr(one, owner)] |= {one.account} if one.counts else set()
         heavy = {key for key in held if len(held[key]) > option("max_follows", math.inf)}
         rows = [
-            one._replace(counts=False) if getattr(one, owner) in heavy - {None} else one
+            one._replace(counts=False, is_bot=one.is_bot or owner == "user")
+            if getattr(one, owner) in heavy - {None}
+            else one
             for one in rows
         ]
     return rows if option("keeps_histories") else [one for one in rows if one.counts]
@@ -130,7 +134,7 @@ class Model:
         self.actions = sorted({one.action for one in rows}, key=lambda one: one != self.target)
         self.longest = None  # of lists that are ranked whole, and cut later
         self.sources = sources or [option("from_action", self.target)]
-        self.now = now or option("until") or max(one.day for one in rows)
+        self.now = now or option("until") or max(one.day for one in rows if not one.is_bot)
         self.followers, self.follows = defaultdict(set), defaultdict(set)
         counted = [one for one in rows if one.day >= self.now - option("recent", math.inf)]
         counted = [one for one in counted if one.counts]

@@ -109,7 +109,8 @@ def test_a_bad_row_ends_with_one_message(earlier, tmp_path):
     result = submit("pairs", tmp_path / "bad.csv", earlier, "--overwrite")
     assert result.returncode == 2
     ending = 'line 3 (user "u17", account ""). Fix them, or pass --skip-bad-rows.\n'
-    assert result.stderr.endswith(ending)
+    assert ending in result.stderr
+    assert result.stderr.endswith(" --skip-bad-rows --overwrite\n")
     assert list(earlier.parent.iterdir()) == [earlier]
 
 

@@ -177,7 +177,7 @@ def test_an_evaluation_in_time_equals_recommending_on_the_past(command, tmp_path
         1.96 * statistics.stdev(differences) / len(test) ** 0.5,
     )
     assert (verdict["low"], verdict["high"]) == pytest.approx((mean - error, mean + error))
-    assert ("A baseline wins" in capsys.readouterr().out) == (mean <= 0)
+    assert ("A baseline wins" in capsys.readouterr().out) == (mean + error < 0)
 
 
 @pytest.mark.slow

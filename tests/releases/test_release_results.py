@@ -115,6 +115,13 @@ def test_overwrite_replaces_it_with_the_same_tables(
     if name in SEEDED:
         assert [row["model"] for row in new["metrics"]][:1] == [old["metrics"][0]["model"]]
         return
+    if old["command"] == "recommend" and "--max-follows" in RUNS[name]:  # heavy users now get lists
+        found, stored = (columns_of(one / "recommendations") for one in (output, released / name))
+        lists = [
+            set(zip(one["user"][1], one["account"][1], strict=True)) for one in (found, stored)
+        ]
+        assert lists[0] > lists[1]
+        return
     described = {one["name"]: one for one in new["contents"]}
     assert all(one.items() <= described[one["name"]].items() for one in contents(old))
     for table in tables(released / name):

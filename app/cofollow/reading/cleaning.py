@@ -54,8 +54,11 @@ def clean(
             removed[f"heavy_{owner}s"] = int(is_heavy.sum())
             removed[f"heavy_{owner}_follows"] = int(counts[is_heavy].sum())
         heavy = shard.users.without_text().take(np.flatnonzero(is_heavy))
+        times = shard.layer().values.get(TIME, NOTHING)
+        if len(times) and len(heavy):  # a bot's clock must not move now
+            times = times[np.repeat(~is_heavy, shard.matrix().lengths())]
         shard = shard.keep_users((shard.history_sizes() > 0) & (keeps_heavy | ~is_heavy))
-        return shard, _Removed(removed, heavy, TimeSpan.of(shard.layer().values.get(TIME, NOTHING)))
+        return shard, _Removed(removed, heavy, TimeSpan.of(times))
 
     cleaned, removed = follows.derived(runtime, clean_shard), Counter(follows.record["removed"])
     found: list[_Removed] = cleaned.values().collect()

@@ -66,8 +66,10 @@ class _Orders:
     def filled(self, rows: RawRows) -> RawRows:
         columns = dict(rows.columns)
         orders = columns.pop(ORDER_OF_LINE, None)
-        if orders is None or not len(orders):
+        if orders is None:
             return rows
+        if not len(orders) or pa.types.is_nested(orders.type):  # such as a cart
+            return rows._replace(columns=columns)
         is_later = self._later_lines(orders)
         for role in self._missing.keys() & columns.keys():
             if role in self._filling:
