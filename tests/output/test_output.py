@@ -12,6 +12,7 @@ from pyarrow.dataset import dataset
 from cofollow import CofollowError
 from cofollow.commands.pairs import Pairs
 from cofollow.output import publish, swapping, writer
+from cofollow.output.lease import Lease
 from cofollow.spark.runtime import Runtime
 from oracle import F_EDGES, Oracle
 from support import contents, random_edges, stored, write_edges
@@ -167,8 +168,8 @@ def test_long_ids_make_short_batches(spark, follows, worker_memory):
 
 @pytest.mark.parametrize("has_earlier", [True, False])
 def test_a_swap_file_by_file_can_be_killed_at_any_step(tmp_path, monkeypatch, has_earlier):
-    """As on an object store, where renaming a folder copies its files and then deletes them."""
-    monkeypatch.setattr(swapping, "_RENAMES_FOLDERS", ())
+    """As on a mounted bucket, where renaming a folder copies its files and then deletes them."""
+    monkeypatch.setattr(swapping, "_exchanged", lambda *_: False)
     results = [
         {"run.json": one, "t/part-0": one, f"t/part-{one.decode()}": one}
         for one in (b"old", b"new")
@@ -189,16 +190,17 @@ def test_a_swap_file_by_file_can_be_killed_at_any_step(tmp_path, monkeypatch, ha
     earlier, seen = results[0] if has_earlier else {}, []
     for allowed in range(14):
         target, staging = tmp_path / f"out{allowed}", tmp_path / f"staging{allowed}"
-        for folder, files in ((target, earlier), (staging / "fresh", results[1])):
+        fresh = results[1] | {"../claim": b""}
+        for folder, files in ((target, earlier), (staging / "run" / "result", fresh)):
             for name, content in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_bytes(content)
         steps = iter(range(allowed))
         with suppress(StopIteration):
-            swapping.swap(staging / "fresh", target, staging)
+            swapping.swap(target, Lease(staging, "run", target))
         assert contents(target) in (earlier, results[1]) or "run.json" not in contents(target)
         steps = itertools.count()
-        swapping.recover(target, staging)
+        swapping.recover(target, staging / "run")
         seen.append([earlier, results[1]].index(contents(target)))
     assert (seen[0], seen[-1], seen) == (0, 1, sorted(seen))
 

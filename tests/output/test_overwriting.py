@@ -1,16 +1,20 @@
 """Replacing a result loses nothing: not to a bad night, a second run, or wider permissions."""
 
 import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
 import cofollow
 from cofollow import CofollowError
-from cofollow.output import lease, writer
-from cofollow.output.publish import publishing
+from cofollow.output import lease, swapping, writer
+from cofollow.output.publish import publishing, tidy
+from cofollow.storage.hadoop import HadoopPath
 from cofollow.storage.paths import resolve
 from oracle import F_EDGES, Oracle
 from support import contents, random_edges, stored, write_edges
@@ -152,3 +156,102 @@ def test_a_mount_that_refuses_to_change_modes_is_still_written(tmp_path, monkeyp
         with publishing(tmp_path / "out", True) as draft:
             write_result(draft.folder, mark)
     assert results(tmp_path) == {b"  "}
+
+
+@pytest.mark.parametrize("stall", range(6))
+@pytest.mark.parametrize("way", ["exchange", "mounted bucket", "hdfs"])
+def test_a_run_that_wakes_late_leaves_the_later_result_whole(
+    spark, tmp_path, monkeypatch, way, stall
+):
+    """It stalls just before one of its renames, and another run publishes meanwhile."""
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.01)
+    monkeypatch.setattr(lease, "EXPIRY_SECONDS", 0)
+    monkeypatch.setattr(lease, "_renew", lambda *_: None)
+    output = resolve(spark, f"{'viewfs://remote' * (way == 'hdfs')}{tmp_path}/out")
+    steps, published, rename, exchanged = [], [], swapping._rename, swapping._exchanged
+
+    def publish(mark):
+        with publishing(output, True) as draft:
+            write_result(draft.folder, mark)
+            published.append(mark)
+            steps[:] = range(stall, -1, -1) if mark == b"  " else []
+
+    def stalling(step):
+        def run(source, target):
+            if "probe" not in source.name and steps and not steps.pop(0):
+                publish(b"   ")
+            return step(source, target)
+
+        return run
+
+    def as_a_bucket_does(source, target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        rename(source, target)
+
+    is_bucket = way == "mounted bucket"
+    monkeypatch.setattr(swapping, "_rename", stalling(as_a_bucket_does if is_bucket else rename))
+    monkeypatch.setattr(
+        swapping, "_exchanged", (lambda *_: False) if is_bucket else stalling(exchanged)
+    )
+    publish(b" ")
+    with suppress(CofollowError):
+        publish(b"  ")
+    found = contents(tmp_path / "out")
+    assert (found["run.json"], found["t/part-0"]) == (OURS + published[-1], published[-1])
+    assert b"   " in published or stall > 0
+
+
+def test_a_swap_that_an_earlier_release_left_half_done_is_undone(tmp_path):
+    (previous := tmp_path / ".out.cofollow" / "previous").mkdir(parents=True)
+    write_result(previous, b" ")
+    (previous.parent / "lease.x-1-y.3.tmp").touch()  # as a copying tool leaves them
+    tidy(tmp_path / "out")
+    assert (os.listdir(tmp_path), results(tmp_path / "out")) == (["out"], {b" "})
+
+
+def test_a_run_in_another_container_on_this_host_is_turned_away(tmp_path, quick_leases):
+    apart = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*apart, "true"], capture_output=True).returncode:
+        pytest.skip("needs a namespace of processes")
+    second = "import sys, pathlib, cofollow.output.publish as p; p.tidy(pathlib.Path(sys.argv[1]))"
+    with publishing(tmp_path / "out", False) as draft:
+        words = [*apart, sys.executable, "-c", second, tmp_path / "out"]
+        assert (
+            "Another run is writing" in subprocess.run(words, capture_output=True).stderr.decode()
+        )
+        write_result(draft.folder, b" ")
+    assert results(tmp_path) == {b" "}
+
+
+@PLACES
+def test_a_table_that_was_closed_stays_closed_also_in_another_format(spark, tmp_path, place):
+    def mode(path):
+        return path.stat().st_mode & 0o777
+
+    (folder := tmp_path / "out").mkdir()
+    write_result(folder, b" ")
+    (folder / "t").chmod(0o700)
+    output = resolve(spark, f"{place}{folder}")
+    with publishing(output, True) as draft:
+        write_result(draft.folder, b"  ")
+        assert [mode(one.parent) for one in tmp_path.glob(".out.cofollow/*/result")] == [0o700]
+    assert [mode(one) for one in (folder, folder / "t", folder / "run.json")] == [
+        0o755,
+        0o700,
+        0o644,
+    ]
+    for _ in range(2):
+        with publishing(output, True) as draft:
+            (draft.folder / "result.sqlite").write_bytes(b"")
+            (draft.folder / "run.json").write_bytes(OURS[:-1] + b', "files": ["result.sqlite"]}')
+        assert (mode(folder / "result.sqlite"), mode(folder / "run.json")) == (0o400, 0o644)
+        (folder / "result.sqlite-shm").touch()  # of a server that turned on WAL
+
+
+def test_the_root_of_an_encryption_zone_is_not_replaced(spark, tmp_path, monkeypatch):
+    (tmp_path / "zone").mkdir()
+    zone = resolve(spark, f"viewfs://remote{tmp_path}/zone")
+    assert not zone.is_zone_root()
+    monkeypatch.setattr(HadoopPath, "is_zone_root", lambda path: path.name == "zone")
+    with pytest.raises(CofollowError, match="encryption zone"), publishing(zone, True):
+        pass

@@ -2,11 +2,12 @@
 
 No lock is common to them all, but each lists a file once it is written. So a run writes its lease,
 and goes on only if it then sees no other. It renews the lease under a new name, which shows that it
-is alive without comparing clocks. A run that was taken for dead finds its folder gone, and fails.
+is alive without comparing clocks. A run that was taken for dead finds its claim gone, and fails.
 """
 
 import os
 import random
+import re
 import socket
 import threading
 import time
@@ -16,6 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 from cofollow.common.errors import CofollowError, StorageFault
 from cofollow.storage.paths import AnyPath, remove
@@ -30,6 +32,7 @@ _ATTEMPTS = 8
 class Lease:
     staging: AnyPath
     name: str  # of the run: its host, its process and a random part
+    output: AnyPath
 
     @property
     def folder(self) -> AnyPath:
@@ -39,13 +42,18 @@ class Lease:
     def is_held(self) -> bool:
         return (self.folder / _CLAIM).exists()
 
+    def check(self) -> None:
+        if not self.is_held():
+            raise in_use(self.output)
+
     def file(self, renewal: int) -> AnyPath:
         return self.staging / f"{PREFIX}{self.name}.{renewal}"
 
 
 @contextmanager
 def leased(staging: AnyPath, output: AnyPath) -> Iterator[Lease]:
-    lease = Lease(staging, f"{_host()}-{os.getpid()}-{uuid.uuid4().hex[:12]}")
+    """Whoever holds it clears the folders in `staging`, as one may hold the earlier result."""
+    lease = Lease(staging, f"{_host()}-{os.getpid()}-{uuid.uuid4().hex[:12]}", output)
     is_over = threading.Event()
     renewing = threading.Thread(target=_renew, args=(lease, is_over), daemon=True)
     try:
@@ -75,6 +83,7 @@ def _take(lease: Lease, output: AnyPath) -> None:
                 (lease.folder / _CLAIM).write_bytes(b"")
                 return
             _end(lease.staging, lease.name)
+            remove(lease.folder)
         except OSError as error:
             # Another run may just have removed the folder, as it ended.
             if not (attempts_left and isinstance(error, FileNotFoundError)):
@@ -109,7 +118,6 @@ def _renew(lease: Lease, is_over: threading.Event) -> None:
 def _end(staging: AnyPath, name: str) -> None:
     """The claim goes first, so that its run cannot publish once another may begin."""
     remove(staging / name / _CLAIM)
-    remove(staging / name)
     for lease in _leases(staging):
         if lease.startswith(f"{PREFIX}{name}."):
             remove(staging / lease)
@@ -117,8 +125,8 @@ def _end(staging: AnyPath, name: str) -> None:
 
 def _renewals(staging: AnyPath) -> dict[str, int]:
     """The latest of each run that has a lease."""
-    found = (lease.removeprefix(PREFIX).split(".") for lease in _leases(staging))
-    return dict(sorted((name, int(renewal)) for name, renewal in found))
+    found = (re.fullmatch(rf"{PREFIX}(\w+-\d+-\w+)\.(\d+)", one) for one in _leases(staging))
+    return dict(sorted((one[1], int(one[2])) for one in found if one))
 
 
 def _leases(staging: AnyPath) -> list[str]:
@@ -140,4 +148,9 @@ def _has_died_here(name: str) -> bool:
 
 
 def _host() -> str:
-    return f"{zlib.crc32(socket.gethostname().encode()):08x}"
+    """Names one table of processes. Containers can share a host's name, and not its table."""
+    marks = [socket.gethostname()]
+    with suppress(OSError):  # only Linux has these
+        marks.append(Path("/proc/sys/kernel/random/boot_id").read_text())
+        marks.append(os.readlink("/proc/self/ns/pid"))
+    return f"{zlib.crc32(' '.join(marks).encode()):08x}"

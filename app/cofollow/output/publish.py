@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from cofollow.common.errors import CofollowError
+from cofollow.common.errors import CofollowError, StorageFault
 from cofollow.common.record import RunRecord
-from cofollow.output.lease import PREFIX, Lease, in_use, leased
+from cofollow.output import sqlite
+from cofollow.output.lease import PREFIX, Lease, leased
 from cofollow.output.records import RECORD, read_record
-from cofollow.output.swapping import recover, swap
-from cofollow.storage.access import copy_access, copy_access_within
+from cofollow.output.swapping import FRESH, PREVIOUS, recover, swap
+from cofollow.storage.access import close_like_entries, copy_access, copy_access_within, withdraw
+from cofollow.storage.hadoop import HadoopPath
 from cofollow.storage.paths import AnyPath, matches, real_path, remove
 
 _FORMAT_1_TABLES = ("accounts", "pairs", "similar", "recommendations", "audience")
@@ -51,21 +53,27 @@ def publishing(output: AnyPath, overwrite: bool) -> Iterator[Draft]:
     """Yield a folder beside OUTPUT, which takes OUTPUT's place if the block succeeds."""
     target = output.resolve()
     with _staging(target) as lease:
-        fresh = lease.folder / "result"
+        fresh = lease.folder / FRESH
 
         def check() -> None:
-            if not lease.is_held():
-                raise in_use(target)
+            lease.check()
             check_replaceable(target, overwrite)
 
         check()
         fresh.mkdir()
         if target.exists():  # before there is anything in it to protect
             copy_access(target, fresh)
-        yield Draft(fresh, check)
-        check()
-        copy_access_within(target, target / RECORD, fresh)
-        swap(fresh, target, lease.staging)
+            close_like_entries(target, lease.folder)
+        try:
+            yield Draft(fresh, check)
+            check()
+            copy_access_within(target, fresh, RECORD)
+            if (database := fresh / sqlite.FILE_NAME).exists():  # or a server could turn on WAL
+                withdraw(database, 0o222)
+            swap(target, lease)
+        except (OSError, StorageFault):
+            lease.check()  # the run that took over has removed this one's folder
+            raise
 
 
 def tidy(output: AnyPath) -> None:
@@ -79,6 +87,8 @@ def _why_not_replaceable(output: AnyPath, overwrite: bool) -> str | None:
         return "is a file, and a result is a folder."
     if isinstance(output, Path) and output.resolve().is_mount():
         return "is a mount point. Name a folder inside it."
+    if isinstance(output, HadoopPath) and output.is_zone_root():
+        return "is the root of an encryption zone. Name a folder inside it."
     if not any(output.iterdir()):
         return None
     record = read_record(output)
@@ -92,7 +102,9 @@ def _why_not_replaceable(output: AnyPath, overwrite: bool) -> str | None:
 
 def _foreign_files(output: AnyPath, record: RunRecord) -> Iterator[str]:
     tables = record.get("tables", _FORMAT_1_TABLES)
-    files = (RECORD, "report.html", ".DS_Store", *record.get("files", ()))
+    files = [RECORD, "report.html", ".DS_Store", *record.get("files", ())]
+    if sqlite.FILE_NAME in files:  # a server that has it open may have made these
+        files += [f"{sqlite.FILE_NAME}-{one}" for one in ("wal", "shm", "journal")]
     for entry in output.iterdir():
         if entry.name in tables and entry.is_dir():
             inside = (file.name for file in entry.iterdir())
@@ -103,16 +115,25 @@ def _foreign_files(output: AnyPath, record: RunRecord) -> Iterator[str]:
             yield entry.name
 
 
+def staging_of(target: AnyPath) -> AnyPath:
+    return target.parent / f".{target.name}.cofollow"
+
+
 @contextmanager
 def _staging(target: AnyPath) -> Iterator[Lease]:
-    staging = target.parent / f".{target.name}.cofollow"
+    staging = staging_of(target)
     with leased(staging, target) as lease:
-        recover(target, staging)
+        recover(target, staging)  # where earlier releases left the result that they replaced
         for entry in staging.iterdir():  # what killed runs left
-            if entry.name != lease.name and not entry.name.startswith(PREFIX):
+            if entry.name != lease.name and not entry.name.startswith(f"{PREFIX}{lease.name}."):
+                lease.check()
+                if entry.is_dir():
+                    recover(target, entry)
                 remove(entry)
         try:
             yield lease
         finally:
             if lease.is_held():
-                recover(target, staging)
+                recover(target, lease.folder)
+            if not (lease.folder / PREVIOUS).exists():  # or else the next run needs it
+                remove(lease.folder)

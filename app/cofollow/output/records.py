@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # `show` and `load` do without PySpark
     from cofollow.storage.paths import AnyPath
 
 RECORD = "run.json"
+METADATA = "metadata"  # the folder that Spark ML reads, in a saved model
 _IN_EVERY_RECORD = """format_version command input options read_as removed users accounts follows
     followers min_followers threshold_reason qualifying_accounts pair_occurrences plan plan_reason
     predicted_disk_bytes cost_table phases settings rows first_rows strongest_pairs separate_ids

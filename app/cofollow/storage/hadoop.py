@@ -89,6 +89,18 @@ class HadoopPath:
         """Only if it is empty."""
         self._call("delete", False)
 
+    def mode(self) -> int:
+        return int(self._call("getFileStatus").getPermission().toShort())
+
+    def chmod(self, mode: int) -> None:
+        hadoop = internals.jvm(self._spark.sparkContext).org.apache.hadoop
+        self._call("setPermission", hadoop.fs.permission.FsPermission(f"{mode:o}".zfill(3)))
+
+    def is_zone_root(self) -> bool:
+        """Of an HDFS encryption zone. Object stores call files encrypted, but not folders."""
+        own, above = (one._call("getFileStatus").isEncrypted() for one in (self, self.parent))
+        return bool(own and not above)
+
     def copy_access_to(self, target: "HadoopPath") -> None:
         """On an object store, all folders have the same, so nothing is asked of it."""
         status, own = self._call("getFileStatus"), target._call("getFileStatus")
