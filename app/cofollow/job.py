@@ -126,7 +126,7 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
         explained(runtime, job.input, command),
         task_errors(),
     ):
-        earlier = output and Earlier.at(output, command.name, writing)
+        earlier = output and Earlier.at(output, command.name, writing, runtime.driver_scratch())
         with PhaseLog(spark, lambda phase: announce(f"{_PROGRESS.get(phase, phase)}...")) as log:
             result = command.run(runtime, job.input, for_report=True)
             written = _write(runtime, result, draft.folder, writing.format) if draft else []

@@ -130,7 +130,7 @@ def test_a_result_that_cannot_be_compared_fails_only_the_guard(command, tmp_path
         command("similar", source, output, "--overwrite", "--max-change", 0.9)
     assert "change" not in command("similar", source, output, "--overwrite", "--max-change", 1)
     next((output / "similar").glob("part-*")).write_bytes(b"cut short")
-    with pytest.raises(CofollowError, match="similar/ cannot be read"):
+    with pytest.raises(CofollowError, match="similar/.* is missing or damaged"):
         command("similar", source, output, "--overwrite", "--max-change", 0.9)
     assert "change" not in command("similar", source, output, "--overwrite")
 

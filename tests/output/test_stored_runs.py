@@ -112,4 +112,4 @@ def test_show_names_the_users_that_the_record_does_not(night, launch, tmp_path):
 
 def test_the_folder_above_a_result_is_not_read(night, tmp_path):
     night()
-    assert snapshot.snapshot(tmp_path) == {}
+    assert snapshot._at_one_moment(tmp_path) == ({}, None)

@@ -44,6 +44,12 @@ class ChangedInput(CofollowError):
         super().__init__(message, "changed_input")
 
 
+class Damaged(CofollowError):
+    """A stored result or model is not what was written."""
+
+    cure = "Copy it again, or run its job again."
+
+
 class VanishedInput(ChangedInput):
     """A task did not find a local file."""
 

@@ -2,7 +2,6 @@
 
 import os
 import unicodedata
-import zlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -17,6 +16,7 @@ from cofollow.data.ids import spelling
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
 from cofollow.models.recommending.serving import (
+    FetchedLists,
     Id,
     Neighbor,
     RankedLists,
@@ -24,20 +24,8 @@ from cofollow.models.recommending.serving import (
     Suggestion,
     ranked_pairs,
 )
-from cofollow.output import sqlite
-from cofollow.output.formats import format_of
-from cofollow.output.parsing import read_part
-from cofollow.output.records import (
-    RECORD,
-    as_damage,
-    check_files,
-    check_keys,
-    check_rows,
-    damaged,
-    parse_record,
-    stored_candidates,
-)
-from cofollow.output.snapshot import snapshot
+from cofollow.output.records import as_damage, check_rows, stored_candidates
+from cofollow.output.snapshot import Snapshot
 from cofollow.storage.locations import local_path
 
 
@@ -53,18 +41,11 @@ class StoredRun:
             raise CofollowError(
                 f"Copy {location} to this machine first: it must be local.", "usage"
             )
-        self._files = snapshot(folder)
-        self._sound: set[str] = set()  # the tables and files whose checksums were checked
-        record = parse_record(bytes(self._files.get(RECORD, b"")), folder)
-        if record is None:
-            message = f"{location} is not a cofollow result: it has no run.json of ours."
-            raise CofollowError(message, "missing_input")
-        check_keys(folder, record)
-        self.folder = folder
-        self.record: RunRecord = record
-        self.result = main_table(record)
+        self.folder, self.files = folder, Snapshot(folder)
+        self.record: RunRecord = self.files.record
+        self.result = main_table(self.record)
         self.table_name = self.result["name"]
-        self._format: str = record["options"]["format"]
+        self._format: str = self.record["options"]["format"]
         self._datasets: dict[str, Any] = {}
 
     def table(self, name: str | None = None, **wanted: list[str]) -> pa.Table:
@@ -134,73 +115,77 @@ class StoredRun:
         return self.result["direction"] != "none"
 
     def file(self, name: str) -> bytes:
-        return b"".join(self._checked(name))
+        return b"".join(self.files.parts(name))
 
     def check(self) -> None:
         """That every table is whole."""
         for name in (one["name"] for one in contents(self.record)):
-            self._checked(name) if self._format == "mahout" else self._dataset(name)
+            list(self.files.parts(name)) if self._format == "mahout" else self._head(name, 0)
 
     def first_rows(self) -> list[Row]:
         """As the record has them, but with the users that it does not name."""
         rows = self.record["first_rows"]
         if not rows:
             return rows
-        named = self._dataset(self.table_name).head(len(rows)).to_pylist()
+        named = self._head(self.table_name, len(rows)).to_pylist()
         return [row | own for row, own in zip(rows, named, strict=True)]
 
-    def _checked(self, part: str) -> list[pa.Buffer]:
-        """The files of a table, or one file."""
-        own = {name: one for name, one in self._files.items() if name.partition("/")[0] == part}
-        if part not in self._sound:
-            found = {name: [len(one), zlib.crc32(one)] for name, one in own.items()}
-            check_files(self.folder, self.record, part, found)
-            self._sound.add(part)
-        if not own:
-            raise damaged(self.folder / part, "it is not there")
-        return [own[name] for name in sorted(own)]
+    def _head(self, name: str, rows: int) -> pa.Table:
+        if self._format != "sqlite":
+            return self._dataset(name).head(rows)
+        parts = self.files.tables(name)
+        head = next(parts)
+        while len(head) < rows:
+            head = pa.concat_tables([head, next(parts)])
+        return head[:rows]
 
     def _dataset(self, name: str) -> Any:
-        if name not in self._datasets:
-            with as_damage(self.folder / name):
-                rows = self._opened(name)
-                check_rows(self.folder / name, self.record, rows.count_rows())
-            self._datasets[name] = rows
-        return self._datasets[name]
-
-    def _opened(self, name: str) -> Any:
         """Only Parquet is read as it is needed."""
         from pyarrow import dataset
 
-        kind = format_of(self._format, name == self.table_name)
-        if kind == "mahout":
-            message = f"{self.folder} is in Mahout's format, which has no counts to look up."
-            raise CofollowError(f"{message} Open its files directly.", "usage")
-        if kind == "parquet":
-            parquet = dataset.ParquetFileFormat()
-            parts = list(map(parquet.make_fragment, self._checked(name)))
-            return dataset.FileSystemDataset(parts, parts[0].physical_schema, parquet)
-        entry = {one["name"]: one for one in contents(self.record)}[name]
-        if kind == "sqlite":
-            tables = sqlite.read_table(self._checked(sqlite.FILE_NAME)[0], entry)
-        else:
-            tables = (read_part(file, kind, entry) for file in self._checked(name))
-        return dataset.dataset(pa.concat_tables(tables))
+        if name not in self._datasets:
+            with as_damage(self.folder / name):
+                if self.files.format_of(name) == "parquet":
+                    parquet = dataset.ParquetFileFormat()
+                    parts = list(map(parquet.make_fragment, self.files.parts(name)))
+                    rows = dataset.FileSystemDataset(parts, parts[0].physical_schema, parquet)
+                    check_rows(self.folder / name, self.record, rows.count_rows())
+                else:
+                    rows = dataset.dataset(pa.concat_tables(self.files.tables(name)))
+            self._datasets[name] = rows
+        return self._datasets[name]
 
     def _read(self, name: str, columns: list[str] | None, wanted: dict[str, list[str]]) -> pa.Table:
         import pyarrow.compute as pc
 
-        rows, keep = self._dataset(name), pc.scalar(True)
         with as_damage(self.folder / name):
-            for column, values in wanted.items():
-                keep &= pc.field(column).isin(_typed(values, rows.schema.field(column).type))
-            return rows.to_table(columns, filter=keep)
+            schema = self._head(name, 0).schema
+            typed = {one: _typed(wanted[one], schema.field(one).type) for one in wanted}
+            if self._format == "sqlite":
+                values = {one: own.to_pylist() for one, own in typed.items()}
+                found = pa.concat_tables(self.files.database.rows(self.files.entry(name), values))
+                return found.select(columns or found.column_names)
+            keep = pc.scalar(True)
+            for column, own in typed.items():
+                keep &= pc.field(column).isin(own)
+            return self._dataset(name).to_table(columns, filter=keep)
 
     @cached_property
     def _lists(self) -> RankedLists:
+        if self._format == "sqlite":
+            return FetchedLists(self._lists_of)
         if self.pair_columns()[0] == "account":
             return RankedLists(self._read(self.table_name, LIST_COLUMNS, {}))
         return RankedLists(ranked_pairs(self.table(), self.record["users"], self.is_ordered()))
+
+    def _lists_of(self, account: str) -> pa.Table:
+        """Some lists, among which is that of the account."""
+        first, second = self.pair_columns()
+        if first == "account":
+            return self.table(account=[account])
+        sides = [first] if self.is_ordered() else [first, second]
+        pairs = pa.concat_tables(self.table(None, **{one: [account]}) for one in sides)
+        return ranked_pairs(pairs, self.record["users"], self.is_ordered())
 
     @cached_property
     def _server(self) -> Server:

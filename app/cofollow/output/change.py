@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.common.contents import contents, is_evaluation, main_table
-from cofollow.common.errors import CofollowError
+from cofollow.common.errors import CofollowError, Damaged
 from cofollow.common.record import Change, Row, RunRecord, TableEntry
 from cofollow.common.units import plural
 from cofollow.data import ids
@@ -17,9 +17,8 @@ from cofollow.data.ids import IdSet
 from cofollow.kernels.keys import find_sorted, hash64
 from cofollow.options.output import OutputOptions
 from cofollow.output import sqlite
-from cofollow.output.formats import format_of
-from cofollow.output.parsing import read_part
 from cofollow.output.records import missing_keys, read_record
+from cofollow.output.run_files import RunFiles
 from cofollow.output.writer import part_files
 from cofollow.storage.paths import AnyPath
 
@@ -45,9 +44,12 @@ class _Rows:
 class Earlier:
     record: RunRecord
     rows: _Rows | None  # if they will be compared
+    scratch: str | None = None  # for the copy of a remote SQLite file
 
     @classmethod
-    def at(cls, output: AnyPath, command: str, options: OutputOptions) -> "Earlier | None":
+    def at(
+        cls, output: AnyPath, command: str, options: OutputOptions, scratch: str
+    ) -> "Earlier | None":
         record, is_guarded = read_record(output), options.max_change not in (None, 1)
         if record is None:
             return None
@@ -59,10 +61,9 @@ class Earlier:
             is_mahout = "mahout" in (options.format, record["options"]["format"])
             if is_evaluation(record) or not _compared(record)["keys"] or is_mahout:
                 raise _NotComparable("neither evaluate nor --format mahout is ever compared")
-            return cls(
-                record,
-                _read(output, record, record) if is_guarded or _is_small(output, record) else None,
-            )
+            if not (is_guarded or _is_small(output, record)):
+                return cls(record, None)
+            return cls(record, _read(RunFiles(output, record, scratch), record), scratch)
         except _NotComparable as reason:
             if not is_guarded:
                 return None if missing_keys(record) else cls(record, None)
@@ -78,7 +79,10 @@ class Earlier:
             Size.of(record).check_replaces(Size.of(self.record), "OUTPUT")
         if self.rows is None or (most in (None, 1) and not _is_small(folder, record)):
             return RunRecord()
-        before, now = self.rows, _read(folder, record, self.record, self.rows.keys)
+        before, now = (
+            self.rows,
+            _read(RunFiles(folder, record, self.scratch), self.record, self.rows.keys),
+        )
         found = find_sorted(now.keys, NOTHING, before.keys, NOTHING) >= 0
         came, went = _movers(before, now)
         if record["removed"].get("excluded_users"):  # what went may be theirs alone
@@ -137,19 +141,16 @@ def _is_small(folder: AnyPath, record: RunRecord) -> bool:
     return sum(part_files(folder / _compared(record)["name"]).values()) <= UNASKED_BYTES
 
 
-def _read(
-    folder: AnyPath, record: RunRecord, earlier: RunRecord, among: Array | None = None
-) -> _Rows:
+def _read(files: RunFiles, earlier: RunRecord, among: Array | None = None) -> _Rows:
     """A result that has grown much keeps only the keys that are `among` the earlier one's."""
-    own, other = _compared(record), _compared(earlier)
+    own, other = _compared(files.record), _compared(earlier)
     name, columns, expected = own["name"], own["keys"], own["rows"]
     share = MOST_COMPARED_ROWS / (other["rows"] or 1)
     is_mutual = own["row"] in ("pair", "link") and other["direction"] == "none"
-    kind = record["options"]["format"]
     keys: list[Array] = [NOTHING]
-    count, tallies = 0, [_tally(pa.table({"id": pa.array([], ids.TEXT)}), "id")]
+    tallies = [_tally(pa.table({"id": pa.array([], ids.TEXT)}), "id")]
     try:
-        for table in _tables(folder, kind, own):
+        for table in files.tables(name, _with_names(columns)):
             sides = [hash64(ids.unsorted(_as_ids(table[one])).keys) for one in columns]
             hashes = hash64(sides[0] + (sides[-1] if is_mutual else hash64(sides[-1])))
             hashes = hashes if share >= 1 else hashes[hashes < int(share * 2**63)]
@@ -157,25 +158,17 @@ def _read(
                 hashes.sort()
                 hashes = hashes[find_sorted(among, NOTHING, hashes, NOTHING) >= 0]
             keys.append(hashes)
-            count += len(table)
             counted = columns if is_mutual else columns[-1:]
             tallies += [_tally(table, one) for one in counted if one not in ("user", "accounts")]
-        [entry] = (one for one in contents(record) if one["name"] == "accounts")
-        accounts = pa.concat_tables(_tables(folder, format_of(kind, False), entry))
-    except (OSError, KeyError, ValueError, pa.ArrowException) as error:
-        raise _NotComparable(f"{name}/ cannot be read ({error})") from None
-    if count != expected:
-        raise _NotComparable(f"{name}/ has {count:,} rows, and its run.json says {expected}")
-    return _Rows(count, np.sort(np.concatenate(keys)), pa.concat_tables(tallies), accounts)
+        accounts = pa.concat_tables(files.tables("accounts", ["account", "followers"]))
+    except Damaged as error:
+        raise _NotComparable(str(error).removesuffix(f". {error.cure}")) from None
+    return _Rows(expected or 0, np.sort(np.concatenate(keys)), pa.concat_tables(tallies), accounts)
 
 
-def _tables(folder: AnyPath, kind: str, table: TableEntry) -> Iterator[pa.Table]:
-    """Each part's IDs, with the names of those that are accounts."""
-    if kind == "sqlite":
-        return sqlite.read_table((folder / sqlite.FILE_NAME).read_bytes(), table)
-    keys, own = table["keys"], folder / table["name"]
-    wanted = [*keys, "followers", *(f"{one}_name" for one in keys[-1 - (keys[0] == "account_a") :])]
-    return (read_part((own / name).read_bytes(), kind, table, wanted) for name in part_files(own))
+def _with_names(keys: list[str]) -> list[str]:
+    """A table's IDs, with the names of those that are accounts."""
+    return [*keys, *(f"{one}_name" for one in keys[-1 - (keys[0] == "account_a") :])]
 
 
 def _as_ids(column: pa.ChunkedArray) -> pa.Array:

@@ -1,6 +1,5 @@
 """A size and a CRC-32 for each file of a result, as run.json keeps them."""
 
-import zlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +7,8 @@ from pyspark.sql import SparkSession
 
 from cofollow.common.errors import ChangedInput
 from cofollow.common.record import Checksums, RunRecord
-from cofollow.output.records import check_files, read_record
+from cofollow.output.records import check_file, check_names, read_record
+from cofollow.output.run_files import checksum_of
 from cofollow.output.writer import part_files
 from cofollow.storage.hadoop import HadoopPath
 from cofollow.storage.paths import AnyPath, literal
@@ -41,12 +41,11 @@ def verify(spark: SparkSession, folder: AnyPath, record: RunRecord, *tables: str
     if read_record(folder) != record:
         raise ChangedInput(f"{folder} was replaced while it was read. Run again.")
     for table in tables:
-        check_files(folder, record, table, found)
+        check_names(folder, record, table, [one for one in found if one.startswith(f"{table}/")])
+    for name, checksum in found.items():
+        check_file(folder, record, name, checksum)
 
 
 def _read(path: AnyPath) -> list[int]:
-    size = crc = 0
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            size, crc = size + len(block), zlib.crc32(block, crc)
-    return [size, crc]
+        return checksum_of(file)

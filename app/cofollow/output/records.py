@@ -1,15 +1,15 @@
 """Read a stored run's record, and hold its tables to it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from cofollow.common.contents import contents, main_table
-from cofollow.common.errors import CofollowError, first_line
-from cofollow.common.record import FORMAT_VERSION, Checksums, RunRecord
+from cofollow.common.errors import CofollowError, Damaged, first_line
+from cofollow.common.record import FORMAT_VERSION, RunRecord
 
 if TYPE_CHECKING:  # `show` and `load` do without PySpark
     from cofollow.storage.paths import AnyPath
@@ -55,10 +55,8 @@ def missing_keys(record: RunRecord) -> list[str]:
     return [key for key in _IN_EVERY_RECORD if key not in record]
 
 
-def damaged(what: object, cause: str) -> CofollowError:
-    return CofollowError(
-        f"{what} is missing or damaged: {cause}. Copy it again, or run its job again."
-    )
+def damaged(what: object, cause: str) -> Damaged:
+    return Damaged(f"{what} is missing or damaged: {cause}. {Damaged.cure}")
 
 
 @contextmanager
@@ -79,13 +77,18 @@ def stored_candidates(record: RunRecord) -> tuple[str, str] | None:
     return ("candidates", "account") if is_stored else (main_table(record)["name"], "neighbor")
 
 
-def check_files(folder: "AnyPath", record: RunRecord, part: str, found: Checksums) -> None:
-    """Those of one table, or one file. A run of an early release has only its rows to go by."""
-    stored = record.get("checksums", found)
-    for name in sorted(stored.keys() | found.keys()):
-        if name.partition("/")[0] == part and stored.get(name) != found.get(name):
-            cause = "its checksum is not that of run.json" if name in stored else "it is not ours"
-            raise damaged(folder / name, cause if name in found else "it is not there")
+def check_names(folder: "AnyPath", record: RunRecord, part: str, found: Collection[str]) -> None:
+    """That one table, or one file, has the recorded paths. An early release recorded none."""
+    stored = [one for one in record.get("checksums", found) if one.partition("/")[0] == part]
+    for name in sorted({*stored} ^ {*found}):
+        raise damaged(folder / name, "it is not ours" if name in found else "it is not there")
+    if not found:
+        raise damaged(folder / part, "it is not there")
+
+
+def check_file(folder: "AnyPath", record: RunRecord, name: str, checksum: list[int]) -> None:
+    if record.get("checksums", {}).get(name, checksum) != checksum:
+        raise damaged(folder / name, "its checksum is not the recorded one")
 
 
 def check_rows(folder: "AnyPath", record: RunRecord, found: int) -> None:

@@ -1,28 +1,64 @@
 """All the files of a local result at one moment, so that a nightly run may replace it meanwhile."""
 
 import os
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
 
-from cofollow.output.records import RECORD
+from cofollow.common.errors import CofollowError
+from cofollow.output import sqlite
+from cofollow.output.records import RECORD, check_file, check_keys, parse_record
+from cofollow.output.run_files import RunFiles
 
 # Past this, files are mapped. On a network disk, a mapped file does not outlive its deletion.
 _MOST_COPIED_BYTES = 1 << 30
 
 
-def snapshot(folder: Path) -> dict[str, pa.Buffer]:
-    """By their paths within it. A folder that is no result has none."""
+class Snapshot(RunFiles):
+    """It holds the result as it was when it was opened, whatever happens to the folder later."""
+
+    def __init__(self, folder: Path) -> None:
+        self._files, self._database = _at_one_moment(folder)
+        self._sound: set[str] = set()  # the files whose checksums were checked
+        record = parse_record(bytes(self._files.get(RECORD, b"")), folder)
+        if record is None:
+            message = f"{folder} is not a cofollow result: it has no run.json of ours."
+            raise CofollowError(message, "missing_input")
+        check_keys(folder, record)
+        super().__init__(folder, record)
+
+    def paths(self, name: str) -> list[str]:
+        held = [*self._files, *[sqlite.FILE_NAME] * bool(self._database)]
+        return sorted(one for one in held if one.partition("/")[0] == name)
+
+    def _content(self, path: str) -> pa.Buffer:
+        content = self._files[path]
+        if path not in self._sound:
+            check_file(self.folder, self.record, path, [len(content), zlib.crc32(content)])
+            self._sound.add(path)
+        return content
+
+    def _opened(self) -> sqlite.Database:
+        assert self._database
+        return self._database
+
+
+def _at_one_moment(folder: Path) -> tuple[dict[str, pa.Buffer], sqlite.Database | None]:
+    """Files go by their paths within the folder. One that is no result has none."""
     while True:
         try:
             handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         except (FileNotFoundError, NotADirectoryError):
-            return {}
+            return {}, None
         try:
-            files = _files(handle)
+            files, database = _files(handle), None
+            with suppress(FileNotFoundError):
+                database = sqlite.Database(folder / sqlite.FILE_NAME)
             # A folder that was replaced is deleted next, so some of its files may have been gone.
             if folder.exists() and os.path.samestat(os.fstat(handle), folder.stat()):
-                return files
+                return files, database
         finally:
             os.close(handle)
 
@@ -35,9 +71,7 @@ def _files(folder: int) -> dict[str, pa.Buffer]:
         elif RECORD not in names:  # then it may be any folder, and of any size
             break
         for name in names:
-            if name.startswith("part-") or (
-                place == "." and name.endswith((".json", ".npz", ".sqlite"))
-            ):
+            if name.startswith("part-") or (place == "." and name.endswith((".json", ".npz"))):
                 try:
                     file = os.open(name, os.O_RDONLY, dir_fd=handle)
                 except FileNotFoundError:

@@ -2,11 +2,11 @@
 
 import json
 import sqlite3
-import tempfile
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,10 +14,8 @@ from cofollow.common.errors import StorageFault
 from cofollow.common.record import TableEntry
 from cofollow.output.parsing import typed, with_lists
 
-if TYPE_CHECKING:  # `show` and `load` do without PySpark
-    from cofollow.storage.paths import AnyPath
-
 FILE_NAME = "result.sqlite"
+LARGEST_NUMBER = 2**53 - 1  # JavaScript rounds an integer past this
 _INDEXES = {
     "account": ["account", "followers DESC, account"],
     "pair": ["account_a", "account_b"],
@@ -31,29 +29,48 @@ _INDEXES = {
 _FETCHED_ROWS = 100_000
 
 
-def write_database(
-    target: "AnyPath", tables: Iterable[tuple[str, str, Iterable[pa.Table]]]
-) -> None:
-    """Each table is its name, what a row is, and at least one part."""
-    with tempfile.TemporaryDirectory() as folder:
-        local = target if isinstance(target, Path) else Path(folder, FILE_NAME)
-        try:
-            with closing(sqlite3.connect(local)) as database, database:
-                database.execute("PRAGMA journal_mode = OFF")  # a failed run publishes nothing
-                for name, row, parts in tables:
-                    _add_table(database, name, row, parts)
-        except sqlite3.OperationalError as error:
-            raise StorageFault(f"{FILE_NAME} cannot be written: {error}.") from None
-        if local is not target:
-            target.write_bytes(local.read_bytes())
+class Table(NamedTuple):
+    name: str
+    row: str  # what a row is
+    parts: Iterable[pa.Table]  # at least one
 
 
-def read_table(content: bytes | pa.Buffer, table: TableEntry) -> Iterator[pa.Table]:
-    """In parts, of which there is at least one."""
-    with closing(sqlite3.connect(":memory:")) as database:
+def write_database(file: Path, tables: Iterable[Table], as_text: Collection[str]) -> None:
+    """`file` is in a folder of its own in scratch. `as_text` are columns of integers."""
+    scratch = file.parent.parent
+    try:
+        with closing(sqlite3.connect(file)) as database, database:
+            database.execute("PRAGMA journal_mode = OFF")  # a failed run publishes nothing
+            # Where indexes are sorted. Should that folder go, SQLite takes its usual one again.
+            quoted = str(scratch).replace("'", "''")
+            database.execute(f"PRAGMA temp_store_directory = '{quoted}'")
+            for table in tables:
+                _add_table(database, table, as_text)
+    except sqlite3.OperationalError as error:
+        raise StorageFault(
+            f"{FILE_NAME} cannot be built in the scratch folder {scratch}: {error}."
+        ) from None
+
+
+class Database:
+    """A stored file, opened in place. It stays open when a later run replaces it."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file.open("rb")
+        address = f"{file.absolute().as_uri()}?mode=ro&immutable=1"
+        self._connection = sqlite3.connect(address, uri=True, check_same_thread=False)
+        weakref.finalize(self, self.file.close)
+        weakref.finalize(self, self._connection.close)
+
+    def rows(self, table: TableEntry, wanted: Mapping[str, list[object]]) -> Iterator[pa.Table]:
+        """Those with the `wanted` values, in parts, of which there is at least one."""
+        # As text, a value is compared by the column's own type, and can use its index.
+        tests = [f'"{one}" IN (SELECT CAST(value AS TEXT) FROM json_each(?))' for one in wanted]
+        query = f'SELECT * FROM "{table["name"]}"'
+        query += f" WHERE {' AND '.join(tests)} ORDER BY +rowid" * bool(tests)
         try:
-            database.deserialize(content)
-            cursor = database.execute(f'SELECT * FROM "{table["name"]}"')
+            values = list(map(json.dumps, wanted.values()))
+            cursor = self._connection.execute(query, values)
             names = [one[0] for one in cursor.description]
             yield typed(pa.table(dict.fromkeys(names, pa.nulls(0))), table)
             while rows := cursor.fetchmany(_FETCHED_ROWS):
@@ -63,17 +80,23 @@ def read_table(content: bytes | pa.Buffer, table: TableEntry) -> Iterator[pa.Tab
             raise OSError(str(error)) from None
 
 
-def _add_table(
-    database: sqlite3.Connection, name: str, row: str, parts: Iterable[pa.Table]
-) -> None:
-    for part in parts:
+def _add_table(database: sqlite3.Connection, table: Table, as_text: Collection[str]) -> None:
+    name = table.name
+    for part in table.parts:
+        part = part.cast(
+            pa.schema(_as_text(one) if one.name in as_text else one for one in part.schema)
+        )
         columns = ", ".join(f'"{one.name}" {_declared(one.type)}' for one in part.schema)
         database.execute(f'CREATE TABLE IF NOT EXISTS "{name}" ({columns})')
         insert = f'INSERT INTO "{name}" VALUES ({", ".join("?" * part.num_columns)})'
         for batch in part.to_batches(_FETCHED_ROWS):
             database.executemany(insert, zip(*map(_values, batch.columns), strict=True))
-    for number, columns in enumerate(_INDEXES.get(row, ()), 1):
+    for number, columns in enumerate(_INDEXES.get(table.row, ()), 1):
         database.execute(f'CREATE INDEX "{name}_{number}" ON "{name}" ({columns})')
+
+
+def _as_text(field: pa.Field) -> pa.Field:
+    return field.with_type(pa.list_(pa.string()) if pa.types.is_list(field.type) else pa.string())
 
 
 def _declared(kind: pa.DataType) -> str:

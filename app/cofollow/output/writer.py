@@ -1,6 +1,8 @@
 """Write a result table, and prove that the files hold the rows that were counted."""
 
 import io
+import shutil
+import tempfile
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -122,9 +124,37 @@ def write_tables(
         for at, table in enumerate(tables)
     ]
     if kind == "sqlite":
-        parts = ((one.name, one.row, _used_up(root / one.name)) for one in tables)
-        sqlite.write_database(root / sqlite.FILE_NAME, parts)
+        _into_database(tables, root, runtime.driver_scratch())
     return written
+
+
+def _into_database(tables: list[ResultTable], root: AnyPath, scratch: str) -> None:
+    """It is built in scratch, as a mounted bucket allows no writes in the middle of a file."""
+    long = {name for one in tables for name in _long_ids(root / one.name, one.integer_ids())}
+    as_text = long | set(ID_COLUMNS) - {"user"} if long - {"user"} else long
+    parts = (sqlite.Table(one.name, one.row, _used_up(root / one.name)) for one in tables)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        sqlite.write_database(file := Path(folder, sqlite.FILE_NAME), parts, as_text)
+        if isinstance(root, Path):
+            shutil.copyfile(file, root / sqlite.FILE_NAME)
+        else:
+            with file.open("rb") as source:
+                (root / sqlite.FILE_NAME).write_from(source)
+
+
+def _long_ids(folder: AnyPath, columns: list[str]) -> Iterator[str]:
+    """Those of some columns of integers that hold one which JavaScript would round."""
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    for name in part_files(folder) if columns else ():
+        with (folder / name).open("rb") as file:
+            table = pq.ParquetFile(file).read(columns, use_threads=False)
+        for column in columns:
+            is_list = pa.types.is_list(table[column].type)
+            ends = pc.min_max(pc.list_flatten(table[column]) if is_list else table[column]).as_py()
+            if any(abs(one or 0) > sqlite.LARGEST_NUMBER for one in ends.values()):
+                yield column
 
 
 def _used_up(folder: AnyPath) -> Iterator[pa.Table]:

@@ -144,6 +144,10 @@ def scratch_folders(context: SparkContext) -> list[str]:
     return list(utils.getConfiguredLocalDirs(context._jsc.sc().conf()))
 
 
+def temporary_folder(context: SparkContext) -> str:
+    return str(context._temp_dir)
+
+
 def shipped_files(context: SparkContext) -> list[str]:
     return list(context._python_includes or ())
 

@@ -183,6 +183,10 @@ class Runtime:
     def charge(self, size: int) -> None:
         self._written += size
 
+    def driver_scratch(self) -> str:
+        """A folder of this process, which Spark removes when the session ends."""
+        return internals.temporary_folder(self.context)
+
     def free_scratch(self) -> int | None:
         """Only in local mode can the driver see the executors' disks."""
         if not self.is_local:

@@ -7,7 +7,7 @@ import errno
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 from pyspark.sql import SparkSession
 
@@ -124,10 +124,13 @@ class HadoopPath:
             return stream.read()
 
     def write_bytes(self, data: bytes) -> None:
+        self.write_from(io.BytesIO(data))
+
+    def write_from(self, source: IO[bytes]) -> None:
         stream = self._call("create")
         with self._explained():
-            for start in range(0, len(data), 1 << 22):
-                stream.write(data[start : start + (1 << 22)])
+            while block := source.read(1 << 22):
+                stream.write(block)
             stream.close()
 
     def _at(self, location: str) -> "HadoopPath":

@@ -1,7 +1,7 @@
 """A stored run's lists in memory, and suggestions from them for one user at a time."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from cofollow.kernels.scores import Scorer
 from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace, offer_candidates
 
 Id = str | int
+_KEPT_LISTS = 10_000
 
 
 class Neighbor(NamedTuple):
@@ -57,6 +58,19 @@ class RankedLists:
 
     def neighbors(self, spelling: str) -> list[Neighbor]:
         return list(map(Neighbor, *(column.to_pylist() for column in self.columns(spelling))))
+
+
+class FetchedLists(RankedLists):
+    """For a result of any size, each list is fetched when it is first wanted."""
+
+    def __init__(self, fetch: Callable[[str], pa.Table]) -> None:
+        self._fetched = lru_cache(_KEPT_LISTS)(lambda spelling: RankedLists(fetch(spelling)))
+
+    def owner(self, spelling: str) -> Id | None:
+        return self._fetched(spelling).owner(spelling)
+
+    def columns(self, spelling: str) -> list[pa.ChunkedArray]:
+        return self._fetched(spelling).columns(spelling)
 
 
 class Server:

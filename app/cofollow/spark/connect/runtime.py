@@ -1,6 +1,7 @@
 """A run in a Spark Connect session, which has no context, broadcast or accumulator."""
 
 import pickle
+import tempfile
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -98,6 +99,9 @@ class ConnectRuntime(Runtime):
 
     def settings(self) -> dict[str, str]:
         return {}
+
+    def driver_scratch(self) -> str:
+        return tempfile.gettempdir()
 
     def _staged(self, rows: DataFrame) -> DataFrame:
         folders, place = _SESSIONS[self.spark].folders, f"{self._folder}/{uuid.uuid4().hex}"
