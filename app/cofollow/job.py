@@ -5,20 +5,19 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from itertools import zip_longest
 
 from pyspark.sql import SparkSession
 
 from cofollow.commands.asking import explained
 from cofollow.commands.base import Command
+from cofollow.commands.recording import run_record
 from cofollow.commands.result import Result
-from cofollow.common.contents import is_evaluation, table_entry
+from cofollow.common.contents import is_evaluation
 from cofollow.common.errors import CofollowError, Question, SparkFault, raised_in_task
-from cofollow.common.record import FORMAT_VERSION, VERSION, RunRecord
+from cofollow.common.record import RunRecord
 from cofollow.common.units import without_passwords
 from cofollow.options.output import OutputOptions
-from cofollow.output import catalog, sqlite, writer
+from cofollow.output import catalog, writer
 from cofollow.output.change import Earlier, Size
 from cofollow.output.checksums import checksums
 from cofollow.output.publish import Draft, check_overlap, publishing
@@ -26,8 +25,8 @@ from cofollow.output.records import RECORD
 from cofollow.output.writer import Written
 from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
-from cofollow.report.page import render_page
-from cofollow.report.privacy import for_sending, for_storing
+from cofollow.report.page import Figures, render_page
+from cofollow.report.privacy import for_sending, for_storing, has_people_as_accounts
 from cofollow.spark.conf import dead_key_warnings, settings_in_effect
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.failures import is_lost_connection
@@ -178,32 +177,11 @@ def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> list
 
 
 def _record(job: Job, result: Result, written: list[Written]) -> RunRecord:
-    options = job.command.recorded() | job.writing.recorded() | result.record.get("options", {})
-    if isinstance(thresholds := options.get("min_followers"), list) and len(thresholds) < 2:
-        options["min_followers"] = next(iter(thresholds), None)
-    asked = RunRecord(
-        tool="cofollow",
-        version=VERSION,
-        format_version=FORMAT_VERSION,
-        written=datetime.now(UTC).isoformat(timespec="seconds"),
-        command=job.command.name,
-        input=job.input if isinstance(job.input, str) else "a DataFrame",
-        options=options,
-        flags=job.command.flags(),
-        tables=[table.name for table in result.tables],
-        files=[*result.files, *[sqlite.FILE_NAME] * (job.writing.format == "sqlite")],
-        personal_warnings=result.personal_warnings,
-    )
-    sampled = RunRecord(single_user_rows=0, result_occurrences=0, strongest_pairs=[])
+    record = run_record(job.command, job.input, job.writing, result)
     if result.sample:
-        sampled = result.sample.record()
-    asked["contents"] = [
-        table_entry(asked, table.name, table.row, table.in_order, own.rows if own else None)
-        for table, own in zip_longest(result.tables, written)
-    ]
-    for entry, table in zip(asked["contents"], result.tables, strict=True):
-        entry["integer_ids"] = table.integer_ids()
-    record = asked | result.record | asked | sampled | RunRecord(first_rows=[])
+        record |= result.sample.record()
+    for entry, own in zip(record["contents"], written, strict=False):
+        entry["rows"] = own.rows
     if written:
         record.setdefault("rows", written[0].rows)
         record.update(RunRecord(fillers=written[0].fillers) | result.after_writing(written[0]))
@@ -213,7 +191,10 @@ def _record(job: Job, result: Result, written: list[Written]) -> RunRecord:
 def _write_report(job: Job, result: Result, record: RunRecord, folder: AnyPath) -> None:
     try:
         public = for_sending(record, (one for one in job.inputs() if isinstance(one, str)))
-        page = render_page(public, result.figures(), job.command.filters_in(record["options"]))
+        figures = result.figures()
+        if has_people_as_accounts(record):
+            figures = Figures(figures.followers)
+        page = render_page(public, figures, job.command.filters_in(record["options"]))
     except Exception as error:  # the result is worth more than its report
         record["warnings"].append(f"The result is whole, but its report failed: {error!r}.")
     else:

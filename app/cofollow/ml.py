@@ -4,75 +4,48 @@ import inspect
 from typing import Any, Self
 
 from pyspark.ml import Estimator, Model
+from pyspark.ml.param import Param, Params
 from pyspark.ml.param.shared import HasPredictionCol
-from pyspark.ml.util import (
-    DefaultParamsReadable,
-    DefaultParamsReader,
-    DefaultParamsWriter,
-    MLWritable,
-)
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsReader, MLWritable
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from cofollow.api.params import OPTION_OF, default_of, param_errors, with_params
-from cofollow.api.trained import TABLES, Trained
+from cofollow.api.evaluator import RANK_NOTES, RecallEvaluator
+from cofollow.api.params import (
+    OPTION_OF,
+    column_of,
+    default_of,
+    no_such_param,
+    param_errors,
+    with_accessors,
+    with_options,
+)
+from cofollow.api.persistence import Writer
+from cofollow.api.trained import Trained
+from cofollow.api.transforming import RANKED, transformed
 from cofollow.common.errors import CofollowError
-from cofollow.common.units import listed, quoted
-from cofollow.options.base import no_such_option
-from cofollow.where.condition import backticked
+from cofollow.common.units import quoted
 
-__all__ = ["CoFollow", "CoFollowModel"]
-_FORMAT_VERSION = 1  # of a saved model
-
-
-class _Writer(DefaultParamsWriter):
-    def save(self, path: str) -> None:
-        """An empty table claims the path, or empties it, on any file system and over Connect."""
-        mode = "overwrite" if self.shouldOverwrite else "error"
-        self.sparkSession.range(0).write.parquet(str(path), mode)
-        self.saveImpl(str(path))
+__all__ = ["CoFollow", "CoFollowModel", "RecallEvaluator"]
+_DEFAULTS = {name: default_of(name) for name in OPTION_OF}
+_DEFAULTS |= {"predictionCol": "prediction", "rankCol": None}
 
 
-class _ModelWriter(_Writer):
-    instance: "CoFollowModel"
+@with_options
+class _Params(HasPredictionCol):
+    rankCol: Param[str | None] = Param(
+        Params._dummy(), "rankCol", f"the column for an item's place in its user's best {RANKED}"
+    )
 
-    def saveImpl(self, path: str) -> None:
-        trained, spark = self.instance._trained, self.sparkSession
-        for name, frame in trained.tables().items():
-            frame.write.parquet(f"{path}/{name}")
-        # Last, so that half a model never loads.
-        own = {"formatVersion": _FORMAT_VERSION, "serving": trained.serving}
-        self.saveMetadata(self.instance, path, spark if spark.version >= "4" else self.sc, own)
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(**{name: one for name, one in _DEFAULTS.items() if self.hasParam(name)})
 
-
-class _ModelReader(DefaultParamsReader["CoFollowModel"]):
-    def load(self, path: str) -> "CoFollowModel":
-        spark = self.sparkSession
-        metadata = self.loadMetadata(str(path), spark if spark.version >= "4" else self.sc)
-        if metadata.get("formatVersion") != _FORMAT_VERSION:
-            raise CofollowError(f"{path} is no CoFollowModel, or that of a newer cofollow.")
-        tables = {name: spark.read.parquet(f"{path}/{name}") for name in TABLES}
-        with param_errors():
-            model = CoFollowModel(Trained.restore(tables, metadata["serving"]))
-        self.getAndSetParams(model._resetUid(metadata["uid"]), metadata)
-        return model
+    def write(self) -> Writer:
+        return Writer(self)
 
 
-@with_params("userCol", "itemCol")
-class _Columns(HasPredictionCol):
-    def setPredictionCol(self, value: str) -> Self:
-        return self._set(predictionCol=value)
-
-    def _column(self, dataset: DataFrame, param: str) -> Any:
-        name = self.getOrDefault(param)
-        if str(name).lower() not in map(str.lower, dataset.columns):
-            columns = listed(dataset.columns, 20)
-            raise CofollowError(f"{param} is {quoted(str(name))}, but the columns are {columns}.")
-        return dataset[backticked(name)]
-
-
-@with_params(*OPTION_OF)
-class CoFollow(Estimator["CoFollowModel"], _Columns, DefaultParamsReadable["CoFollow"], MLWritable):
+@with_accessors
+class CoFollow(Estimator["CoFollowModel"], _Params, DefaultParamsReadable["CoFollow"], MLWritable):
     """Recommend from what is followed, bought or liked together.
 
         model = CoFollow(userCol="customer", itemCol="sku").fit(train)
@@ -84,33 +57,51 @@ class CoFollow(Estimator["CoFollowModel"], _Columns, DefaultParamsReadable["CoFo
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
-        self._setDefault(**{name: default_of(name) for name in OPTION_OF})
         self.setParams(**params)
 
     def setParams(self, **params: Any) -> Self:
-        names = [param.name for param in self.params]
-        for name in params.keys() - set(names):
-            raise no_such_option("CoFollow", name, names)
+        for name in params:
+            if name not in _DEFAULTS:
+                raise no_such_param(name, list(_DEFAULTS))
         return self._set(**params)
-
-    def write(self) -> _Writer:
-        return _Writer(self)
 
     def _fit(self, dataset: DataFrame) -> "CoFollowModel":
         options = {option: self.getOrDefault(name) for name, option in OPTION_OF.items()}
+        if not options["same_ids"] and self._has_indexed_apart(dataset):
+            options["separate_ids"] = True
         with param_errors():
-            trained = Trained.fit(dataset, options | {"separate_ids": not options["same_ids"]})
+            trained = Trained.fit(dataset, options)
         return self._copyValues(CoFollowModel(trained)._resetUid(self.uid))
+
+    def _has_indexed_apart(self, dataset: DataFrame) -> bool:
+        """A `StringIndexer` numbers each column from 0, so equal numbers are no equal IDs."""
+        notes = {field.name.lower(): field.metadata for field in dataset.schema}
+        user, item = (
+            notes.get(str(self.getOrDefault(one)).lower(), {}).get("ml_attr", {}).get("vals")
+            for one in ("userCol", "itemCol")
+        )
+        return bool(user != item)
 
 
 CoFollow.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-    [inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=default_of(n)) for n in OPTION_OF]
-    + [inspect.Parameter("predictionCol", inspect.Parameter.KEYWORD_ONLY, default="prediction")]
+    [inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=v) for n, v in _DEFAULTS.items()]
 )
 
 
-class CoFollowModel(Model, _Columns, DefaultParamsReadable["CoFollowModel"], MLWritable):
-    """Neighbour lists and users' histories. Its caches are freed when nothing refers to it."""
+class _Reader(DefaultParamsReader["CoFollowModel"]):
+    def load(self, path: str, workDir: str | None = None) -> "CoFollowModel":
+        with param_errors():
+            trained, metadata = Trained.load(self.sparkSession, str(path), workDir)
+        model = CoFollowModel(trained)._resetUid(metadata["uid"])
+        self.getAndSetParams(model, metadata)
+        return model._set(workDir=trained.options["work_dir"])
+
+
+class CoFollowModel(Model, _Params, DefaultParamsReadable["CoFollowModel"], MLWritable):
+    """Neighbour lists and users' histories. Its caches are freed when nothing refers to it.
+
+    It has the Params of its fit, such as `getMinCount()`. Only its columns can be set.
+    """
 
     def __init__(self, trained: Trained) -> None:
         super().__init__()
@@ -119,8 +110,15 @@ class CoFollowModel(Model, _Columns, DefaultParamsReadable["CoFollowModel"], MLW
     @property
     def neighbors(self) -> DataFrame:
         """Each item's list: the item, `rank, neighbor, score, count`."""
-        lists = self._trained.neighbors()
-        return self._holding(lists.withColumnRenamed("account", self.getOrDefault("itemCol")))
+        item = self._unlike("itemCol", "rank", "neighbor", "score", "count")
+        return self._holding(self._trained.neighbors().withColumnRenamed("account", item))
+
+    def hasParam(self, paramName: str) -> bool:
+        """Here `neighbors` is the lists themselves, so only `getNeighbors` has their length."""
+        return paramName != "neighbors" and super().hasParam(paramName)
+
+    def getNeighbors(self) -> int | None:
+        return self._trained.options.get("neighbors")
 
     def recommendForAllUsers(self, numItems: int) -> DataFrame:
         """The user, and `recommendations`: the item, `rating` and `because`, best first."""
@@ -128,40 +126,65 @@ class CoFollowModel(Model, _Columns, DefaultParamsReadable["CoFollowModel"], MLW
 
     def recommendForUserSubset(self, dataset: DataFrame, numItems: int) -> DataFrame:
         """For the users in `dataset`. With `fill`, an unknown one gets the most followed."""
-        users = dataset.select(self._column(dataset, "userCol").alias("user"))
+        users = dataset.select(column_of(self, dataset, "userCol").alias("user"))
         return self._recommendations(numItems, users.dropna().distinct())
 
-    def write(self) -> _ModelWriter:
-        return _ModelWriter(self)
+    def withHistories(self, dataset: DataFrame | None) -> "CoFollowModel":
+        """A model with the same neighbour lists, for the users of `dataset`.
+
+        The rows are read by the Params of the fit. With None it holds no user at all, which is
+        the model to hand to a registry.
+        """
+        columns = {OPTION_OF[one]: self.getOrDefault(one) for one in ("userCol", "itemCol")}
+        with param_errors():
+            return self._copyValues(CoFollowModel(self._trained.with_histories(dataset, columns)))
 
     @classmethod
-    def read(cls) -> _ModelReader:
-        return _ModelReader(cls)
+    def read(cls) -> _Reader:
+        return _Reader(cls)
+
+    @classmethod
+    def load(cls, path: str, workDir: str | None = None) -> "CoFollowModel":
+        """It then no longer needs its folder. `workDir` is for a platform that forbids caching."""
+        return cls.read().load(path, workDir)
 
     def _recommendations(self, top: int, users: DataFrame | None) -> DataFrame:
-        names = [self.getOrDefault("userCol"), self.getOrDefault("itemCol")]
+        user = self._unlike("userCol", "recommendations")
+        item = self._unlike("itemCol", "rating", "because")
         with param_errors():
-            return self._holding(self._trained.recommendations(top, users, names))
+            return self._holding(self._trained.recommendations(top, users, [user, item]))
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        user, item = self._column(dataset, "userCol"), self._column(dataset, "itemCol")
-        if (prediction := self.getPredictionCol()) in dataset.columns:
-            raise CofollowError(
-                f"predictionCol is {quoted(prediction)}, which is a column already."
-            )
-        pairs = dataset.select(user.alias("user"), item.alias("account")).dropna()
-        with param_errors():
-            scores = self._trained.scores(pairs)
-        own = [f"_{self.uid}_{name}" for name in scores.columns]
-        keys = [
-            F.col(name).cast(field.dataType) for name, field in zip(own, pairs.schema, strict=False)
-        ]
-        joined = dataset.join(scores.toDF(*own), (user == keys[0]) & (item == keys[1]), "left")
-        return self._holding(
-            joined.withColumn(prediction, F.coalesce(own[2], F.lit(0.0))).drop(*own)
+        columns = [str(self.getOrDefault(one)) for one in ("userCol", "itemCol")]
+        for one in ("userCol", "itemCol"):
+            column_of(self, dataset, one)  # which must be there
+        prediction = self._unlike("predictionCol", *dataset.columns)
+        rank = self.getOrDefault("rankCol") and self._unlike(
+            "rankCol", prediction, *dataset.columns
         )
+        with param_errors():
+            rows = transformed(self._trained, dataset, columns, prediction, rank)
+        if rank:
+            weight, least = self.getOrDefault("weightCol"), self.getOrDefault("minWeight")
+            notes = {"item": columns[1], "weight": str(weight or ""), "least": float(least or 0)}
+            rows = rows.withMetadata(rank, {RANK_NOTES: notes})
+        return self._holding(rows)
+
+    def _unlike(self, param: str, *others: str) -> str:
+        """A Param's column, which must not clash with the others of a result."""
+        name = str(self.getOrDefault(param))
+        if name.lower() in map(str.lower, others):
+            raise CofollowError(
+                f"{param} is {quoted(name)}, which is a column of the result already. Give the "
+                f"model another, with set{param[0].upper()}{param[1:]}.",
+                "usage",
+            )
+        return name
 
     def _holding(self, frame: DataFrame) -> DataFrame:
         """So that `fit(...).transform(...)` still finds the caches."""
         vars(frame)["_cofollow_model"] = self._trained
         return frame
+
+
+with_accessors(CoFollowModel, "set", names=("userCol", "itemCol", "predictionCol", "rankCol"))

@@ -1,15 +1,17 @@
 import gc
+import random
 from datetime import date
 
 import pytest
-from pyspark.errors import AnalysisException
+from pyspark.ml import Pipeline
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
+from pyspark.ml.feature import StringIndexer
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
 import cofollow
 from cofollow import CofollowError
-from cofollow.ml import CoFollow, CoFollowModel
-from estimator_checks import EDGES, check_a_saved_pipeline, lists_of
+from cofollow.ml import CoFollow, CoFollowModel, RecallEvaluator
+from estimator_checks import EDGES, check_a_saved_pipeline, check_ranks, lists_of
 from support import rows
 
 slow = pytest.mark.slow
@@ -60,9 +62,11 @@ def test_a_saved_model_keeps_its_weights_and_rules_and_is_not_replaced_unasked(s
     options = {"repeats": True, "recent": "20d", "fill": True}
     model = CoFollow(timeCol="day", halfLife="5d", **options).fit(log)
     model.save(path)
-    with pytest.raises(AnalysisException, match="already exists"):
+    with pytest.raises(CofollowError, match=r"already exists. Use write\(\).overwrite\(\)"):
         model.save(path)
-    CoFollowModel.load(path).write().overwrite().save(path)
+    loaded = CoFollowModel.load(path)
+    cofollow.release(spark)
+    loaded.write().overwrite().save(path)
     found = lists_of(CoFollowModel.load(path).recommendForAllUsers(4))
     flat = rows(cofollow.recommend(log, time_column="day", half_life="5d", top=4, **options))
     assert [(user, *one) for user in sorted(found) for one in found[user]] == [
@@ -97,8 +101,129 @@ def test_unknown_users_and_empty_questions_are_no_error(spark, train):
         ({"halfLife": "3d"}, "halfLife.* needs timeCol"),
         ({"itemCol": "sku"}, "sku"),
         ({"usercol": "user"}, "Did you mean userCol"),
+        ({"ratingCol": "stars"}, "ratingCol is a Param of ALS. It is weightCol"),
+        ({"coldStartStrategy": "drop"}, "coldStartStrategy is a Param of ALS. Leave it out"),
     ],
 )
 def test_a_wrong_param_is_named(train, params, message):
     with pytest.raises(CofollowError, match=message):
         CoFollow(**params).fit(train)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"repeats": True, "weightCol": "stars", "minWeight": 2},
+        pytest.param({"score": "count", "maxPerBecause": 2}, marks=slow),
+        pytest.param({"fill": False, "weightCol": "stars"}, marks=slow),
+    ],
+)
+def test_transform_gives_the_ratings_and_places_of_the_lists(spark, params, worker_memory):
+    if "score" in params:
+        worker_memory(1500)
+    check_ranks(spark, **params)
+
+
+@slow
+def test_transform_reads_its_rows_once(spark, train):
+    model = CoFollow(score="count").fit(train)
+    every = train.select("user").distinct().crossJoin(train.select("item").distinct())
+    expected = {(user, item): score for user, item, score in model.transform(every).collect()}
+    drawn = spark.sparkContext.parallelize(range(25), 3).map(
+        lambda user: (user, random.SystemRandom().randrange(18))
+    )
+    scored = model.transform(drawn.toDF("user int, item int"))
+    cofollow.release(spark)
+    found = scored.collect()
+    assert [row.user for row in found] == list(range(25))
+    assert [row.prediction for row in found] == [expected.get(row[:2], 0) for row in found]
+
+
+@slow
+def test_what_cannot_be_given_is_refused_with_the_reason(spark, train, tmp_path):
+    model = CoFollow().fit(train)
+    stream = spark.readStream.schema(train.schema).parquet(str(tmp_path))
+    for message, ask in (
+        ("foreachBatch", lambda: model.transform(stream)),
+        ("setPredictionCol", lambda: model.transform(train.selectExpr("*", "1 Prediction"))),
+        ('rankCol is "item"', lambda: model.copy().setRankCol("item").transform(train)),
+        ('itemCol is "rating"', lambda: model.copy().setItemCol("rating").recommendForAllUsers(2)),
+        ('itemCol is "rank"', lambda: model.copy().setItemCol("rank").neighbors),
+        ("userCol is", lambda: model.copy().setUserCol("recommendations").recommendForAllUsers(2)),
+        ('rankCol="rank"', lambda: RecallEvaluator().evaluate(model.transform(train))),
+        ("from 1 to 100", lambda: RecallEvaluator(k=101).evaluate(train)),
+    ):
+        with pytest.raises(CofollowError, match=message):
+            ask()
+    nameless = spark.createDataFrame([("", "3")], "user string, item string")
+    assert rows(model.transform(nameless)) == [("", "3", 0)]
+
+
+@slow
+def test_whole_numbers_of_any_type_find_their_user(spark):
+    edges = [(1, 10), (1, 20), (2, 10), (2, 20), (2, 30), (3, 10)]
+    model = CoFollow(score="count").fit(spark.createDataFrame(edges, "user int, item int"))
+    for kind in ("decimal(10,2)", "double", "string"):
+        asked = spark.sql(
+            f"SELECT CAST(id AS {kind}) user, CAST(20 AS {kind}) item FROM range(3, 5)"
+        )
+        lists = lists_of(model.recommendForUserSubset(asked, 2))
+        assert lists == {3: [(20, 2, 10), (30, 1, 10)], 4: [(10, 0, None), (20, 0, None)]}
+        assert [row.prediction for row in model.transform(asked).collect()] == [2, 0]
+
+
+@slow
+def test_users_are_items_by_the_rule_of_recommend(spark):
+    edges = [one.split() for one in "ann bob,cy bob,cy ann,dee ann,dee bob".split(",")]
+    graph = spark.createDataFrame(edges, "follower string, followee string")
+    model = CoFollow(userCol="follower", itemCol="followee").fit(graph)
+    assert model.recommendForAllUsers(2).count() == 0
+    with pytest.raises(CofollowError, match="sameIds=True .* separateIds=True"):
+        CoFollow(userCol="u", itemCol="i").fit(graph.toDF("u", "i"))
+    stages = [StringIndexer(inputCols=graph.columns, outputCols=["u", "i"])]
+    indexed = Pipeline(stages=[*stages, CoFollow(userCol="u", itemCol="i", score="count")])
+    assert [row.prediction for row in indexed.fit(graph).transform(graph).collect()] == [
+        0,
+        2,
+        2,
+        2,
+        2,
+    ]
+
+
+@slow
+def test_recall_picks_the_model_that_has_lists(spark):
+    edges = [(user, item) for user in range(40) for item in range(24) if user % 4 == item % 4]
+    estimator = CoFollow(score="count", rankCol="rank")
+    grid = ParamGridBuilder().addGrid(estimator.minCount, [100, 1]).build()
+    search = CrossValidator(
+        estimator=estimator,
+        estimatorParamMaps=grid,
+        evaluator=RecallEvaluator(k=4),
+        numFolds=2,
+        seed=1,
+    ).fit(spark.createDataFrame(edges, "user int, item int"))
+    assert search.avgMetrics[1] > 2 * search.avgMetrics[0]
+    assert search.bestModel.getMinCount() == 1
+
+
+@slow
+def test_fresh_histories_get_the_lists_of_recommend_from(spark, train, tmp_path):
+    model = CoFollow(score="cosine", weightCol="w").fit(train.selectExpr("*", "1 w"))
+    today = spark.createDataFrame(
+        [(70, 1, 2), (70, 3, 1), (70, 0, 0), (4, 2, 1)], "user int, item int, w int"
+    )
+    lists = cofollow.similar(train, min_count=1, top=99)
+    flat = rows(cofollow.recommend(today, from_run=lists, weight_column="w", top=4, fill=True))
+    found = lists_of(model.withHistories(today).recommendForAllUsers(4))
+    assert [(user, *one) for user in sorted(found) for one in found[user]] == [
+        (row[0], row[2], pytest.approx(row[3]), row[4]) for row in flat
+    ]
+
+    model.withHistories(None).save(path := str(tmp_path / "m"))
+    assert len(cofollow.load(path).table("histories")) == 0
+    bare = CoFollowModel.load(path)
+    assert bare.recommendForAllUsers(4).count() == 0
+    assert {one[1:] for one in lists_of(bare.recommendForUserSubset(today, 2))[4]} == {(0, None)}
+    assert {row.prediction for row in bare.transform(today).collect()} == {0}
+    assert lists_of(bare.withHistories(today).recommendForAllUsers(4)) == found

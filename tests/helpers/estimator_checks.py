@@ -3,7 +3,7 @@
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
 
-from cofollow.ml import CoFollow
+from cofollow.ml import CoFollow, RecallEvaluator
 from oracle import Oracle, ridge_sums
 from support import close_to, random_edges, rows
 
@@ -46,3 +46,35 @@ def check_a_saved_pipeline(spark, path):
         assert all(new[x] == pytest.approx(total) and (user, by) in edges for x, total, by in own)
     assert lists_of(again.recommendForAllUsers(3)) == lists
     assert rows(again.neighbors) == rows(model.neighbors)
+
+
+def check_ranks(spark, **params):
+    """Of every pair, in an order of its own, and with a user who is new."""
+    rated = [(user, item, (user + item) % 5) for user, item in EDGES]
+    train = spark.createDataFrame(rated, "user int, item int, stars int")
+    model = CoFollow(rankCol="place", **params).fit(train)
+    asked = [(user, item, 3) for item in range(19) for user in range(26, -1, -1)]
+    asked = [(user, item, user * item % 4) for user, item, _ in asked + asked[:30]]
+    frame = spark.createDataFrame(asked, train.schema)
+    lists = lists_of(model.recommendForUserSubset(frame, 100))
+    listed = {
+        (user, one[0]): (one[1], rank) for user in lists for rank, one in enumerate(lists[user], 1)
+    }
+    scored = model.transform(frame)
+    found = scored.collect()
+    assert [row[:3] for row in found] == asked
+    assert {row[:2]: row[3:] for row in found if row.place} == listed
+    least = max(params.get("minWeight", 1), 1) if "weightCol" in params else 0
+    disliked = {row[:2] for row in rated if row[2] < least}
+    assert not any(row.prediction for row in found if row[:2] in disliked)
+
+    liked = {}
+    for user, item, stars in asked:
+        if stars >= least:
+            liked.setdefault(user, set()).add(item)
+    recalls = [
+        len(own & {one[0] for one in lists.get(user, [])[:5]}) / len(own)
+        for user, own in liked.items()
+    ]
+    recall = RecallEvaluator(rankCol="place", k=5).evaluate(scored)
+    assert recall == pytest.approx(sum(recalls) / len(recalls))

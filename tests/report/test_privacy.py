@@ -61,9 +61,9 @@ def test_each_marker_is_only_where_it_may_be(name, spark, here, log, tmp_path, m
         assert sum(one["rows"] for one in record["bad_rows"]) == 4
         terminal = markers(" ".join([*said, summary(record, verbose=True)]))
         assert terminal <= {USER, LITERAL, FOLDER}
-        assert markers(json.dumps(for_storing(record), default=str)) == {LITERAL, FOLDER}
+        assert markers(json.dumps(for_storing(record), default=str)) == {FOLDER}
         found = {file: markers(own) for file, own in contents(tmp_path / "out").items()}
-        assert (found.pop("run.json"), found.pop("report.html")) == ({LITERAL, FOLDER}, set())
+        assert (found.pop("run.json"), found.pop("report.html")) == ({FOLDER}, set())
         for file, own in found.items():
             assert own == (
                 {USER} if file.startswith(("recommendations/p", "audience/p")) else set()
@@ -105,3 +105,20 @@ def test_a_dominant_user_is_named_only_to_whoever_runs_the_job(spark, here, tmp_
         record = cofollow.run(*job)
     assert (markers(str(told[-1].message)), markers(str(record))) == ({USER}, set())
     assert cofollow.run(*job, max_follows=100)["warnings"] == []
+
+
+@pytest.mark.parametrize("name", quick_if(COMMANDS, lambda name: name in ("similar", "overlap")))
+def test_where_the_columns_are_swapped_the_accounts_are_kept_out(name, spark, here, log, tmp_path):
+    options = {"user_column": "product_id", "item_column": "customer_id", "time_column": "day"}
+    options |= {"skip_bad_rows": True, "until": "2024-06-01", "overwrite": True}
+    if name in ("audience", "overlap"):
+        options["like"] = [f"{USER}1", f"{USER}2"]
+    if name == "similar":
+        options |= {
+            "only_accounts": [f"{USER}{n}" for n in range(30)],
+            "names": {f"{USER}1": UNREAD},
+        }
+    for where in ("shop = 'north'", "product_id <> 'p0'"):
+        record = cofollow.run(spark, name, log, tmp_path / "out", where=where, **options)
+        found = contents(tmp_path / "out")
+        assert markers(str(record).encode() + found["run.json"] + found["report.html"]) == {FOLDER}

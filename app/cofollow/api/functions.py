@@ -23,6 +23,7 @@ from cofollow.commands.groups import Groups
 from cofollow.commands.overlap import Overlap
 from cofollow.commands.pairs import Pairs
 from cofollow.commands.recommend import Recommend
+from cofollow.commands.recording import run_record
 from cofollow.commands.result import Result
 from cofollow.commands.rules import Rules
 from cofollow.commands.similar import Similar
@@ -33,6 +34,8 @@ from cofollow.common.record import RunRecord
 from cofollow.config import read_config
 from cofollow.data.shard import Shard
 from cofollow.job import Job, run_job, task_errors
+from cofollow.models.storing.stored_model import PROVENANCE, Provenance
+from cofollow.options.output import OutputOptions
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed
 from cofollow.reading.inputs import MARKS, PACKED, read_rows, reading_lines
@@ -91,7 +94,14 @@ def _refuse_positional(arguments: tuple[object, ...]) -> None:
 
 
 def _frame(command: Command, result: Result, spark: SparkSession) -> DataFrame:
-    return command.main_table(result).frame(spark)
+    table = command.main_table(result)
+    frame = table.frame(spark)
+    if table.row == "neighbor":  # so that `from_run` gives what the run's folder would
+        accounts, *allowed = (one.whole() for one in result.tables[1:])
+        record = run_record(command, frame, OutputOptions(), result)
+        candidates = allowed[0]["account"] if allowed else None
+        vars(frame)[PROVENANCE] = Provenance(record, accounts, candidates)
+    return frame
 
 
 def _statistics(command: Command, result: Result, spark: SparkSession) -> Statistics:

@@ -1,114 +1,133 @@
-"""What a `CoFollowModel` holds: a fitted model in a session, and its answers as DataFrames."""
+"""What a `CoFollowModel` holds: a recommender in a session, and its answers as DataFrames."""
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.api.keywords import warn
 from cofollow.api.params import as_params
 from cofollow.commands.asking import explained
-from cofollow.commands.listing import LIST_FIELDS, list_columns
-from cofollow.commands.recommend import Fitted, Recommend
-from cofollow.commands.result import Result
+from cofollow.commands.recommend import Recommend
+from cofollow.commands.recording import run_record
 from cofollow.common.arrays import to_numpy
-from cofollow.common.doubts import DOUBTS
+from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
-from cofollow.counting.data.vocabulary import Vocabulary
-from cofollow.data import ids
-from cofollow.data.events import WEIGHT
-from cofollow.data.shard import Shard
 from cofollow.models.recommending import holdout, metrics
 from cofollow.models.recommending.predicting import predictions
-from cofollow.models.stored_lists import read_frame
+from cofollow.models.storing.histories import no_histories, stored_histories
+from cofollow.models.storing.recommender import Recommender
+from cofollow.models.storing.stored_model import StoredModel, unless_replaced
 from cofollow.options.counting import LONGEST_LIST
-from cofollow.options.reading import HistoryOptions
-from cofollow.output.decoding import ACCOUNT, USER, Columns, Fields, Indexed
-from cofollow.reading.inputs import read_rows, reading_lines
+from cofollow.options.output import OutputOptions
+from cofollow.output.decoding import ACCOUNT, USER, IdDecoder
+from cofollow.output.model_folder import Metadata, open_folder
+from cofollow.reading.inputs import read_as_they_are, reading_lines
 from cofollow.reading.lookups import read_users
+from cofollow.report.privacy import for_storing
 from cofollow.spark.dataset import Dataset
-from cofollow.spark.frames import frame_of, to_table
+from cofollow.spark.frames import frame_of
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime
-
-TABLES = ("neighbors", "histories", "accounts")
-SERVING = ("fill", "repeats", "max_per_because", "same_ids", "separate_ids", "work_dir")
-# For rows whose IDs were checked at `fit`, or that only ask a question.
-_AS_THEY_ARE: dict[str, object] = {
-    "user_column": "user",
-    "account_column": "account",
-    "missing": "",
-    "accept": list(DOUBTS),
-}
 
 
 class Trained:
     """Its caches are freed with it. A DataFrame that outlives it is computed again."""
 
-    def __init__(self, command: Recommend, fitted: Fitted, runtime: Runtime) -> None:
-        self._command, self._fitted, self._runtime = command, fitted, runtime
-        self.serving = {name: command.values()[name] for name in SERVING}
-        if not runtime.ends_its_blocks:
-            weakref.finalize(self, runtime.close).atexit = False
+    def __init__(
+        self,
+        recommender: Recommender,
+        options: Mapping[str, Any],
+        record: RunRecord,
+        parent: "Trained | None" = None,
+    ) -> None:
+        """`options` and `record` are those of the fit. A `parent` has cached the lists."""
+        self._recommender, self._record, self._parent = recommender, record, parent
+        self.options, self.runtime = dict(options), recommender.runtime
+        if not self.runtime.ends_its_blocks:
+            weakref.finalize(self, self.runtime.close).atexit = False
 
     @classmethod
     def fit(cls, frame: DataFrame, options: Mapping[str, Any]) -> "Trained":
         command = Recommend.among(options)
-        budget, work_dir = command.threshold.disk_budget(), command.reading.work_dir
-        runtime = start_runtime(frame.sparkSession, budget, work_dir=work_dir)
-        try:
-            with explained(runtime, frame, command):
-                fitted = command.count(runtime, frame, command.fitted)
-        except BaseException:
-            runtime.close()
-            raise
-        result = fitted.result
+        with _running(frame.sparkSession, command) as runtime, explained(runtime, frame, command):
+            fitted, result = command.count(
+                runtime, frame, partial(command.fitted, keeps_lists=True)
+            )
         told = [*result.record["notes"], *result.warnings, *result.personal_warnings]
         warn([*reading_lines(result.record), *told], as_params)
-        return cls(command, fitted, runtime)
+        result.tables = fitted.tables()
+        record = run_record(command, frame, OutputOptions(), result)
+        record["command"] = "after" if command.reading.sequence else "similar"  # whose lists it has
+        record["options"]["top"] = command.listing.neighbor_count()
+        record |= RunRecord(phases=[], settings={}, warnings=result.warnings)
+        return cls(fitted, options, for_storing(record))
 
     @classmethod
-    def restore(cls, tables: Mapping[str, DataFrame], serving: Mapping[str, Any]) -> "Trained":
-        """From what `tables` gave."""
-        histories, accounts = tables["histories"], to_table(tables["accounts"])
-        command = Recommend.among({**serving, **_AS_THEY_ARE, "weight_column": "weight"})
-        runtime = start_runtime(histories.sparkSession, work_dir=command.reading.work_dir)
-        inputs = command.inputs(runtime, histories)
-        kind = ids.TEXT if inputs.model.account_type.is_text else ids.INTEGER
-        spelt, followers = (column.combine_chunks() for column in accounts.columns)
-        known = Vocabulary.of(spelt.cast(kind), followers.to_numpy())
-        stored = read_frame(runtime, tables["neighbors"], known, inputs, LONGEST_LIST)
-        return cls(
-            command, command.restored(stored, RunRecord(options={}), inputs, runtime), runtime
-        )
+    def load(
+        cls, spark: SparkSession, path: str, work_dir: str | None
+    ) -> tuple["Trained", Metadata]:
+        plain = start_runtime(spark)
+        metadata, files = open_folder(plain, path)
+        if "serving" not in metadata:
+            raise CofollowError(f"{path} is no CoFollowModel.")
+        # The folder of the fit may be another site's, so it is the last resort.
+        stored_dir = metadata["serving"].get("work_dir")
+        work_dir = work_dir or (stored_dir if stored_dir and not plain.may_cache() else None)
+        options = metadata["serving"] | {"work_dir": work_dir}
+        command = Recommend.among(options)
+        with (
+            _running(spark, command) as runtime,
+            unless_replaced(files, lambda: open_folder(plain, path)[1]),
+        ):
+            stored = StoredModel.of_files(runtime, files)
+            is_apart = files.record.get("separate_ids", not options["same_ids"])
+            inputs = stored_histories(runtime, files, is_apart, command.reading)
+            loaded, _ = Recommender.load(stored, inputs, command.listing, LONGEST_LIST, runtime)
+        return cls(loaded, options, files.record), metadata
 
-    def tables(self) -> dict[str, DataFrame]:
-        accounts = self._fitted.decoder.accounts_table(self._fitted.model.index.accounts.value)
-        frames = self.neighbors(), self._histories(), accounts.frame(self._runtime.spark)
-        return dict(zip(TABLES, frames, strict=True))
+    def save(self, path: str, overwrite: bool, metadata: Metadata) -> None:
+        self._recommender.save(path, overwrite, metadata | {"serving": self.options}, self._record)
+
+    def with_histories(self, frame: DataFrame | None, columns: Mapping[str, Any]) -> "Trained":
+        """`columns` are the options that name those of the user and the item."""
+        fitted = self._recommender
+        if frame is not None and "user_column" not in self.options:
+            raise CofollowError(
+                "This model was saved without its Params, so it cannot weigh new histories as it "
+                "did its own. Fit it again.",
+                "usage",
+            )
+        is_apart = not fitted.inputs.histories.users_are_accounts()
+        sides = {"separate_ids": is_apart, "same_ids": not is_apart}
+        command = Recommend.among({**self.options, **columns, **sides})
+        with _running(self.runtime.spark, command) as runtime:
+            if frame is None:
+                inputs = no_histories(runtime, fitted.inputs.histories, command.reading)
+            else:
+                with explained(runtime, frame, command):
+                    inputs = command.inputs(runtime, frame)
+                warn([*reading_lines(inputs.model.record), *inputs.model.warnings], as_params)
+            kind = fitted.inputs.histories.account_type
+            inputs = replace(inputs, histories=replace(inputs.histories, account_type=kind))
+            fresh = Recommender.serving(fitted.lists, inputs, command.listing, runtime)
+        return Trained(fresh, self.options, self._record, self._parent or self)
 
     def neighbors(self) -> DataFrame:
-        accounts = self._fitted.model.index.accounts
-
-        columns = self._fitted.lists.map(
-            lambda one: list_columns(one, accounts.value, accounts.value)
-        )
-        return self._frame(LIST_FIELDS, columns)
+        return self._recommender.neighbors().frame(self.runtime.spark)
 
     def recommendations(self, top: int, users: DataFrame | None, names: list[str]) -> DataFrame:
         """A row for each user. `names` are those of the user's column and the item's."""
-        runtime, (model, _, inputs, _, _) = self._runtime, self._fitted
-        top = replace(self._command.listing, top=top).top  # which checks it
-        if users is not None:
-            only = runtime.broadcast(read_users(runtime.spark, users))
-            inputs = replace(inputs, lookups=replace(inputs.lookups, users=only))
-        model = replace(model, rules=replace(model.rules, top=top))
-        fitted = self._fitted._replace(model=model, inputs=inputs, result=Result([], {}, []))
-        flat = self._command.apply(fitted, runtime).tables[0]
+        runtime, recommender = self.runtime, self._recommender
+        top = Recommend.among({"top": top}).listing.top  # which checks it
+        only = None if users is None else runtime.broadcast(read_users(runtime.spark, users))
+        flat = recommender.suggestions(recommender.asked(only).shards, top)
         user, item = (flat.schema.field(name).type for name in ("user", "account"))
         entry = pa.struct({names[1]: item, "rating": pa.float64(), "because": item})
         schema = pa.schema([(names[0], user), ("recommendations", pa.list_(entry))])
@@ -123,31 +142,24 @@ class Trained:
         assert isinstance(flat.batches, Dataset)
         return frame_of(runtime.spark, flat.batches.map(nested), schema)
 
-    def scores(self, pairs: DataFrame) -> DataFrame:
-        """`user, account, score`, for those of the pairs that something links."""
-        runtime, (model, _, inputs, _, _) = self._runtime, self._fitted
-        found: Dataset[Columns] = runtime.distribute([])
-        if not pairs.isEmpty():
-            options = HistoryOptions.among({**_AS_THEY_ARE, "skip_bad_rows": True})
-            asked = read_rows(runtime, pairs, options)
-            both = holdout.join_with_test(inputs.histories, asked, None, None, runtime)
-            found = predictions(model, metrics.test_histories(both, inputs.target, False))
-        return self._frame({"user": USER, "account": ACCOUNT, "score": pa.float64()}, found)
+    def scores(self, pairs: DataFrame, top: int | None) -> DataFrame:
+        """`user, account, score, rank`, for those of some pairs that have either."""
+        runtime, model, inputs = self.runtime, self._recommender.model, self._recommender.inputs
+        asked = read_as_they_are(runtime, pairs)
+        both = holdout.join_with_test(inputs.histories, asked, None, None, runtime)
+        found = predictions(model, metrics.test_histories(both, inputs.target, False), top)
+        fields = {"user": USER, "account": ACCOUNT, "score": pa.float64(), "rank": pa.int32()}
+        table = IdDecoder.of(runtime, asked, None, None).table("", fields, found, lambda one: one)
+        return table.frame(runtime.spark)
 
-    def _histories(self) -> DataFrame:
-        inputs, target = self._fitted.inputs, self._fitted.inputs.target
 
-        def columns(shard: Shard) -> Columns:
-            follows, values = shard.matrix(target), shard.layer(target).values
-            return {
-                "user": Indexed(shard.users.ids(), follows.row_of_item()),
-                "account": Indexed(shard.accounts.ids(), follows.items.astype(np.int64)),
-                "weight": values.get(WEIGHT, np.ones(len(follows.items))),
-            }
-
-        fields = {"user": USER, "account": ACCOUNT, "weight": pa.float64()}
-        return self._frame(fields, inputs.histories.shards.map(columns))
-
-    def _frame(self, fields: Fields, blocks: Dataset[Columns]) -> DataFrame:
-        table = self._fitted.decoder.table("", fields, blocks, lambda columns: columns)
-        return table.frame(self._runtime.spark)
+@contextmanager
+def _running(spark: SparkSession, command: Recommend) -> Iterator[Runtime]:
+    """A runtime that stays open, unless the block fails."""
+    budget, work_dir = command.threshold.disk_budget(), command.reading.work_dir
+    runtime = start_runtime(spark, budget, work_dir=work_dir)
+    try:
+        yield runtime
+    except BaseException:
+        runtime.close()
+        raise

@@ -5,43 +5,24 @@ from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
-import pyarrow as pa
 
 from cofollow.commands.base import PAIRING, Command
 from cofollow.commands.result import SIGNIFICANCE_FIELDS, Result, decoder_for, start_result
 from cofollow.common.arrays import take, to_arrow
 from cofollow.common.record import RunRecord
 from cofollow.counting.data.product import Neighbors, Query
-from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.plans.plan import Plan
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.data import ids
 from cofollow.models.catalog import ALIKE, Catalog
 from cofollow.models.recommending.padding import Padding
-from cofollow.output.decoding import ACCOUNT, Columns, Indexed
+from cofollow.output.decoding import LIST_FIELDS, Columns, Indexed, list_columns
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import ReportSample
 from cofollow.spark.runtime import Runtime
 
 _REASONS = ("related", "alike", "popular")
-LIST_FIELDS = {
-    "account": ACCOUNT,
-    "rank": pa.int32(),
-    "neighbor": ACCOUNT,
-    "score": pa.float64(),
-    "count": pa.int64(),
-}
-
-
-def list_columns(block: Neighbors, left: Vocabulary, right: Vocabulary) -> Columns:
-    return {
-        "account": Indexed(left.ids, block.account),
-        "rank": block.rank,
-        "neighbor": Indexed(right.ids, block.neighbor),
-        "score": block.score,
-        "count": block.counts,
-    }
 
 
 class Listing(Command):

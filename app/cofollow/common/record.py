@@ -112,6 +112,7 @@ class RunRecord(TypedDict, total=False):
     follows_read: int
     bad_rows: list[BadRows]
     removed: dict[str, int]
+    excluded_digest: str  # of the list in --exclude-users
     separate_ids: bool
     columns: dict[str, str]
     actions: dict[str, int]

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import Array, take, to_arrow
 from cofollow.common.record import RowKind
+from cofollow.counting.data.product import Neighbors
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.data import ids
 from cofollow.data.ids import IdSet
@@ -24,6 +25,14 @@ Block = TypeVar("Block")
 ACCOUNT, USER, ACCOUNTS = "account", "user", "accounts"
 Fields = Mapping[str, pa.DataType | str]
 
+LIST_FIELDS = {
+    "account": ACCOUNT,
+    "rank": pa.int32(),
+    "neighbor": ACCOUNT,
+    "score": pa.float64(),
+    "count": pa.int64(),
+}
+
 
 class Indexed(NamedTuple):
     """`values[indexes]`, not yet decoded. An index of -1 is null.
@@ -36,6 +45,16 @@ class Indexed(NamedTuple):
 
 
 Columns = Mapping[str, Array | Indexed]
+
+
+def list_columns(block: Neighbors, left: Vocabulary, right: Vocabulary) -> Columns:
+    return {
+        "account": Indexed(left.ids, block.account),
+        "rank": block.rank,
+        "neighbor": Indexed(right.ids, block.neighbor),
+        "score": block.score,
+        "count": block.counts,
+    }
 
 
 @dataclass(frozen=True)

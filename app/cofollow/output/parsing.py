@@ -3,7 +3,8 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from cofollow.output.formats import AND, ENTRIES, FORMULA
 ID_COLUMNS = (
     "user account account_a account_b neighbor because antecedent consequent accounts".split()
 )
+BATCH_ROWS = 1 << 18
 _SETS = ("antecedent", "antecedent_name", "accounts", "accounts_name")
 _COUNTS = ("count", "users", "followers", "followers_a", "followers_b")
 _PART = re.compile(rf'(?:"((?:[^"]|"")*)"|([^+"]*)){re.escape(AND)}')
@@ -37,6 +39,23 @@ def read_part(
         return file.read(chosen(file.schema_arrow.names))
     rows = _csv(content, chosen) if kind == "csv" else _json_lines(content, table, chosen)
     return typed(rows, table)
+
+
+def part_batches(
+    content: bytes, kind: str, table: TableEntry, columns: Sequence[str]
+) -> Iterator[pa.RecordBatch]:
+    """Some columns of one file, in at least one batch."""
+    if kind == "parquet":
+        import pyarrow.parquet as pq
+
+        file = pq.ParquetFile(pa.BufferReader(content))
+        schema = file.schema_arrow
+        batches = file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False)
+    else:
+        rows = read_part(content, kind, table, columns)
+        schema, batches = rows.schema, rows.combine_chunks().to_batches(BATCH_ROWS)
+    empty = pa.RecordBatch.from_pylist([], schema)
+    return (batch.select(columns) for batch in chain([empty], batches))
 
 
 def typed(rows: pa.Table, table: TableEntry) -> pa.Table:

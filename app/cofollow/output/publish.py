@@ -11,8 +11,16 @@ from cofollow.common.errors import CofollowError, StorageFault
 from cofollow.common.record import RunRecord
 from cofollow.output import sqlite
 from cofollow.output.lease import PREFIX, Lease, leased
-from cofollow.output.records import RECORD, read_record
+from cofollow.output.records import (
+    METADATA,
+    MODEL_TABLES,
+    RECORD,
+    SPARE,
+    is_our_metadata,
+    read_record,
+)
 from cofollow.output.swapping import FRESH, PREVIOUS, recover, swap
+from cofollow.output.writer import part_files
 from cofollow.storage.access import close_like_entries, copy_access, copy_access_within, withdraw
 from cofollow.storage.hadoop import HadoopPath
 from cofollow.storage.paths import AnyPath, matches, real_path, remove
@@ -91,13 +99,22 @@ def _why_not_replaceable(output: AnyPath, overwrite: bool) -> str | None:
         return "is the root of an encryption zone. Name a folder inside it."
     if not any(output.iterdir()):
         return None
-    record = read_record(output)
+    record = _of_saved_model(output) or read_record(output)
     if record is None:
         return "exists and is not a cofollow result, so it is never replaced. Pick another place."
     if not overwrite:
         return "holds a result. Pass --overwrite to replace it."
     foreign = next(_foreign_files(output, record), None)
     return foreign and f"holds {foreign}, which is not ours, and --overwrite would delete it."
+
+
+def _of_saved_model(output: AnyPath) -> RunRecord | None:
+    """What is ours in it. Spark may have written it, and then it has no run.json."""
+    metadata = output / METADATA
+    if not any(is_our_metadata((metadata / one).read_bytes()) for one in part_files(metadata)):
+        return None
+    own = [one.name for one in output.iterdir() if _IN_A_TABLE.fullmatch(one.name)]
+    return RunRecord(tables=[*MODEL_TABLES, METADATA, SPARE], files=own)
 
 
 def _foreign_files(output: AnyPath, record: RunRecord) -> Iterator[str]:

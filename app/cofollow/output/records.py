@@ -1,6 +1,7 @@
 """Read a stored run's record, and hold its tables to it."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from cofollow.common.contents import contents, main_table
-from cofollow.common.errors import CofollowError, Damaged, first_line
+from cofollow.common.errors import CofollowError, Damaged, first_line, raised_in_task
 from cofollow.common.record import FORMAT_VERSION, RunRecord
 
 if TYPE_CHECKING:  # `show` and `load` do without PySpark
@@ -16,6 +17,7 @@ if TYPE_CHECKING:  # `show` and `load` do without PySpark
 
 RECORD = "run.json"
 METADATA = "metadata"  # the folder that Spark ML reads, in a saved model
+MODEL_TABLES, SPARE = ("neighbors", "accounts", "histories"), "spare"  # its other folders
 _IN_EVERY_RECORD = """format_version command input options read_as removed users accounts follows
     followers min_followers threshold_reason qualifying_accounts pair_occurrences plan plan_reason
     predicted_disk_bytes cost_table phases settings rows first_rows strongest_pairs separate_ids
@@ -45,6 +47,11 @@ def parse_record(content: bytes, output: "AnyPath") -> RunRecord | None:
     return record
 
 
+def is_our_metadata(content: bytes) -> bool:
+    """Whether it is that of a saved model or Estimator, and not of another part of Spark ML."""
+    return bool(re.search(rb'"class": ?"cofollow\.ml\.|"tool": "cofollow"', content))
+
+
 def check_keys(output: "AnyPath", record: RunRecord) -> None:
     """Before the result is read. A damaged one may still be replaced."""
     if lacking := missing_keys(record):
@@ -65,7 +72,7 @@ def as_damage(table: object, *of_spark: type[Exception]) -> Iterator[None]:
     try:
         yield
     except (*kinds, pa.ArrowException, *of_spark) as error:
-        raise damaged(table, first_line(error)) from None
+        raise raised_in_task(error) or damaged(table, first_line(error)) from None
 
 
 def stored_candidates(record: RunRecord) -> tuple[str, str] | None:
@@ -77,18 +84,18 @@ def stored_candidates(record: RunRecord) -> tuple[str, str] | None:
     return ("candidates", "account") if is_stored else (main_table(record)["name"], "neighbor")
 
 
-def check_names(folder: "AnyPath", record: RunRecord, part: str, found: Collection[str]) -> None:
+def check_names(folder: object, record: RunRecord, part: str, found: Collection[str]) -> None:
     """That one table, or one file, has the recorded paths. An early release recorded none."""
     stored = [one for one in record.get("checksums", found) if one.partition("/")[0] == part]
     for name in sorted({*stored} ^ {*found}):
-        raise damaged(folder / name, "it is not ours" if name in found else "it is not there")
+        raise damaged(f"{folder}/{name}", "it is not ours" if name in found else "it is not there")
     if not found:
-        raise damaged(folder / part, "it is not there")
+        raise damaged(f"{folder}/{part}", "it is not there")
 
 
-def check_file(folder: "AnyPath", record: RunRecord, name: str, checksum: list[int]) -> None:
+def check_file(folder: object, record: RunRecord, name: str, checksum: list[int]) -> None:
     if record.get("checksums", {}).get(name, checksum) != checksum:
-        raise damaged(folder / name, "its checksum is not the recorded one")
+        raise damaged(f"{folder}/{name}", "its checksum is not the recorded one")
 
 
 def check_rows(folder: "AnyPath", record: RunRecord, found: int) -> None:

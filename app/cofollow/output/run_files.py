@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Literal
 
 import pyarrow as pa
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # `show` and `load` do without PySpark
 
 class RunFiles:
     """It reads the folder as it is at each moment. A `Snapshot` does not."""
+
+    reach: Literal["all", "driver", "tasks"] = "all"  # who can read its files
 
     def __init__(self, folder: "AnyPath", record: RunRecord, scratch: str | None = None) -> None:
         self.folder, self.record, self._scratch = folder, record, scratch
@@ -76,9 +78,12 @@ class RunFiles:
         return database
 
     def _content(self, path: str) -> pa.Buffer:
-        content = pa.py_buffer((self.folder / path).read_bytes())
+        content = self._bytes(path)
         check_file(self.folder, self.record, path, [len(content), zlib.crc32(content)])
         return content
+
+    def _bytes(self, path: str) -> pa.Buffer:
+        return pa.py_buffer((self.folder / path).read_bytes())
 
     def _opened(self) -> sqlite.Database:
         file = self.folder / sqlite.FILE_NAME

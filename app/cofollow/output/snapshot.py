@@ -1,7 +1,6 @@
 """All the files of a local result at one moment, so that a nightly run may replace it meanwhile."""
 
 import os
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 
 from cofollow.common.errors import CofollowError
 from cofollow.output import sqlite
-from cofollow.output.records import RECORD, check_file, check_keys, parse_record
+from cofollow.output.records import RECORD, check_keys, parse_record
 from cofollow.output.run_files import RunFiles
 
 # Past this, files are mapped. On a network disk, a mapped file does not outlive its deletion.
@@ -19,9 +18,10 @@ _MOST_COPIED_BYTES = 1 << 30
 class Snapshot(RunFiles):
     """It holds the result as it was when it was opened, whatever happens to the folder later."""
 
+    reach = "driver"
+
     def __init__(self, folder: Path) -> None:
         self._files, self._database = _at_one_moment(folder)
-        self._sound: set[str] = set()  # the files whose checksums were checked
         record = parse_record(bytes(self._files.get(RECORD, b"")), folder)
         if record is None:
             message = f"{folder} is not a cofollow result: it has no run.json of ours."
@@ -33,12 +33,8 @@ class Snapshot(RunFiles):
         held = [*self._files, *[sqlite.FILE_NAME] * bool(self._database)]
         return sorted(one for one in held if one.partition("/")[0] == name)
 
-    def _content(self, path: str) -> pa.Buffer:
-        content = self._files[path]
-        if path not in self._sound:
-            check_file(self.folder, self.record, path, [len(content), zlib.crc32(content)])
-            self._sound.add(path)
-        return content
+    def _bytes(self, path: str) -> pa.Buffer:
+        return self._files[path]
 
     def _opened(self) -> sqlite.Database:
         assert self._database

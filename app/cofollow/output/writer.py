@@ -27,7 +27,7 @@ from cofollow.storage.paths import AnyPath, files_under, literal, remove, spark_
 
 FIRST_ROWS = 50
 ONE_FILE_BYTES = 64 << 20  # text up to here becomes one file
-_MOST_ROWS, _MOST_LINES = 2_000_000, 100_000  # in a file that Spark writes, for its checksum
+MOST_ROWS, _MOST_LINES = 2_000_000, 100_000  # in a file that Spark writes, for its checksum
 _CSV: dict[str, str | bool] = {"header": True, "escape": '"', "multiLine": True}
 
 
@@ -43,7 +43,10 @@ class ResultTable:
 
     def rows(self) -> list[Row]:
         """Of a small table that is made on the driver."""
-        return pa.Table.from_batches(self.batches, self.schema).to_pylist()
+        return self.whole().to_pylist()
+
+    def whole(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches, self.schema)
 
     def integer_ids(self) -> list[str]:
         kinds = {one.name: getattr(one.type, "value_type", one.type) for one in self.schema}
@@ -52,7 +55,7 @@ class ResultTable:
     def frame(self, spark: SparkSession, notes: dict[str, object] | None = None) -> DataFrame:
         if isinstance(self.batches, Dataset):
             return frame_of(spark, self.batches, self.schema, notes)
-        return from_table(spark, pa.Table.from_batches(self.batches, self.schema))
+        return from_table(spark, self.whole())
 
 
 @dataclass
@@ -254,7 +257,7 @@ def _through_spark(
     noted = batches.map_tasks(note_task)
     writer = frame_of(
         runtime.spark, noted, formats.LINES if kind in formats.LINE_FORMATS else schema
-    ).write.option("maxRecordsPerFile", _MOST_LINES if kind in formats.LINE_FORMATS else _MOST_ROWS)
+    ).write.option("maxRecordsPerFile", _MOST_LINES if kind in formats.LINE_FORMATS else MOST_ROWS)
     if kind == "parquet":
         writer.parquet(spark_name(folder))
     elif kind == "csv":

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 
+from cofollow.common.doubts import DOUBTS
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_moment, listed, plural, quoted
@@ -38,6 +39,13 @@ MARKS = (
     "is_filtered",
     "accepted",
 )
+# For rows that were checked before they were stored, or that only ask a question.
+AS_THEY_ARE = {
+    "user_column": "user",
+    "account_column": "account",
+    "missing": "",
+    "accept": [*DOUBTS],
+}
 _AFTER_READING = (
     "separate_ids",
     "same_ids",
@@ -172,7 +180,7 @@ def read_log(
 
 def read_rows(
     runtime: Runtime,
-    origin: Origin,
+    origin: Origin | Source,
     options: HistoryOptions,
     spell_users: bool = True,
     window: Window = ALL_ROWS,
@@ -197,6 +205,10 @@ def read_rows(
         raise no_users("--min-users" if excluded is None else "--exclude-users")
     follows = _with_id_spaces(follows, options, needs_same)
     return _announced(runtime, clean(runtime, follows, options))
+
+
+def read_as_they_are(runtime: Runtime, pairs: DataFrame) -> Interactions:
+    return read_rows(runtime, pairs, HistoryOptions.among(AS_THEY_ARE))
 
 
 def _read_baskets(
@@ -286,9 +298,11 @@ def open_sides() -> CofollowError:
 
 
 def _open(
-    runtime: Runtime, origin: Origin, options: HistoryOptions, window: Window
+    runtime: Runtime, origin: Origin | Source, options: HistoryOptions, window: Window
 ) -> tuple[Source, RatingTest | None]:
     """Also the part of --where that tells likes from dislikes, which the source leaves to us."""
+    if isinstance(origin, Source):
+        return origin, None
     source = open_source(runtime, origin, options, window.skips_old)
     is_liked, others = apart_from_ratings(source.selection, options)
     if is_liked:
@@ -300,7 +314,7 @@ def _open(
 
 def _load(
     runtime: Runtime,
-    origin: Origin,
+    origin: Origin | Source,
     source: Source,
     reader: RowReader,
     spell_users: bool,

@@ -77,6 +77,8 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         "notes": _notes(stats, source, reader.options, corrections),
         "actions": dict(stats.actions.most_common()),
     }
+    if reader.excluded is not None:
+        record["excluded_digest"] = reader.excluded.value.digest()
     user, account = (_id_type(source, stats, options, role) for role in (reader.owner, "account"))
     return Interactions(
         shards,

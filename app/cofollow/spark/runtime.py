@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import format_size
@@ -133,6 +133,19 @@ class Runtime:
     def keep_on_disk(self, blocks: Dataset[T]) -> Dataset[T]:
         """At once, and counted as scratch."""
         return self._owning(*self._weighed(blocks).keep(now=True, on_disk=True))
+
+    def hold(self, blocks: Dataset[T]) -> Dataset[T]:
+        """At once and on disk, for blocks whose source may go. `release` leaves them."""
+        kept, free = blocks.keep(now=True, on_disk=True)
+        self._cached.append(free)
+        return kept
+
+    def hold_rows(self, frame: DataFrame) -> DataFrame:
+        """Read at once, and never again. Spark frees them when no frame refers to them."""
+        return frame.localCheckpoint()
+
+    def may_cache(self) -> bool:
+        return True
 
     def _owning(self, kept: Dataset[T], free: Callable[[bool], None]) -> Dataset[T]:
         _CACHED.append((self.context, free))

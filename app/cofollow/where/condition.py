@@ -141,13 +141,14 @@ class Condition(str):
             done = stop
         return "".join([*pieces, self[done:]])
 
-    def spelt(self, hides_values: bool) -> str:
-        """Without its comments, and perhaps with a ? for each literal."""
+    def spelt(self, hides_values: bool, hides_text: bool = False) -> str:
+        """Without its comments, and perhaps with a ? for each literal, or for each of text."""
         tokens = list({one.start: one for one in reversed(_parsed(str(self))[0])}.values())[::-1]
         spans = {(a.end + 1, b.start): " " for a, b in pairwise(tokens) if a.end + 1 < b.start}
         spans |= {(0, tokens[0].start): "", (tokens[-1].end + 1, len(self)): ""}
-        for one in tokens if hides_values else ():
-            if one.token_type.name.endswith(("STRING", "NUMBER")):
+        hidden = ("STRING", "NUMBER") if hides_values else ("STRING",) * hides_text
+        for one in tokens:
+            if one.token_type.name.endswith(hidden):
                 spans[one.start, one.end + 1] = "?"
         return self.replaced(spans)
 

@@ -121,6 +121,13 @@ class Neighbors(NamedTuple):
     score: Array
     counts: Array
 
+    def narrowed(self) -> "Neighbors":
+        """For the cache."""
+        account, rank, neighbor, counts = (
+            one.astype(np.int32, copy=False) for one in (*self[:3], self.counts)
+        )
+        return Neighbors(account, rank, neighbor, self.score, counts)
+
 
 CellFilter = Callable[[Cells], Array]  # which cells to keep, given by ID index
 

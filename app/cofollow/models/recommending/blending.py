@@ -58,22 +58,32 @@ class OwnEntries(NamedTuple):
     other_actions: Array
 
 
-def blend(related: Entries, scale: Array, own: OwnEntries, rules: Rules) -> Entries:
-    """`related` and the totals of `own` are still to be multiplied by their user's `scale`."""
-    users, rows = len(scale), np.append(related.rows, own.user)
+class Maxima(NamedTuple):
+    """With repeats, each user's heaviest weight and highest sum, of which a score takes shares."""
+
+    weights: Array
+    sums: Array
+
+    def scores(self, users: Array, weights: Array, sums: Array) -> Array:
+        return np.asarray(weights / self.weights[users] + RELATED_SHARE * (sums / self.sums[users]))
+
+
+def blend(related: Entries, scale: Array, own: OwnEntries, rules: Rules, maxima: Maxima) -> Entries:
+    """`related` and the totals of `own` are still to be multiplied by their user's `scale`.
+
+    With repeats, it fills in the `maxima` of these users.
+    """
+    rows = np.append(related.rows, own.user)
     causes = np.where(own.has_target, AGAIN, SEEN)
     keys = np.append(related.keys, (LAST_INDEX - own.account.astype(np.int64)) << 32 | causes)
     boosted = own.total * (1 + rules.seen_boost * own.other_actions)
     scores = np.append(related.scores, boosted) * scale[rows]
     if rules.again:
         weights = np.append(np.zeros(len(related.rows)), own.weight)
-        scores = _shares(weights, rows, users) + RELATED_SHARE * _shares(scores, rows, users)
+        for highest, values in zip(maxima, (weights, scores), strict=True):
+            highest[:] = 0
+            np.maximum.at(highest, rows, values)
+            highest[highest == 0] = 1
+        scores = maxima.scores(rows, weights, scores)
     order = np.argsort(rows, kind="stable")
     return Entries(rows[order], scores[order], keys[order])
-
-
-def _shares(values: Array, rows: Array, users: int) -> Array:
-    """Each value over its user's highest, where that is above 0."""
-    highest = np.zeros(users)
-    np.maximum.at(highest, rows, values)
-    return values / np.where(highest > 0, highest, 1)[rows]

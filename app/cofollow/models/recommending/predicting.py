@@ -1,46 +1,75 @@
-"""The summed score of given pairs of a user and an account."""
+"""The score of given pairs of a user and an account, and their places in the users' lists."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from cofollow.common.arrays import take
-from cofollow.data.shard import TEST, Shard
+from cofollow.common.arrays import NOTHING, Array, take
+from cofollow.data.shard import BARRED, TEST, Shard
+from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import Heaps
+from cofollow.kernels.keys import find_sorted
 from cofollow.kernels.summing import NeighborLists, Users, Workspace, offer_candidates
-from cofollow.models.recommending.histories import scaled
 from cofollow.models.recommending.lists import StripeReader
 from cofollow.models.recommending.model import Model
+from cofollow.models.recommending.suggestions import Suggester, Suggestions
 from cofollow.output.decoding import Columns, Indexed
 from cofollow.spark.dataset import Dataset
 
 
-def predictions(model: Model, shards: Dataset[Shard]) -> Dataset[Columns]:
-    """`user, account, score`, for each test follow that some list of its user holds."""
-    index = model.index
+def predictions(model: Model, shards: Dataset[Shard], top: int | None) -> Dataset[Columns]:
+    """`user, account, score, rank`, for each test follow that has a score or a rank.
+
+    A score is that of the user's list, also for an account that is too far down or is theirs
+    already. A dislike has none. A rank is 0 past `top`.
+    """
+    index, rules = model.index, replace(model.rules, top=top or 1)
     assert model.lists
 
     def start(shard: Shard, own: range) -> StripeReader[Columns]:
-        accounts, (history, weights) = index.accounts.value, index.lists(shard)
-        weights, scale = scaled(history, weights)
-        asked = shard.matrix(TEST).renumbered(accounts.find(shard.accounts))
-        totals, span = np.zeros(len(asked.items)), (own.start, own.stop)
-        users = Users(
-            history.rows(*span), weights, asked.rows(*span), totals, np.full(len(own), -1)
-        )
+        accounts, suggester = index.accounts.value, Suggester(shard, index, rules, own)
+        numbers, span = accounts.find(shard.accounts), (own.start, own.stop)
+        asked = shard.matrix(TEST).renumbered(numbers)
+        totals, ranks = np.zeros(len(asked.items)), np.zeros(len(asked.items), np.int32)
+        history, nobody = suggester.lists.rows(*span), np.full(len(own), -1)
+        users = Users(history, suggester.weights, asked.rows(*span), totals, nobody)
+        cells = asked.keys(len(accounts))
 
         def read(lists: NeighborLists, is_last: bool) -> Iterator[Columns]:
             space = Workspace.of(len(accounts) // lists.stripes + 1)
             offer_candidates(users, lists, space, Heaps.empty(len(own), 1))
+            for block in suggester.read_stripe(lists, is_last) if top or rules.again else ():
+                at = _places(cells, block, len(accounts))
+                ranks[at[at >= 0]] = block.rank[at >= 0] * bool(top)
             if is_last:
-                found = np.flatnonzero(totals)
-                user = asked.row_of_item()[found]
-                yield {  # without the unknown users, whose IDs may not fit the model's type
-                    "user": Indexed(take(shard.users.ids(), user), np.arange(len(user))),
-                    "account": Indexed(accounts.ids, asked.items[found].astype(np.int64)),
-                    "score": totals[found] * scale[user],
+                scores = suggester.scores_of(asked, totals)
+                scores[
+                    _is_among(cells, shard.matrix(BARRED).renumbered(numbers), len(accounts))
+                ] = 0
+                is_own = np.zeros(len(scores), np.bool_)
+                is_own[asked.starts[own.start] : asked.starts[own.stop]] = True
+                found = np.flatnonzero(is_own & ((scores != 0) | (ranks > 0)))
+                rows = np.arange(len(found))
+                yield {  # only these IDs are sure to have the types of those that were asked
+                    "user": Indexed(take(shard.users.ids(), asked.row_of_item()[found]), rows),
+                    "account": Indexed(take(accounts.ids, asked.items[found]), rows),
+                    "score": scores[found],
+                    "rank": ranks[found],
                 }
 
         return read
 
-    return model.lists.brought_to(shards, 0, start)
+    held = model.sizes.users * rules.held_bytes(model.sizes.mean, len(index.accounts.value))
+    return model.lists.brought_to(shards, held, start)
+
+
+def _places(cells: Array, block: Suggestions, width: int) -> Array:
+    """Where each suggestion is among the sorted cells, or -1."""
+    wanted = block.user.astype(np.int64) * width + block.account
+    at = np.searchsorted(cells, wanted)
+    return np.where(np.append(cells, -1)[at] == wanted, at, -1)
+
+
+def _is_among(cells: Array, matrix: Csr, width: int) -> Array:
+    return np.asarray(find_sorted(matrix.keys(width), NOTHING, cells, NOTHING) >= 0)

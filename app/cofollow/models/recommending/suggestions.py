@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.common.arrays import Array
+from cofollow.common.arrays import NOTHING, Array
 from cofollow.data.events import WEIGHT
 from cofollow.data.shard import BARRED, Shard
 from cofollow.kernels.caps import Cap, Caps, causes_of, shortlist, walk
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.filling import POPULAR, Fillers
 from cofollow.kernels.heaps import Entries, Heaps, account_and_cause, offer_all
+from cofollow.kernels.keys import find_sorted
 from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace, offer_candidates
-from cofollow.models.recommending.blending import OwnEntries, Rules, blend
+from cofollow.models.recommending.blending import Maxima, OwnEntries, Rules, blend
 from cofollow.models.recommending.histories import ModelIndex, scaled
 
 BATCH_ENTRIES = 1 << 19
@@ -71,6 +72,7 @@ class Suggester:
             popular = accounts.most_followed()[self.allowed[accounts.most_followed()]]
             skipped = int(self.excluded.lengths().max(initial=0)) + 1
             self.fillers = Fillers.of(popular, self.width, self.caps.category, skipped)
+        self.maxima = Maxima(*np.ones((2, users * rules.again)))
         self.heaps: dict[range, Heaps] = {}
         self.shortlist: dict[range, Entries] = {}  # in place of the heaps, under caps
 
@@ -110,8 +112,9 @@ class Suggester:
             return self.heaps.pop(batch)
         found = self.shortlist.pop(batch, None) or self.heaps.pop(batch).entries()
         if self.blends:
-            scale = self.scale[batch.start : batch.stop]
-            found = blend(found, scale, self._own_entries(batch.start, batch.stop), self.rules)
+            scale, *maxima = (one[batch.start : batch.stop] for one in (self.scale, *self.maxima))
+            own = self._own_entries(batch.start, batch.stop)
+            found = blend(found, scale, own, self.rules, Maxima(*maxima))
         return self.best_of(batch, found)
 
     def best_of(self, batch: range, entries: Entries) -> Heaps:
@@ -133,6 +136,18 @@ class Suggester:
         if len(self.weights) and not (self.blends or is_scaled):
             score *= self.scale[row + start]
         return Suggestions(self.shard, row + start, rank, account, score, cause)
+
+    def scores_of(self, asked: Csr, totals: Array) -> Array:
+        """What some users' accounts would score in their lists, once those are finished."""
+        users = asked.row_of_item()
+        sums = totals * self.scale[users]
+        if not self.rules.again:
+            return np.asarray(sums)
+        assert self.owned
+        own = self.known.keys(self.width)
+        at = find_sorted(np.sort(own), NOTHING, asked.keys(self.width), NOTHING)
+        weights = np.append(self.owned.weights[np.argsort(own)], 0)[at]
+        return self.maxima.scores(users, weights, sums)
 
     def _users(self, batch: range) -> Users:
         start, stop = batch.start, batch.stop

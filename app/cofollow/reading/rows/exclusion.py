@@ -1,5 +1,7 @@
 """--exclude-users. A person who should be gone and is not is a leak, so near misses are refused."""
 
+import hashlib
+import secrets
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +36,18 @@ class Exclusion:
         spelt = loosely(pa.concat_arrays([entries, cells.flatten()]))
         readings, places = IdSet.of(spelt, keep_text=False)
         return cls(listed, readings, np.unique(np.stack([owners, places]), axis=1))
+
+    def digest(self, salt: str | None = None) -> str:
+        """By which a later run knows the same list. Salted and slow, as IDs can be guessed."""
+        salt, listed = salt or secrets.token_hex(8), self.listed
+        keys = listed.keys.tobytes() + listed.every_high_hash().tobytes()
+        return f"{salt}:{hashlib.pbkdf2_hmac('sha256', keys, salt.encode(), 100_000).hex()}"
+
+    def is_covered_by(self, digest: str | None) -> bool:
+        """Whether a run with that digest had left out everyone who is listed here."""
+        if not len(self.listed):
+            return True
+        return digest is not None and self.digest(digest.partition(":")[0]) == digest
 
     def among(self, column: pa.Array, stats: ReadStats) -> Array:
         """A mask of the IDs that are listed. It notes which entries matched, and which nearly."""

@@ -164,6 +164,12 @@ def names_list(name: str) -> bool:
     return plain(name).endswith(("s", "following"))
 
 
+def names_people(name: str) -> bool:
+    spelt = plain(name)
+    is_mail = re.fullmatch(_PATTERNS["person"][0], spelt)
+    return bool(is_mail) or spelt in _spellings(_PEOPLE) | LESS_SURE_USERS
+
+
 def is_heading(name: str) -> bool:
     """Whether it names the users or the accounts of a log."""
     return plain(name) in USERS or plain(name) in ACCOUNTS

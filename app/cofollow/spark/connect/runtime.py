@@ -81,6 +81,23 @@ class ConnectRuntime(Runtime):
     def cache_for_all(self, blocks: Dataset[T], on_disk: bool = False) -> Dataset[T]:
         return self.cache(blocks)
 
+    def hold(self, blocks: Dataset[T]) -> Dataset[T]:
+        return self.cache(blocks)
+
+    def hold_rows(self, frame: DataFrame) -> DataFrame:
+        if not self._folder:
+            return frame.localCheckpoint()
+        frame.write.parquet(place := self._new_place())
+        return self.spark.read.schema(frame.schema).parquet(place)
+
+    def may_cache(self) -> bool:
+        """Some platforms forbid it."""
+        try:
+            self.spark.range(0).localCheckpoint()
+        except SPARK_ERRORS:
+            return False
+        return True
+
     def broadcast(self, value: T) -> Shared[T]:
         if (size := len(pickle.dumps(value, 5))) > _LARGEST_REQUEST:
             raise CofollowError(
@@ -104,15 +121,18 @@ class ConnectRuntime(Runtime):
         return tempfile.gettempdir()
 
     def _staged(self, rows: DataFrame) -> DataFrame:
-        folders, place = _SESSIONS[self.spark].folders, f"{self._folder}/{uuid.uuid4().hex}"
+        rows.write.options(**_AS_THEY_ARE).parquet(place := self._new_place())
+        return self.spark.read.schema("task int, data binary").parquet(place)
+
+    def _new_place(self) -> str:
+        folders = _SESSIONS[self.spark].folders
         if self._folder and self._folder not in folders:
             try:
                 self.spark.range(0).write.parquet(self._folder)
             except SPARK_ERRORS as error:
                 raise StorageFault(f"--work-dir cannot be written: {first_line(error)}") from None
             folders.append(self._folder)
-        rows.write.options(**_AS_THEY_ARE).parquet(place)
-        return self.spark.read.schema("task int, data binary").parquet(place)
+        return f"{self._folder}/{uuid.uuid4().hex}"
 
 
 def worker_memory(spark: SparkSession) -> int:

@@ -1,0 +1,1 @@
+"""A model that outlives its run: how it is loaded, whatever holds it, and how it is saved."""
