@@ -22,7 +22,7 @@ from cofollow.launcher.arguments import parse_job
 from cofollow.report.summary import summary
 from support import QUICK_SPARK, ROOT, offered, stored, write_rows
 
-pytest.register_assert_rewrite("job_checks", "estimator_checks")
+pytest.register_assert_rewrite("job_checks", "estimator_checks", "dataset_contract")
 pytest_plugins = ["pages"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -172,7 +172,8 @@ def _write(runtime: Runtime, result: Result, folder: AnyPath, kind: str) -> list
         begin_phase(result.writing_phase)
     written = writer.write_tables(runtime, result.tables, folder, kind)
     for name, content in result.files.items():
-        (folder / name).write_bytes(content())
+        with (folder / name).open("wb") as file:
+            file.writelines(content())
     return written
 
 

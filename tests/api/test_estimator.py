@@ -114,7 +114,7 @@ def test_a_wrong_param_is_named(train, params, message):
     "params",
     [
         {"repeats": True, "weightCol": "stars", "minWeight": 2},
-        pytest.param({"score": "count", "maxPerBecause": 2}, marks=slow),
+        pytest.param({"score": "count", "maxPerBecause": 2, "accept": "ratings"}, marks=slow),
         pytest.param({"fill": False, "weightCol": "stars"}, marks=slow),
     ],
 )
@@ -179,7 +179,7 @@ def test_users_are_items_by_the_rule_of_recommend(spark):
     model = CoFollow(userCol="follower", itemCol="followee").fit(graph)
     assert model.recommendForAllUsers(2).count() == 0
     with pytest.raises(CofollowError, match="sameIds=True .* separateIds=True"):
-        CoFollow(userCol="u", itemCol="i").fit(graph.toDF("u", "i"))
+        CoFollow(userCol="u", itemCol="i").fit(graph.toDF("u", "i").coalesce(1))
     stages = [StringIndexer(inputCols=graph.columns, outputCols=["u", "i"])]
     indexed = Pipeline(stages=[*stages, CoFollow(userCol="u", itemCol="i", score="count")])
     assert [row.prediction for row in indexed.fit(graph).transform(graph).collect()] == [

@@ -12,7 +12,6 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from py4j.protocol import Py4JError
 from pyspark.ml.feature import StringIndexer
 
 import cofollow
@@ -225,7 +224,7 @@ def test_a_save_that_is_cancelled_leaves_a_whole_model(spark, two_models, tmp_pa
         (timer := threading.Timer(delay, spark.sparkContext.cancelAllJobs)).start()
         try:
             later.write().overwrite().save(path)
-        except Py4JError:
+        except CofollowError:
             failures += 1
         timer.join()
         assert flat(CoFollowModel.load(path)) in lists
@@ -244,7 +243,7 @@ def test_a_save_that_is_starved_of_disk_leaves_a_whole_model(two_models, tmp_pat
         for room in range(0, 64 << 10, 8 << 10):
             (disk / "filler").write_bytes(b"")
             (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - room))
-            with suppress(CofollowError, OSError, Py4JError):
+            with suppress(CofollowError):
                 later.write().overwrite().save(path)
             seen.append(lists.index(flat(CoFollowModel.load(path))))
         assert (seen[0], seen[-1], seen) == (0, 1, sorted(seen))

@@ -1,5 +1,7 @@
 """The Estimator among other people's tools: MLflow itself, and tuning on a real shop."""
 
+import sys
+
 import pandas as pd
 import pytest
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
@@ -15,6 +17,9 @@ def test_mlflow_logs_and_reloads_a_model_and_predicts_in_order(spark, tmp_path, 
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "runs").as_uri())
+    monkeypatch.setattr(
+        sys, "ps1", "", raising=False
+    )  # or PySpark takes this for a doctest, and exits
     monkeypatch.chdir(tmp_path)
     import mlflow
 

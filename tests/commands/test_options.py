@@ -53,7 +53,7 @@ def test_for_each_option_a_drawn_job_fails_if_the_oracle_is_not_told_of_it(check
             for name in drawn:
                 try:
                     hold(Job(Case(seed), unaware_of=name))
-                except (AssertionError, KeyError, TypeError):
+                except AssertionError:
                     unnoticed.remove(name)
     assert not unnoticed
 

@@ -10,6 +10,7 @@ import pytest
 
 import cofollow
 from cofollow import CofollowError
+from cofollow.counting import rules
 from support import rows, write_rows
 
 BASKETS = "a,b,c / a,b,c / a,b / a,c / b,d / d"
@@ -76,3 +77,26 @@ def test_show_gives_the_rules_that_have_some_accounts(job, launch, tmp_path):
         assert len(lines) == (7 if len(asked) == 1 else 5)
         assert all(set(asked) <= set(re.findall("[abc]", line)) for line in lines)
     assert "No rule of this run has it." in launch("show", tmp_path / "out", "d")[1]
+
+
+def test_where_no_floor_helps_the_cure_is_a_shorter_rule(job):
+    text = " / ".join([",".join(f"x{number}" for number in range(300))] * 4)
+    words = ("--layout", "baskets", "--max-length", 5)
+    with pytest.raises(CofollowError, match="limit. Pass a lower --max-length, as no"):
+        job("rules", text, *words, "--min-count", 2)
+    assert job("rules", text, *words) == []
+    assert "Pass a lower --max-length" in job.record["warnings"][0]
+
+
+def test_a_floor_that_is_given_up_is_counted_no_further(job, monkeypatch):
+    def counting(*given):
+        for cells in count_cells(*given):
+            found.append(len(cells.row))
+            yield cells
+
+    found, count_cells = [], rules.count_cells
+    monkeypatch.setattr(rules, "count_cells", counting)
+    text = " / ".join([",".join(f"x{number}" for number in range(30_000)), "x1,x2", "x1,x2"])
+    with pytest.raises(CofollowError, match="--min-count 2, which fits"):
+        job("rules", text, "--layout", "baskets", "--min-count", 1, "--accept", "huge-baskets")
+    assert sum(found) < 30_000**2 / 10

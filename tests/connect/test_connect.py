@@ -7,14 +7,18 @@ from importlib.util import find_spec
 
 import pandas as pd
 import pytest
+from pyspark.errors import PySparkNotImplementedError
 from pyspark.sql.connect.client.retries import DefaultPolicy
 from pyspark.sql.connect.dataframe import DataFrame
 
 import cofollow
 from cofollow import CofollowError, job
+from cofollow.ml import CoFollow, CoFollowModel
+from cofollow.output import server_folder
 from cofollow.spark.conf import LOOPBACK
 from cofollow.spark.sessions import start_runtime
-from estimator_checks import check_a_saved_pipeline
+from dataset_contract import CONTRACT
+from estimator_checks import EDGES, check_a_saved_pipeline, check_ranks, lists_of
 from job_checks import hold_to_oracle
 from option_cases import TURNS, Case
 from oracle import F_EDGES, Oracle
@@ -37,7 +41,7 @@ def edges(spark):
 @pytest.fixture
 def without_caching(monkeypatch):
     def refuse(*_, **__):
-        raise NotImplementedError("as on a serverless platform")
+        raise PySparkNotImplementedError("as on a serverless platform")
 
     for name in ("cache", "persist", "checkpoint", "localCheckpoint"):
         monkeypatch.setattr(DataFrame, name, refuse)
@@ -78,6 +82,53 @@ def test_a_drawn_job_equals_brute_force(seed, spark, worker_memory, tmp_path, re
 
 def test_the_estimator_in_a_saved_pipeline(spark, tmp_path):
     check_a_saved_pipeline(spark, str(tmp_path / "pipeline"))
+
+
+@pytest.mark.parametrize("check", CONTRACT)
+def test_the_contract_of_a_dataset(check, spark):
+    check(start_runtime(spark))
+
+
+def test_the_estimator_ranks_where_nothing_may_be_cached(spark, tmp_path, without_caching):
+    check_ranks(spark, repeats=True, weightCol="stars", workDir=str(tmp_path / "work"))
+
+
+def test_a_save_that_stops_at_any_step_leaves_a_whole_model(spark, tmp_path, monkeypatch):
+    def lists(model):
+        return lists_of(model.recommendForAllUsers(2))
+
+    def write_line(*given):
+        if not next(steps):
+            raise OSError("the network has gone")
+        write(*given)
+
+    train, path = spark.createDataFrame(EDGES, "user int, item int"), str(tmp_path / "m")
+    earlier = CoFollow(score="count", workDir=str(tmp_path / "work")).fit(train)
+    later, write = CoFollow(score="lift").fit(train), server_folder._write_line
+    earlier.save(path)
+    with pytest.raises(CofollowError, match="already exists"):
+        later.save(path)
+    monkeypatch.setattr(server_folder, "_write_line", write_line)
+    # Before the spare is whole, as the real one is rewritten, and again with only the spare whole.
+    for allowed, expected in ((1, earlier), (3, later), (1, later)):
+        steps = iter(range(allowed, -1, -1))
+        with pytest.raises(CofollowError, match="earlier model stays: the network"):
+            later.write().overwrite().save(path)
+        loaded = CoFollowModel.load(path)
+        assert (lists(loaded), loaded.getWorkDir()) == (lists(expected), None)
+    steps = iter(range(1, 9))
+    earlier.withHistories(None).write().overwrite().save(path)
+    assert not any(one.stat().st_size for one in tmp_path.glob("m/spare/**/part-*"))
+    assert lists(CoFollowModel.load(path).withHistories(train)) == lists(earlier)
+    next(tmp_path.glob("m/neighbors/part-*")).unlink()
+    with pytest.raises(CofollowError, match="is missing or damaged"):
+        CoFollowModel.load(path)
+
+
+def test_stored_lists_come_from_the_client(spark, edges, tmp_path):
+    cofollow.run(spark, "similar", edges, tmp_path / "m", score="count", format="sqlite")
+    found = cofollow.recommend(edges, from_run=tmp_path / "m")
+    assert rows(found) == rows(cofollow.recommend(edges, score="count"))
 
 
 def test_from_a_table_to_a_table_in_another_zone(spark, edges, tmp_path, without_caching):
@@ -136,7 +187,7 @@ from pyspark.sql import SparkSession
 spark = SparkSession.builder.remote("local[2]").config(map={settings}).getOrCreate()
 follows = spark.createDataFrame({F_EDGES}, "user string, account string")
 similar = cofollow.similar(follows)
-lists = cofollow.recommend(follows)
+lists = cofollow.recommend(follows, work_dir={str(tmp_path / "work")!r})
 print(len(similar.collect()), len(lists.collect()))
 """
     (tmp_path / "job.py").write_text(script)
@@ -147,6 +198,7 @@ print(len(similar.collect()), len(lists.collect()))
     with (tmp_path / "out").open("w") as out:
         subprocess.run([python, "job.py"], env=environment, cwd=tmp_path, stdout=out, timeout=150)
     assert (tmp_path / "out").read_text().split() == ["4", "7"]
+    assert list(tmp_path.glob("work/*")) == []
 
 
 def test_what_connect_cannot_do_is_refused_with_the_way_round(spark, edges, tmp_path):

@@ -11,6 +11,7 @@ from cofollow.commands.recommend import Recommend
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.ridge import Gram, Regressions
 from oracle import Oracle, ridge_weights
+from support import random_edges, stored, write_edges
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -66,7 +67,6 @@ def test_missing_cells_cannot_make_a_solve_explode():
     ("given", "score"),
     [
         ({}, "ridge"),
-        ({"alpha": 0.7}, "rp3"),
         ({"repeats": True}, "rp3"),
         ({"action_column": "did", "target_action": "buy"}, "rp3"),
         ({"sequence": True, "time_column": "at"}, "next"),
@@ -88,3 +88,16 @@ def test_the_default_score(given, score):
 def test_where_ridge_is_refused(name, given, message):
     with pytest.raises(cofollow.CofollowError, match=message):
         getattr(cofollow, name)(None, score="ridge", **given)
+
+
+def test_a_power_does_not_choose_the_score():
+    with pytest.raises(cofollow.CofollowError, match="belong to --score rp3"):
+        Recommend.among({"alpha": 0.7})
+
+
+def test_a_longer_list_starts_with_the_shorter_one(spark, here, small, tmp_path):
+    source, lists = write_edges(tmp_path / "f.csv", random_edges(3)), []
+    for top in (2, 1000):
+        cofollow.run(spark, "similar", source, tmp_path / str(top), score="ridge", top=top)
+        lists.append([row for row in stored(tmp_path / str(top) / "similar") if row[1] <= 2])
+    assert lists[0] == lists[1] != []

@@ -143,7 +143,10 @@ class Job:
         model = self.model
         followers = [(x, len(model.followers[model.target, x])) for x in model.popular(1)]
         assert stored(output / "accounts") == self.named(sorted(followers), 0)
-        assert record["min_followers"] == (self.expected or record["min_followers"])
+        if self.expected:
+            assert record["min_followers"] == self.expected
+        else:  # no threshold that keeps an account is within the budget
+            assert record["qualifying_accounts"] == 0
         for row in record["cost_table"]:
             assert row["pair_occurrences"] == model.occurrences(row["min_followers"])
             action = model.sources[0]

@@ -132,7 +132,6 @@ class Model:
         self.every_row, rows = rows, counting(rows, option)
         self.rows, self.option, self.target = rows, option, option("target_action")
         self.actions = sorted({one.action for one in rows}, key=lambda one: one != self.target)
-        self.longest = None  # of lists that are ranked whole, and cut later
         self.sources = sources or [option("from_action", self.target)]
         self.now = now or option("until") or max(one.day for one in rows if not one.is_bot)
         self.followers, self.follows = defaultdict(set), defaultdict(set)
@@ -339,7 +338,7 @@ class Model:
 
     def neighbors(self, action, x, name, top):
         if name == "ridge":
-            scores = self.ridge(max(SMALL["MOST_COUNTED"], self.longest or top))[x]
+            scores = self.ridge(SMALL["MOST_COUNTED"])[x]
         else:
             scores = {y: self.score(name, action, x, y) for y in self.cells(action, x)}
         found = [(y, score, self.count(action, x, y)) for y, score in scores.items()]
@@ -355,7 +354,7 @@ class Model:
         is_ratio = name in ("cosine", "jaccard", "overlap", "confidence", "lift", "npmi")
         if is_ratio and not self.option("sequence"):
             self.option = self.option.but(min_count=self.option("min_count", 2))
-        found, action, self.longest = [], self.sources[0], top
+        found, action = [], self.sources[0]
         catalog, untested = self.option("catalog"), [None] * 2 * bool(self.option("significance"))
         popular = sorted(catalog, key=lambda y: (-self.sales(y), y)) if catalog else self.popular()
         for x in sorted(self.option("only_accounts")) if catalog else self.wanted():
@@ -435,7 +434,7 @@ class Model:
 
 
 def usual_score(option):
-    is_rp3 = any(option(name) is not None for name in ("action_column", "repeats", "alpha", "beta"))
+    is_rp3 = any(option(name) is not None for name in ("action_column", "repeats"))
     return "next" if option("sequence") else "rp3" if is_rp3 else "ridge"
 
 
@@ -539,7 +538,7 @@ def histories(option):
 def split(rows, option):
     """The training rows, each test user's accounts, and the moment of the split."""
     target, moment, test = option("target_action"), option("test_from"), defaultdict(set)
-    is_drawn = option("holdout") or (option("seed") and not option("learn"))
+    is_drawn = option("holdout")
     if option("time_column") and not (moment or option("test") or is_drawn):
         days = sorted(one.day for one in counting(rows, option) if one.user is not None)
         moment = max(days[int(len(days) * 0.9)], min(set(days) - {days[0]}))

@@ -111,7 +111,7 @@ def test_dynamic_allocation_plans_as_fixed_executors_do(cluster, tmp_path_factor
         words = ["similar", "hdfs:///data/follows", "hdfs:///two", *WHOLE_LISTS, "--overwrite"]
         run = start(cluster, mode, settings | three_cores, *words, "--plan", "blocks")
         record = fetch(cluster, run, "/two", tmp_path_factory.mktemp(mode))
-        plan = {key: record[key] for key in ("plan_groups", "plan_tasks", "predicted_fetch_bytes")}
+        plan = {key: record[key] for key in ("plan_stripes", "plan_tasks", "predicted_fetch_bytes")}
         plans.append(plan | {phase["name"]: phase["tasks"] for phase in record["phases"]})
     assert plans[0] == plans[1]
     assert plans[0]["followers"] == 3 + 3  # map and reduce tasks

@@ -74,7 +74,7 @@ def test_two_executors_equal_local_mode_and_fetch_as_predicted(cluster, command,
     command("similar", source, tmp_path / "local")
     assert stored(tmp_path / "cluster" / "similar") == stored(tmp_path / "local" / "similar") != []
     record = json.loads(run.stdout)
-    assert record["plan_groups"] > 1
+    assert record["plan_stripes"] > 1
     assert record["phases"][-1]["fetch_bytes"] == pytest.approx(
         record["predicted_fetch_bytes"], rel=0.25
     )

@@ -111,4 +111,4 @@ def test_a_run_that_loses_a_host_gives_the_local_result(
     lost = {one["Executor ID"] for one in log if one["Event"] == "SparkListenerExecutorRemoved"}
     assert {one["Host"] for one in done if one["Executor ID"] in lost} == {victim}
     record = json.loads((tmp_path / "far" / "run.json").read_text())
-    assert name != "similar" or record["plan_tasks"] > record["plan_groups"] > 1
+    assert name != "similar" or record["plan_groups"] > 1

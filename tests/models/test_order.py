@@ -151,9 +151,3 @@ def test_a_recommend_run_is_judged_as_the_model_that_made_it(command, cameras, t
     (tmp_path / "tied.csv").write_text("user,rank,account\n2,1,strap\n2,1,card\n")
     with pytest.raises(cofollow.CofollowError, match="two items at one rank"):
         command(*words, tmp_path / "tied.csv")
-
-
-def test_the_librarys_frame_ends_with_the_newest_columns(spark, cameras):
-    log = spark.read.csv(str(cameras), header=True)
-    found = cofollow.evaluate(log, order_column="step", holdout="last", sequence=True)
-    assert found.columns[-6:] == "hit_rate mrr top_account_share alpha beta neighbors".split()

@@ -158,7 +158,9 @@ def test_names_from_the_log_are_each_accounts_commonest(job, small, tmp_path):
 
 def test_a_model_of_other_accounts_is_refused(command, job, tmp_path):
     command("similar", write_rows(tmp_path / "old.csv", CODED), tmp_path / "model")
-    with pytest.raises(CofollowError, match="--from has no product in common with the input"):
+    with pytest.raises(
+        CofollowError, match="The stored lists have no product in common with the input"
+    ):
         job("recommend", NUMBERED, "--from", tmp_path / "model", "--fill")
 
 
@@ -176,7 +178,7 @@ def test_the_library_says_which_columns_it_read(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "cofollow"):
         found = cofollow.pairs(pd.DataFrame({"user": [1, 1, 2], "item": [1, 2, 3]}), names=names)
     assert rows(found) == [(1, 2, 1, 1, 1, "Tea", "Jam")]
-    assert 'ID in column "sku", name in column "title". It has 66.6%' in caplog.text
+    assert 'ID in column "sku", name in column "title". It has 66.6%' in " ".join(caplog.messages)
 
 
 def test_a_function_can_be_pickled():

@@ -7,6 +7,7 @@ import sqlite3
 import tarfile
 from contextlib import closing
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from pyspark.ml import PipelineModel
@@ -138,6 +139,8 @@ def test_overwrite_replaces_it_with_the_same_tables(
     unused = ["category_rule", "table_format", *["holdout"] * ("--test-from" in RUNS[name])]
     unused += ["score", "min_count", "alpha", "beta"] * ("--from" in RUNS[name])
     was = {key: value for key, value in was.items() if key not in unused}
+    for key in was.keys() & {"min_followers", "alpha", "beta", "neighbors"}:  # now always lists
+        was[key] = [one for one in np.ravel(was[key]).tolist() if one is not None]
     assert {key: was.get(key, now) for key, now in new["options"].items()} == new["options"]
     for key in ("metrics", "strongest_pairs"):
         before = [tuple(row.values()) for row in old.get(key, ())]

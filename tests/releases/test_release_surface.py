@@ -84,8 +84,10 @@ def test_columns_and_attributes(spark, follows):
     for name, columns in COLUMNS.items():
         given = {"audience": {"like": "a"}, "evaluate": {"test": loaded}}.get(name, {})
         found = [":".join(one) for one in getattr(cofollow, name)(loaded, **given).dtypes]
-        assert found[: len(columns.split())] == columns.split()
-        assert len(found) == len(columns.split()) or name == "evaluate"
+        if name == "evaluate":  # whose columns are selected by name, as CHANGELOG.md says
+            assert {*columns.split()} <= {*found}
+        else:
+            assert found == columns.split()
     with cofollow.measure(spark, on_phase=print) as run:
         stats = cofollow.stats(follows(F_EDGES))
     assert (stats.users, stats.accounts, stats.follows, stats.min_followers) == (6, 5, 12, 1)

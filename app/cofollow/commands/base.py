@@ -227,10 +227,9 @@ class Command(HoldsOptions, ABC):
             "category_rule": rule,
         }
         recorded = super().recorded()
-        firsts = (*self.scoring.powers(), self.listing.neighbor_count())
-        for name, first in zip((*POWERS, "neighbors"), firsts, strict=True):
-            if len(several(recorded.get(name))) < 2:  # only `evaluate` may record a list
-                own[name] = first
+        usual = (*self.scoring.powers(), self.listing.neighbor_count())
+        for name, value in zip((*POWERS, "neighbors"), usual, strict=True):
+            own[name] = recorded.get(name) or [value]
         return {name: own.get(name, value) for name, value in recorded.items()}
 
     def needing_same_ids(self) -> list[str]:

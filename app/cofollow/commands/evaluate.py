@@ -37,13 +37,14 @@ USUAL_LATELY = "30d"
 USUAL_HOLDOUT, NEWEST_SHARE = 0.2, 0.1
 _FOR_LISTS = ("encoding", "id_type", "missing", "accept")
 _COLUMNS = pa.schema(
-    {"model": pa.string(), "min_followers": pa.int64()}
-    | dict.fromkeys(("recall", "ndcg", "coverage"), pa.float64())
-    | dict.fromkeys(("test_users", "users_with_list", "known_users"), pa.int64())
-    | dict.fromkeys(("recall_known", "recall_new"), pa.float64())
-    | {"recent": pa.string(), "half_life": pa.string(), "baseline": pa.bool_()}
-    | dict.fromkeys(("hit_rate", "mrr", "top_account_share", "alpha", "beta"), pa.float64())
-    | {"neighbors": pa.int64()}
+    {"model": pa.string(), "baseline": pa.bool_(), "min_followers": pa.int64()}
+    | {"neighbors": pa.int64(), "alpha": pa.float64(), "beta": pa.float64()}
+    | {"recent": pa.string(), "half_life": pa.string()}
+    | dict.fromkeys(
+        ("recall", "ndcg", "hit_rate", "mrr", "recall_known", "recall_new"), pa.float64()
+    )
+    | dict.fromkeys(("coverage", "top_account_share"), pa.float64())
+    | dict.fromkeys(("test_users", "known_users", "users_with_list"), pa.int64())
 )
 
 
@@ -102,6 +103,8 @@ class Evaluate(Suggesting):
             yield f"{splits[0]} replaces the seeded split, so leave out {splits[1]}."
         if self.split.holdout == LAST and seed:
             yield "--holdout last draws nothing by chance, so leave out --seed."
+        if self._tests_on_newest() and seed:
+            yield "With times, nothing is drawn by chance. Leave out --seed, or pass --holdout 0.2."
         if self.split.histories is not None and self.split.test is None:
             yield "--histories needs --test."
         is_by_time = self.given("test", "test_from") or self._tests_on_newest()
@@ -121,8 +124,8 @@ class Evaluate(Suggesting):
         return super().recorded() | ({"holdout": USUAL_HOLDOUT} if is_drawn else {})
 
     def _tests_on_newest(self) -> bool:
-        """A random split would train on the future. Without --learn, a --seed asks for one."""
-        chosen = self.given("test", "test_from", "holdout", *["seed"] * (not self.listing.learn))
+        """A random split would train on the future."""
+        chosen = self.given("test", "test_from", "holdout")
         return self.reading.time_column is not None and not chosen
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:

@@ -1,5 +1,6 @@
 """`groups`: the communities that the accounts form."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
@@ -94,7 +95,7 @@ class Groups(Command):
         def layout() -> Layout:
             return lay_out(links, found, self.listing.seed)
 
-        def gexf() -> bytes:
+        def gexf() -> Iterator[bytes]:
             names = decoder.names.value.of(accounts.ids) if decoder.names else None
             return to_gexf(accounts, names, links, found, layout())
 

@@ -1,6 +1,6 @@
 """What a command gives back, to the command line and to the library alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,7 +39,7 @@ class Result:
     figures: Callable[[], Figures] = Figures  # for the report, once the result is written
     sample: ReportSample | None = None
     after_writing: Callable[[Written], RunRecord] = lambda _: RunRecord()
-    files: dict[str, Callable[[], bytes]] = field(default_factory=dict)
+    files: dict[str, Callable[[], Iterable[bytes]]] = field(default_factory=dict)
     personal_warnings: list[str] = field(default_factory=list)  # they name users
     writing_phase: str | None = None  # where writing is not part of the last phase of counting
 
@@ -72,7 +72,8 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         solved_entries=threshold.chosen.solved,
         plan=plan.name,
         plan_reason=threshold.chosen.plan_reason,
-        plan_groups=plan.cost.stripes,
+        plan_stripes=plan.cost.stripes,
+        plan_groups=plan.cost.groups,
         plan_tasks=plan.cost.tasks,
         predicted_disk_bytes=cost["predicted_disk_bytes"],
         predicted_fetch_bytes=cost["predicted_fetch_bytes"],
@@ -98,10 +99,8 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
             f"than {huge.size:,}. --max-basket {huge.size} leaves out such baskets."
         )
     if significance:
-        record["significance"], result.files[FILE_NAME] = (
-            significance.record,
-            significance.test.to_bytes,
-        )
+        record["significance"] = significance.record
+        result.files[FILE_NAME] = lambda: [significance.test.to_bytes()]
     if dominant := dominant_user(counted.followers, threshold):
         result.warnings.append(dominant.warning)
         result.personal_warnings.append(f"That user is {quoted(dominant.user)}.")

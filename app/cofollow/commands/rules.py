@@ -70,13 +70,14 @@ class Rules(Command):
 
     def finish(self, counted: Counted) -> Result:
         assert counted.rules
-        (blocks, floor, may_be_longer), length = counted.rules, self.limits.max_length
+        (blocks, floor, may_be_longer, keeps_none), length = counted.rules, self.limits.max_length
         side, users = counted.products[0].left, counted.followers.users
         result, decoder = start_result(counted, None), decoder_for(counted)
         result.record["options"] = {"min_count": floor}
         if not self.given("min_count", "min_support"):
             result.warnings.append(
                 f"Chose --min-count {floor}: the lowest floor within the default budget."
+                + f" {mining.NO_FLOOR}" * keeps_none
             )
         if may_be_longer and not self.given("max_length"):
             result.record["notes"].append(f"There may be longer rules than --max-length {length}.")

@@ -59,7 +59,7 @@ class Suggesting(Command):
             return several(self.scoring.score)
         if self.reading.sequence:
             return (NEXT,)
-        return ("rp3" if self.given("action_column", "repeats", *POWERS) else RIDGE,)
+        return ("rp3" if self.given("action_column", "repeats") else RIDGE,)
 
     def pairs_two_actions(self) -> bool:
         return self.reading.action_column is not None

@@ -131,7 +131,8 @@ class RunRecord(TypedDict, total=False):
     pair_occurrences: int
     plan: str
     plan_reason: str
-    plan_groups: int
+    plan_stripes: int
+    plan_groups: int  # of stripes. With several, the tasks formed a grid
     plan_tasks: int
     predicted_disk_bytes: int
     predicted_fetch_bytes: int

@@ -3,7 +3,7 @@
 Stage 4 counts long lists. They are shuffled once, and every task solves some of them against all.
 
 1. G(a, b) is the sum of d^-0.5 over the users who have both, and G(a, a) over those who have a.
-2. An account keeps its best 500 pairs by G(a, b) / b^0.25, or more if longer lists are wanted. A
+2. An account keeps its best 500 pairs by G(a, b) / b^0.25, so no list is longer. A
    pair that neither of its accounts keeps counts as 0, and so does one that a filter drops.
 3. Let N be its best 100 of those by G(a, b) / sqrt(G(b, b)). It solves (G + P) w = G(N, a) over N.
    The penalty P of b is G(b, b), plus 50 times the mean weight of a follow.
@@ -38,7 +38,7 @@ from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime, on_disk
 
-MOST_COUNTED = 500  # neighbours of each account, unless longer lists are wanted
+MOST_COUNTED = 500  # neighbours of each account, whatever length is asked for
 MOST_SOLVED = 100
 _USER_EXPONENT = 0.5
 _PENALTY = 50  # in follows of the mean weight
@@ -55,7 +55,7 @@ def as_counted(query: Query) -> Query:
         return query
     return replace(
         query,
-        top=max(MOST_COUNTED, query.top or 0),
+        top=MOST_COUNTED,
         user_exponent=_USER_EXPONENT,
         min_score=-math.inf,
         wanted_rows=None,

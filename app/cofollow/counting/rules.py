@@ -25,6 +25,7 @@ from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import begin_phase
 
 RULES_BUDGET = 100_000
+NO_FLOOR = "Pass a lower --max-length, as no round floor both fits and keeps a rule."
 _USERS_FOR_A_RESULT = 16  # of the larger sets that are made at a time, for each row of a batch
 _Task = tuple[Array, int, Factors]
 
@@ -62,6 +63,7 @@ class FoundRules(NamedTuple):
     blocks: Dataset[Rules]
     floor: int
     may_be_longer: bool = False  # whether the limit on their length may have cut some
+    keeps_none: bool = False  # whether the budget raised the floor past every rule
 
 
 class _Sets(NamedTuple):
@@ -88,14 +90,16 @@ def find_rules(planned: PlannedProduct, least_default: int) -> FoundRules:
     every, longest = tallies.reduce(np.add, np.zeros((2, len(floors))))
     floor = floors[at := int(np.argmax(every <= most))]
     if given and floor > given:
+        cure = f"Pass --min-count {floor}, which fits, or a lower --max-length."
         raise CofollowError(
             f"More than {MOST_RULES:,} rules have a count of at least {given:,}, and that is the "
-            f"limit. Pass --min-count {floor}, which fits, or a lower --max-length.",
+            f"limit. {cure if every[at] else NO_FLOOR}",
             "over_budget",
         )
     blocks = tasks().flat_map(lambda task: search.rules(task, floor, limits.min_confidence))
     # Each set within a frequent one is frequent too, and gives a rule for each of its accounts.
-    return FoundRules(blocks, floor, longest[at] >= (limits.max_length + 1) * limits.max_length)
+    may_be_longer = longest[at] >= (limits.max_length + 1) * limits.max_length
+    return FoundRules(blocks, floor, may_be_longer, floor > lowest and not every[at])
 
 
 @dataclass(frozen=True)
@@ -136,9 +140,19 @@ class _Search:
         """Sets, with the other accounts that enough of their users follow. The floor may rise."""
         (rows, _, (followers, lists, _)), side = task, self.product.left
 
+        def counted(sets: _Sets) -> Iterator[Cells]:
+            """When the floor rises, it starts afresh without the sets that fall below."""
+            row, least = 0, 0
+            while least < floor():
+                widths = side.size * (sets.counts >= (least := floor()))
+                for cells in count_cells(sets.users, lists, widths, least, self.batch, row):
+                    yield cells
+                    if least < floor():
+                        row = int(cells.row[-1]) + 1
+                        break
+
         def within(sets: _Sets) -> Iterator[tuple[_Sets, Cells]]:
-            widths = np.full(len(sets.counts), side.size)
-            for cells in count_cells(sets.users, lists, widths, floor(), self.batch):
+            for cells in counted(sets):
                 is_other = (sets.accounts[cells.row] != cells.column[:, None]).all(axis=1)
                 cells = cells.where(is_other & (cells.counts >= floor()))
                 yield sets, cells

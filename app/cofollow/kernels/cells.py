@@ -27,17 +27,16 @@ class Cells(NamedTuple):
 
 
 def count_cells(
-    followers: Csr, lists: UserLists, widths: Array, min_count: int, batch: int
+    followers: Csr, lists: UserLists, widths: Array, min_count: int, batch: int, row: int = 0
 ) -> Iterator[Cells]:
     """Yield each row's cells in the columns below its width, about `batch` cells at a time.
 
-    `followers` is as a `FollowerStack` gives it, and each list is sorted.
+    `followers` is as a `FollowerStack` gives it, and each list is sorted. It starts at `row`.
     """
     widths = typed(widths, np.int64)
     widest = int(widths.max(initial=0))
     counts, sums = np.zeros(widest, np.uint32), np.zeros(widest * lists.is_weighted, np.int64)
     touched = np.empty(widest + 1, np.uint32)
-    row = 0
     while row < len(widths):
         out = Cells(*(np.zeros(batch + widest, np.int64) for _ in Cells._fields))
         row, size = _count_rows(

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import resources
@@ -10,7 +12,7 @@ from typing import Any, TypeVar
 
 import numba
 from llvmlite import binding, ir
-from numba.core.caching import FunctionCache, _CacheLocator
+from numba.core.caching import FunctionCache, IndexDataCacheFile, _CacheLocator
 from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
@@ -76,7 +78,25 @@ class ByContent(_CacheLocator):  # type: ignore[misc]
         return "0"
 
 
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Damaged machine code still unpickles, and would crash every run. So each has a checksum."""
+
+    def _save_data(self, name: str, data: Any) -> None:
+        packed = self._dump(data)
+        super()._save_data(name, (zlib.crc32(packed), packed))
+
+    def _load_data(self, name: str) -> Any:
+        checksum, packed = super()._load_data(name)
+        if zlib.crc32(packed) != checksum:
+            raise ValueError(f"{name} is damaged.")
+        return pickle.loads(packed)
+
+
 class _MendingCache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, _VERSION)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """A power cut can leave any bytes, and two writers can mix up their entries."""
         with suppress(Exception):

@@ -58,7 +58,7 @@ class Scorer(NamedTuple):
     @classmethod
     def of_run(cls, options: Mapping[str, Any], users: int) -> "Scorer":
         """From a stored run's options."""
-        powers = options.get("alpha", 0), options.get("beta", 0)
+        powers = (np.ravel(options.get(one, 0))[0] for one in ("alpha", "beta"))  # once no lists
         return cls.named(options["score"][0], users, *powers)
 
     def of(self, count: Array, a: Array, b: Array, weight: Array | None = None) -> Array:

@@ -7,6 +7,7 @@ one, and waits. If there is no early one, Spark's own does the work.
 import json
 import os
 import select
+import shutil
 import socket
 import sys
 import tempfile
@@ -64,7 +65,10 @@ def _take_over(listener: socket.socket, driver_ends: int) -> None:
         os.dup2(nothing, number)  # it must not hold the driver's locks, or keep the JVM alive
     sys.argv[1:] = []
     with listener:
-        if listener.fileno() not in select.select([listener.fileno(), driver_ends], [], [])[0]:
+        ready = select.select([listener.fileno(), driver_ends], [], [])[0]
+        # A driver that is killed would leave it.
+        shutil.rmtree(os.path.dirname(listener.getsockname()), ignore_errors=True)
+        if listener.fileno() not in ready:
             sys.exit()
         line = listener.accept()[0]
     streams = socket.recv_fds(line, 1, len(_STREAMS))[1]

@@ -5,6 +5,7 @@ file, and a checksum of itself. So a model loads from that line, wherever Spark 
 """
 
 import json
+import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from cofollow.common.contents import table_entry
-from cofollow.common.errors import CofollowError
+from cofollow.common.errors import CofollowError, StorageFault, first_line, raised_in_task
 from cofollow.common.record import Checksums, RowKind, RunRecord
 from cofollow.output import server_folder
 from cofollow.output.checksums import checksums
@@ -22,6 +23,7 @@ from cofollow.output.records import METADATA, RECORD, as_damage, damaged
 from cofollow.output.run_files import RunFiles
 from cofollow.output.server_folder import ServerFiles
 from cofollow.output.writer import ResultTable, write_tables
+from cofollow.spark.failures import SPARK_ERRORS
 from cofollow.spark.runtime import Runtime
 from cofollow.storage.paths import AnyPath, resolve
 
@@ -58,8 +60,12 @@ def save_folder(
 
     if not runtime.shares_files:
         frames = {one.name: one.frame(spark) for one in tables}
-        return server_folder.save(spark, location, overwrite, frames, completed)
-    with _in_a_models_words(), publishing(resolve(spark, location), overwrite) as (folder, _):
+        with _in_a_models_words(location):
+            return server_folder.save(spark, location, overwrite, frames, completed)
+    with (
+        _in_a_models_words(location),
+        publishing(resolve(spark, location), overwrite) as (folder, _),
+    ):
         rows = [one.rows for one in write_tables(runtime, list(tables), folder, "parquet")]
         whole = completed(rows, checksums(spark, folder, names))
         (folder / METADATA).mkdir()
@@ -120,12 +126,16 @@ def _checksum(metadata: Mapping[str, Any]) -> int:
 
 
 @contextmanager
-def _in_a_models_words() -> Iterator[None]:
+def _in_a_models_words(location: str) -> Iterator[None]:
     try:
         yield
     except CofollowError as error:
         error.respell(_respelt)
         raise
+    except (OSError, *SPARK_ERRORS) as error:
+        cause = re.findall(r"(?m)^\w*Error: (.*)", str(error))[-1:] or [first_line(error)]
+        message = f"{location} could not be saved, and any earlier model stays: {cause[0]}."
+        raise raised_in_task(error) or StorageFault(message) from error
 
 
 def _respelt(message: str) -> str:

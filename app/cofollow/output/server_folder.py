@@ -6,8 +6,7 @@ the metadata goes first and comes last.
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -15,7 +14,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from cofollow.common.errors import CofollowError, StorageFault, first_line, raised_in_task
+from cofollow.common.errors import CofollowError, StorageFault, first_line
 from cofollow.common.record import Checksums, RunRecord
 from cofollow.output.records import METADATA, MODEL_TABLES, SPARE, as_damage, is_our_metadata
 from cofollow.output.run_files import RunFiles
@@ -88,13 +87,12 @@ def save(
         if not overwrite:
             message = f"{location} already exists. Use write().overwrite() to replace it."
             raise CofollowError(message, "output_exists")
-    with _as_fault(location):
-        if earlier:
-            _write(spark, spare, tables, completed)
-            tables = {name: spark.read.parquet(literal(f"{spare}/{name}")) for name in tables}
-        _write(spark, location, tables, completed)
-        for name in {*MODEL_TABLES, SPARE} - tables.keys() if found else ():
-            _empty(spark, f"{location}/{name}")
+    if earlier:
+        _write(spark, spare, tables, completed)
+        tables = {name: spark.read.parquet(literal(f"{spare}/{name}")) for name in tables}
+    _write(spark, location, tables, completed)
+    for name in {*MODEL_TABLES, SPARE} - tables.keys() if found else ():
+        _empty(spark, f"{location}/{name}")
 
 
 def _write(
@@ -138,12 +136,3 @@ def _names(spark: SparkSession, folder: str, at_any_depth: bool = False) -> list
         raise StorageFault(f"{folder}: {first_line(error)}") from None
     own = f"/{folder.rpartition('/')[2]}/"
     return sorted({path.rpartition(own)[2].partition("/")[0] for path in paths})
-
-
-@contextmanager
-def _as_fault(location: str) -> Iterator[None]:
-    try:
-        yield
-    except SPARK_ERRORS as error:
-        message = f"{location} could not be saved, and any earlier model stays: {first_line(error)}"
-        raise raised_in_task(error) or StorageFault(message) from None

@@ -138,11 +138,8 @@ def _into_database(tables: list[ResultTable], root: AnyPath, scratch: str) -> No
     parts = (sqlite.Table(one.name, one.row, _used_up(root / one.name)) for one in tables)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         sqlite.write_database(file := Path(folder, sqlite.FILE_NAME), parts, as_text)
-        if isinstance(root, Path):
-            shutil.copyfile(file, root / sqlite.FILE_NAME)
-        else:
-            with file.open("rb") as source:
-                (root / sqlite.FILE_NAME).write_from(source)
+        with file.open("rb") as source, (root / sqlite.FILE_NAME).open("wb") as target:
+            shutil.copyfileobj(source, target)
 
 
 def _long_ids(folder: AnyPath, columns: list[str]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from cofollow.common.record import Row, RunRecord
 from cofollow.common.units import plural
+from cofollow.options.base import several
 from cofollow.report.sections import Section
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
@@ -165,6 +166,6 @@ def _margin(verdict: Row) -> str:
 
 def _name(row: Row, record: RunRecord) -> str:
     """With its spans, and the settings of which several were compared."""
-    compared = [key for key in _COMPARED if isinstance(record["options"].get(key), list)]
+    compared = [key for key in _COMPARED if len(several(record["options"].get(key))) > 1]
     keys = [key for key in ("recent", "half_life", *compared) if row.get(key) is not None]
     return ", ".join([row["model"], *(f"{key.replace('_', '-')} {row[key]}" for key in keys)])

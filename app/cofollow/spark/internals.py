@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import sys
+import threading
 from collections.abc import Callable
 from subprocess import Popen
 from typing import IO, TYPE_CHECKING, Any, TypeVar
@@ -47,6 +48,11 @@ def submitted_settings() -> dict[str, str]:
 
     SparkContext._ensure_initialized()
     return dict(SparkConf().getAll())
+
+
+def at_exit(action: Callable[[], None]) -> None:
+    """Sooner than `atexit`, by which time a Connect client's threads can no longer send."""
+    threading._register_atexit(action)  # type: ignore[attr-defined]
 
 
 def leave_checkpoints_at_exit() -> None:

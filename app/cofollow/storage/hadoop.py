@@ -5,8 +5,8 @@ Only Hadoop's own client has the cluster's credentials and settings.
 
 import errno
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO, Any
 
 from pyspark.sql import SparkSession
@@ -15,6 +15,7 @@ from cofollow.common.errors import CofollowError, StorageFault
 from cofollow.spark import internals
 
 MOST_FILES = 100_000  # as each takes several calls to the JVM
+_BLOCK = 1 << 22  # bytes in one call
 
 
 class HadoopPath:
@@ -116,7 +117,9 @@ class HadoopPath:
         if target.exists() or not self._call("rename", target._path):
             raise StorageFault(f"Could not rename {self} to {target}.")
 
-    def open(self, mode: str = "rb") -> io.BufferedReader:
+    def open(self, mode: str = "rb") -> IO[bytes]:
+        if mode == "wb":
+            return io.BufferedWriter(_Writer(self._call("create"), self._explained), _BLOCK)
         return io.BufferedReader(_Reader(self._call("open"), self._call("getFileStatus").getLen()))
 
     def read_bytes(self) -> bytes:
@@ -124,14 +127,8 @@ class HadoopPath:
             return stream.read()
 
     def write_bytes(self, data: bytes) -> None:
-        self.write_from(io.BytesIO(data))
-
-    def write_from(self, source: IO[bytes]) -> None:
-        stream = self._call("create")
-        with self._explained():
-            while block := source.read(1 << 22):
-                stream.write(block)
-            stream.close()
+        with self.open("wb") as stream:
+            stream.write(data)
 
     def _at(self, location: str) -> "HadoopPath":
         return HadoopPath(self._spark, location, self._settings)
@@ -153,6 +150,25 @@ class HadoopPath:
             raise StorageFault(f"{self}: {error.java_exception.getMessage()}") from None
 
 
+class _Writer(io.RawIOBase):
+    def __init__(self, stream: Any, explained: Callable[[], AbstractContextManager[None]]) -> None:
+        self._stream, self._explained = stream, explained
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        with self._explained():
+            self._stream.write(block := bytes(data[:_BLOCK]))
+        return len(block)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with self._explained():
+                self._stream.close()
+
+
 class _Reader(io.RawIOBase):
     def __init__(self, stream: Any, size: int) -> None:
         self._stream, self._size, self._at = stream, size, 0
@@ -166,7 +182,7 @@ class _Reader(io.RawIOBase):
         return self._at
 
     def readall(self) -> bytes:
-        return b"".join(iter(lambda: self.read(1 << 22), b""))
+        return b"".join(iter(lambda: self.read(_BLOCK), b""))
 
     def readable(self) -> bool:
         return True
@@ -175,7 +191,7 @@ class _Reader(io.RawIOBase):
         if self._at >= self._size:
             return 0
         self._stream.seek(self._at)
-        data = self._stream.readNBytes(min(len(buffer), 1 << 22))
+        data = self._stream.readNBytes(min(len(buffer), _BLOCK))
         self._at += len(data)
         buffer[: len(data)] = data
         return len(data)

@@ -15,6 +15,7 @@ from cofollow.spark.host_copy import host_copy
 
 BYTES_PER_ACCOUNT = 48  # in a worker: the vocabulary, and a kernel's counters
 HOST_BYTES, HOST_BYTES_OF_TEXT = 20, 40  # for each account of a `HostVocabulary`
+_IMPORT_MARK = uuid.uuid4().hex
 
 
 class Vocabulary:
@@ -102,14 +103,19 @@ class HostVocabulary(Vocabulary):
     """Too large for each worker to have its own."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _from_host, (self._name, os.getpid(), *self._packed)
+        return _from_host, (self._name, _this_process(), *self._packed)
 
     @cached_property
     def _name(self) -> str:
         return uuid.uuid4().hex
 
 
-def _from_host(name: str, driver: int, *packed: bytes) -> Vocabulary:
+def _this_process() -> tuple[str, int]:
+    """A worker in another container may have the driver's number, and a forked one its mark."""
+    return _IMPORT_MARK, os.getpid()
+
+
+def _from_host(name: str, driver: tuple[str, int], *packed: bytes) -> Vocabulary:
     def every_array() -> dict[str, object]:
         whole = _unpacked(*packed)
         derived = [
@@ -119,7 +125,7 @@ def _from_host(name: str, driver: int, *packed: bytes) -> Vocabulary:
         ]
         return {one: getattr(whole, one) for one in ("ids", "followers", *derived)}
 
-    if driver == os.getpid():
+    if driver == _this_process():
         return _unpacked(*packed)
     shared = Vocabulary.__new__(Vocabulary)
     vars(shared).update(host_copy(name, every_array))

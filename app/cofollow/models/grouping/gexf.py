@@ -1,6 +1,7 @@
 """The links and groups as GEXF 1.2, which Gephi and networkx read."""
 
 import re
+from collections.abc import Iterator
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -32,28 +33,27 @@ _SCALE = 20  # Gephi's usual nodes are about this wide
 
 def to_gexf(
     accounts: Vocabulary, names: pa.Array | None, links: Links, found: Communities, layout: Layout
-) -> bytes:
+) -> Iterator[bytes]:
+    """In pieces, as the whole can take gigabytes."""
     ids = [_attribute(one) for one in accounts.ids.to_pylist()]
     labels = names.to_pylist() if names is not None else [None] * len(ids)
     sizes = 3 + 15 * np.sqrt(accounts.followers / accounts.followers.max(initial=1))
     columns = (accounts.followers, found.group + 1, found.rank + 1, layout.accounts * _SCALE, sizes)
-    nodes = []
+    yield _OPENING.encode()
     for key, name, followers, group, rank, at, size in zip(
         ids, labels, *(one.tolist() for one in columns), strict=True
     ):
         membership = f'<attvalue for="1" value="{group}"/><attvalue for="2" value="{rank}"/>'
-        nodes.append(
+        yield (
             f"<node id={key} label={_attribute(name) if name else key}><attvalues>"
             f'<attvalue for="0" value="{followers}"/>{membership if group else ""}</attvalues>'
             f'<viz:position x="{at.real:.1f}" y="{at.imag:.1f}" z="0"/>'
             f'<viz:size value="{size:.1f}"/></node>\n'
-        )
-    text = _OPENING + "".join(nodes) + "</nodes>\n<edges>\n"
-    edges = (
-        _edges(pa.array(ids, pa.string()), links, start)
-        for start in range(0, len(links.a), _BATCH_LINKS)
-    )
-    return b"".join([text.encode(), *edges, b"</edges>\n</graph>\n</gexf>\n"])
+        ).encode()
+    yield b"</nodes>\n<edges>\n"
+    spelt = pa.array(ids, pa.string())
+    yield from (_edges(spelt, links, start) for start in range(0, len(links.a), _BATCH_LINKS))
+    yield b"</edges>\n</graph>\n</gexf>\n"
 
 
 def _edges(ids: pa.Array, links: Links, start: int) -> bytes:

@@ -6,8 +6,9 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -19,7 +20,7 @@ from cofollow.spark.connect.frame_dataset import FrameDataset, frame_dataset
 from cofollow.spark.connect.side_values import SideValues
 from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.failures import SPARK_ERRORS
-from cofollow.spark.internals import leave_checkpoints_at_exit
+from cofollow.spark.internals import at_exit, leave_checkpoints_at_exit
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.shipping import zip_file
 
@@ -65,6 +66,7 @@ class ConnectRuntime(Runtime):
     def _start(self) -> None:
         if self.spark not in _SESSIONS:
             _SESSIONS[self.spark] = _prepare(self.spark)
+            at_exit(partial(_release_at_exit, ref(self.spark)))
         self.memory, self.is_local = worker_memory(self.spark), False
         self.cores = self._most_cores = _SESSIONS[self.spark].cores
 
@@ -144,6 +146,13 @@ def worker_memory(spark: SparkSession) -> int:
 def release(spark: SparkSession) -> None:
     if spark in _SESSIONS:
         _remove(spark, list(_SESSIONS[spark].folders))
+
+
+def _release_at_exit(session: "ref[SparkSession]") -> None:
+    """`work_dir` holds the packed log, and is on shared storage."""
+    if (spark := session()) and not spark.is_stopped:  # type: ignore[attr-defined]
+        with suppress(*SPARK_ERRORS):
+            release(spark)
 
 
 def _prepare(spark: SparkSession) -> _Session:
