@@ -21,9 +21,10 @@ from cofollow.api.params import (
 )
 from cofollow.api.persistence import Writer
 from cofollow.api.trained import Trained
-from cofollow.api.transforming import RANKED, transformed
+from cofollow.api.transforming import transformed
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import quoted
+from cofollow.models.recommending.predicting import RANKED
 
 __all__ = ["CoFollow", "CoFollowModel", "RecallEvaluator"]
 _DEFAULTS = {name: default_of(name) for name in OPTION_OF}

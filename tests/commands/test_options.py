@@ -55,6 +55,8 @@ def test_for_each_option_a_drawn_job_fails_if_the_oracle_is_not_told_of_it(check
                     hold(Job(Case(seed), unaware_of=name))
                 except AssertionError:
                     unnoticed.remove(name)
+                except (KeyError, TypeError):  # another option needs it, which shows nothing
+                    pass
     assert not unnoticed
 
 

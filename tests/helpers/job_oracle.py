@@ -411,7 +411,7 @@ class Model:
         return {pair: test for (pair, test), ok in passed if ok and test[1] < 1}
 
     def audience(self, same_ids):
-        like, name, totals = self.option("like"), self.option("score", "rp3"), {}
+        like, name, totals = self.option("like", ()), self.option("score", "rp3"), {}
         least = max(self.option("min_count", 1), self.option("min_users", 1))
         if not set(like) <= set(self.accounts(self.target, least)):
             raise Refused("bad_input")

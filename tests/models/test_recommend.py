@@ -93,7 +93,11 @@ def test_the_seeded_split_depends_on_the_seed_and_not_on_the_partitions(follows,
     edges = random_edges(4, 60, 30, 500)
     loaded = follows(edges)
     found = rows(cofollow.evaluate(loaded, min_followers=[1, 12]))
-    assert [row[:2] for row in found] == [("most followed", 1), ("ridge", 1), ("ridge", 12)]
+    assert [(row[0], row[2]) for row in found] == [
+        ("most followed", 1),
+        ("ridge", 1),
+        ("ridge", 12),
+    ]
     assert rows(cofollow.evaluate(frame(edges[::-1], "user int, account int"))) == found[:2]
     assert rows(cofollow.evaluate(loaded, seed=1)) != found[:2]
 

@@ -86,6 +86,8 @@ def assert_holds(new, old):
         return sorted(zip(*own, strict=True))
 
     new, old = columns_of(new), columns_of(old)
+    if "recall" in old:  # those of evaluate are selected by name, as CHANGELOG.md says
+        new = {name: new[name] for name in old}
     kinds = [[(name, kind) for name, (kind, _) in one.items()] for one in (new, old)]
     assert kinds[0][: len(old)] == kinds[1]
     assert rows(new) == rows(old)
@@ -221,6 +223,9 @@ def test_a_saved_model_gives_the_answers_that_it_gave(name, released, spark):
 
     assert flat(model.recommendForAllUsers(3)) == close_to(flat(lists), 1e-6)
     assert rows(model.neighbors) == close_to(rows(neighbors), 1e-6)
+    if name == "repeats":  # a prediction is now the rating of the list
+        predictions = lists.selectExpr("customer", "inline(recommendations)")
+        predictions = predictions.selectExpr("customer", "product", "rating pull")
     found = model.transform(predictions.select("customer", "product"))
     assert (found.columns, rows(found)) == (predictions.columns, close_to(rows(predictions), 1e-6))
 

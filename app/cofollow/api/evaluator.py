@@ -9,9 +9,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from cofollow.api.params import column_of, with_accessors
-from cofollow.api.transforming import RANKED
 from cofollow.common.errors import CofollowError
 from cofollow.common.units import quoted
+from cofollow.models.recommending.predicting import RANKED
 from cofollow.where.condition import backticked
 
 RANK_NOTES = "cofollow_rank"  # in the metadata of a rank's column: what a test row is

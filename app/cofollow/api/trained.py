@@ -142,12 +142,12 @@ class Trained:
         assert isinstance(flat.batches, Dataset)
         return frame_of(runtime.spark, flat.batches.map(nested), schema)
 
-    def scores(self, pairs: DataFrame, top: int | None) -> DataFrame:
+    def scores(self, pairs: DataFrame, with_ranks: bool) -> DataFrame:
         """`user, account, score, rank`, for those of some pairs that have either."""
         runtime, model, inputs = self.runtime, self._recommender.model, self._recommender.inputs
         asked = read_as_they_are(runtime, pairs)
         both = holdout.join_with_test(inputs.histories, asked, None, None, runtime)
-        found = predictions(model, metrics.test_histories(both, inputs.target, False), top)
+        found = predictions(model, metrics.test_histories(both, inputs.target, False), with_ranks)
         fields = {"user": USER, "account": ACCOUNT, "score": pa.float64(), "rank": pa.int32()}
         table = IdDecoder.of(runtime, asked, None, None).table("", fields, found, lambda one: one)
         return table.frame(runtime.spark)

@@ -7,8 +7,6 @@ from cofollow.api.trained import Trained
 from cofollow.common.errors import CofollowError
 from cofollow.where.condition import backticked
 
-RANKED = 100  # the places of a list that have a rank
-
 
 def transformed(
     trained: Trained, dataset: DataFrame, columns: list[str], prediction: str, rank: str | None
@@ -30,7 +28,7 @@ def transformed(
     position: Column = F.lit(None).cast("int")
     joined = rows
     if not pairs.isEmpty():
-        found = trained.scores(pairs, RANKED if rank else None)
+        found = trained.scores(pairs, bool(rank))
         found = found.toDF(*(f"_cofollow_{name}" for name in found.columns))
         user, item, score, position = (found[name] for name in found.columns)
         kinds = [one.dataType for one in pairs.schema]

@@ -8,6 +8,7 @@ import numpy as np
 from cofollow.common.arrays import NOTHING, Array, take
 from cofollow.data.shard import BARRED, TEST, Shard
 from cofollow.kernels.csr import Csr
+from cofollow.kernels.filling import POPULAR
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.keys import find_sorted
 from cofollow.kernels.summing import NeighborLists, Users, Workspace, offer_candidates
@@ -17,14 +18,18 @@ from cofollow.models.recommending.suggestions import Suggester, Suggestions
 from cofollow.output.decoding import Columns, Indexed
 from cofollow.spark.dataset import Dataset
 
+RANKED = 100  # the places of a list that have a rank
 
-def predictions(model: Model, shards: Dataset[Shard], top: int | None) -> Dataset[Columns]:
+
+def predictions(model: Model, shards: Dataset[Shard], with_ranks: bool) -> Dataset[Columns]:
     """`user, account, score, rank`, for each test follow that has a score or a rank.
 
     A score is that of the user's list, also for an account that is too far down or is theirs
-    already. A dislike has none. A rank is 0 past `top`.
+    already. A dislike has none. A rank is 0 past `RANKED`.
     """
-    index, rules = model.index, replace(model.rules, top=top or 1)
+    # Under a cap, a filler may have a sum too, and only the list tells that it scores 0.
+    with_ranks |= model.rules.fill and model.rules.has_caps()
+    index, rules = model.index, replace(model.rules, top=RANKED if with_ranks else 1)
     assert model.lists
 
     def start(shard: Shard, own: range) -> StripeReader[Columns]:
@@ -39,9 +44,10 @@ def predictions(model: Model, shards: Dataset[Shard], top: int | None) -> Datase
         def read(lists: NeighborLists, is_last: bool) -> Iterator[Columns]:
             space = Workspace.of(len(accounts) // lists.stripes + 1)
             offer_candidates(users, lists, space, Heaps.empty(len(own), 1))
-            for block in suggester.read_stripe(lists, is_last) if top or rules.again else ():
+            for block in suggester.read_stripe(lists, is_last) if with_ranks or rules.again else ():
                 at = _places(cells, block, len(accounts))
-                ranks[at[at >= 0]] = block.rank[at >= 0] * bool(top)
+                ranks[at[at >= 0]] = block.rank[at >= 0]
+                totals[at[(at >= 0) & (block.cause == POPULAR)]] = 0
             if is_last:
                 scores = suggester.scores_of(asked, totals)
                 scores[
