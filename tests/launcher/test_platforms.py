@@ -22,7 +22,6 @@ from cofollow.launcher import main as launcher
 from cofollow.launcher.site import spark_home
 from cofollow.reading.sources import files
 from cofollow.spark import frames
-from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime
 from cofollow.storage import hadoop, paths
 from oracle import F_EDGES
@@ -199,25 +198,3 @@ def test_what_spark_3_needs_for_arrow_is_named(monkeypatch):
         monkeypatch.setattr(frames, "find_spec", lambda _, found=found: found)
         with pytest.raises(CofollowError, match=cure):
             frames._check_arrow(spark)
-
-
-def test_spark_3_never_holds_a_whole_result_in_one_batch(spark, monkeypatch):
-    if spark.version >= "4":
-        pytest.skip("Spark 4 cuts batches by their bytes")
-    sizes = spark.sparkContext.accumulator(0)
-
-    class Noting:
-        def mapInArrow(self, work, schema):
-            return blobs.mapInArrow(lambda rows: work(sizes.add(1) or one for one in rows), schema)
-
-    def note(*given, **settings):
-        nonlocal blobs
-        blobs = create(*given, **settings)
-        return Noting()
-
-    blobs, create = None, spark.createDataFrame
-    monkeypatch.setattr(frames, "_JVM_BATCH_BYTES", 20_000)
-    monkeypatch.setattr(spark, "createDataFrame", note)
-    batch = pa.record_batch([pa.array(range(1000))], ["n"])
-    found = frames.frame_of(spark, Runtime(spark).distribute([batch] * 20), batch.schema)
-    assert (found.count(), sizes.value >= 8) == (20_000, True)

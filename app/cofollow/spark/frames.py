@@ -1,22 +1,24 @@
-"""Move Arrow batches between DataFrames and blocks, as a few large rows."""
+"""Move Arrow batches between DataFrames and blocks, crossing the JVM's border once."""
 
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import BinaryType, StructField, StructType
+from pyspark.sql.types import StructField, StructType
 
 from cofollow.common.errors import CofollowError
 from cofollow.spark.connect.frame_dataset import FrameDataset
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.internals import from_arrow_schema, java_version, to_arrow_type
+from cofollow.spark.jvm_arrow import frame_of_messages, layout_of, messages_of
 from cofollow.spark.kind import is_connect
 from cofollow.spark.rdd_dataset import RddDataset, rdd_of
 
 _BATCH_ROWS = 1 << 18
-_JVM_BATCH_BYTES = 64 << 20
+_JOINED_BYTES = 2 << 20
 
 
 def rows_of(frame: DataFrame) -> Dataset[tuple[Any, ...]]:
@@ -28,12 +30,22 @@ def batches_of(frame: DataFrame) -> Dataset[pa.RecordBatch]:
     if is_connect(frame):
         return FrameDataset.of_batches(frame)
     _check_arrow(frame.sparkSession)
+    messages, schema = messages_of(frame)
+    own: Dataset[bytes] = RddDataset(messages)
+    return own.map(lambda one: pa.ipc.read_record_batch(one, schema)).map_each_task(_joined)
 
-    def to_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            yield pa.record_batch([pa.array([_serialized(batch)], pa.binary())], ["data"])
 
-    return rows_of(frame.mapInArrow(to_rows, "data binary")).map(lambda row: _batch(row[0]))
+def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Spark's are so small that the work for each batch would outweigh that for its rows."""
+    waiting: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in chain(batches, [None]):
+        if waiting and (batch is None or rows >= _BATCH_ROWS or size >= _JOINED_BYTES):
+            yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
+            waiting, rows, size = [], 0, 0
+        if batch is not None:
+            waiting.append(batch)
+            rows, size = rows + len(batch), size + batch.get_total_buffer_size()
 
 
 def frame_of(
@@ -42,30 +54,25 @@ def frame_of(
     schema: pa.Schema,
     notes: dict[str, Any] | None = None,
 ) -> DataFrame:
-    """The notes stay in the plan of every frame that is made from this one."""
+    """The notes go on its first column, and so stay in the plan of every frame that is made of it."""
 
     if isinstance(batches, FrameDataset):
         return batches.as_frame(from_arrow_schema(schema))
 
-    def from_rows(rows: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for row in rows:
-            yield from (_batch(data.as_buffer()) for data in row.column(0).drop_null())
-
-    def to_rows(batch: pa.RecordBatch) -> list[tuple[bytes | None]]:
-        data = _serialized(batch)
-        return [(data,), *[(None,)] * (most_rows * len(data) // _JVM_BATCH_BYTES)]
-
     _check_arrow(spark)
-    # Spark 3.5 cuts batches by rows alone, so empty rows make a large value weigh more.
-    most_rows = _rows_in_a_batch(spark) if spark.version < "4" else 0
-    rows: Any = rdd_of(batches.flat_map(to_rows))
-    data = StructType([StructField("data", BinaryType(), metadata=notes)])
-    blobs = spark.createDataFrame(rows, data, verifySchema=False)
-    return blobs.mapInArrow(from_rows, from_arrow_schema(schema))
+    fields = from_arrow_schema(schema)
+    layout = layout_of(spark, fields)
 
+    def message(batch: pa.RecordBatch) -> bytes:
+        columns = [one.cast(kind) for one, kind in zip(batch.columns, layout.types, strict=True)]
+        return bytes(pa.RecordBatch.from_arrays(columns, layout.names).serialize())
 
-def _rows_in_a_batch(spark: SparkSession) -> int:
-    return min(int(str(spark.conf.get("spark.sql.execution.arrow.maxRecordsPerBatch"))), 100_000)
+    # By number, as a name may have dots or come twice.
+    own = [StructField(f"c{at}", one.dataType) for at, one in enumerate(fields)]
+    own[0].metadata = notes or {}
+    return frame_of_messages(spark, rdd_of(batches.map(message)), StructType(own)).toDF(
+        *schema.names
+    )
 
 
 def _check_arrow(spark: SparkSession) -> None:

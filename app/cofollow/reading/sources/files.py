@@ -233,13 +233,16 @@ def inspect(
     refuse_text_options(options, file.name)
     parquet = pq.ParquetFile(raw)
     form = table_columns(parquet.schema_arrow, options, file.name, list(file.partition()))
-    rows = parquet.metadata.num_rows
-    work = 12 * rows if form.layout == "edges" else 3 * file.size
+    work = work_of_parquet(file, form, parquet.metadata.num_rows)
     groups: tuple[GroupTimes | None, ...] = ()
     if options.may_skip_by_time():
         folder_time = file.partition().get(form.selection.named()["time"])
         groups = group_times(parquet, form, folder_time, options)
-    return InputFile(file, PARQUET, form, "utf-8", max(work, 1), groups)
+    return InputFile(file, PARQUET, form, "utf-8", work, groups)
+
+
+def work_of_parquet(file: DataFile, form: TableColumns, rows: int) -> int:
+    return max(12 * rows if form.layout == "edges" else 3 * file.size, 1)
 
 
 def _like(

@@ -38,8 +38,7 @@ def frame_source(
 ) -> Source:
     """--where goes to the frame's own source, unless the rows left out are to be counted."""
     refuse_text_options(options, name)
-    schema = pa.schema([(field.name, to_arrow_type(field.dataType)) for field in frame.schema])
-    table, spark = table_columns(schema, options, name), frame.sparkSession
+    table, spark = table_columns(arrow_schema(frame), options, name), frame.sparkSession
     if any(frame.columns.count(path[0]) > 1 for path in table.paths.values()):
         raise CofollowError(f"{name} has two columns of one name. Select the two that you mean.")
     sql_of = {r: ".".join(backticked(one, True) for one in path) for r, path in table.paths.items()}
@@ -113,6 +112,10 @@ def frame_source(
     )
     rest = all_of(for_workers)
     return filtered(spark, source, Condition(rest), options) if rest else source
+
+
+def arrow_schema(frame: DataFrame) -> pa.Schema:
+    return pa.schema([(field.name, to_arrow_type(field.dataType)) for field in frame.schema])
 
 
 def _filled_down(

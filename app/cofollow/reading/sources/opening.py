@@ -21,6 +21,7 @@ from cofollow.reading.sources.filtering import filtered
 from cofollow.reading.sources.frame_source import frame_source
 from cofollow.reading.sources.local_files import local_source
 from cofollow.reading.sources.partitions import partition_types, prune_partitions
+from cofollow.reading.sources.plain_parquet import from_its_files
 from cofollow.reading.sources.remote_files import (
     HADOOP_CODECS,
     inspect_remote,
@@ -66,6 +67,7 @@ def open_source(
     is_pruned = False
     if isinstance(origin, DataFrame):
         source = frame_source(origin, options, "the DataFrame", "a table")
+        source = from_its_files(runtime, origin, source, options)
     elif is_connect(runtime.spark) and not origin.startswith(TABLE_PREFIX):
         source = frame_source(
             _within_window(_parquet_on_server(runtime.spark, origin), options),
@@ -74,7 +76,10 @@ def open_source(
             PARQUET,
         )
     elif (table := open_table(runtime.spark, origin)) is not None:
-        source = frame_source(_within_window(table, options), options, origin, "a table")
+        table = _within_window(table, options)
+        source = from_its_files(
+            runtime, table, frame_source(table, options, origin, "a table"), options
+        )
     else:
         source, is_pruned = _open_files(runtime, origin, options, skips_old)
     if options.where and not (source.tested or is_pruned or "_metadata" in options.where):
