@@ -54,7 +54,7 @@ def frame_of(
     schema: pa.Schema,
     notes: dict[str, Any] | None = None,
 ) -> DataFrame:
-    """The notes go on its first column, and so stay in the plan of every frame that is made of it."""
+    """The notes go on its first column, and stay in the plan of any frame that is made of it."""
 
     if isinstance(batches, FrameDataset):
         return batches.as_frame(from_arrow_schema(schema))
