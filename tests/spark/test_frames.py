@@ -48,6 +48,8 @@ def test_there_and_back(spark, chosen):
 
 
 def test_tasks_have_the_sessions_settings(spark):
+    """A format that differs by row is compiled in the task, under the policy that it sees."""
+    day = "day(to_date(concat('2024-5-', id), if(id > 1, 'yyyy-MM-dd', 'y-MM-dd')))"
     with setting(spark, "legacy.timeParserPolicy", "LEGACY"):
-        frame = spark.range(1, 3).selectExpr("day(to_date(concat('2024-5-', id), 'yyyy-MM-dd'))")
-        assert [day for one in batches_of(frame).collect() for day in one[0].to_pylist()] == [1, 2]
+        batches = batches_of(spark.range(1, 3).selectExpr(day)).collect()
+    assert [one for batch in batches for one in batch[0].to_pylist()] == [1, 2]

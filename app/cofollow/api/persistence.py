@@ -32,11 +32,12 @@ class Writer(MLWriter):
     def _metadata(self) -> Metadata:
         """The keys by which a `Pipeline` finds the class, and by which that gets its Params."""
         own = self.instance
+        values = own.extractParamMap().items()
         return {
             "class": f"{type(own).__module__}.{type(own).__name__}",
             "timestamp": round(time.time() * 1000),
             "sparkVersion": self.sparkSession.version,
             "uid": own.uid,
-            "paramMap": {one.name: own.getOrDefault(one) for one in own.params if own.isSet(one)},
-            "defaultParamMap": {},
+            "paramMap": {param.name: one for param, one in values if own.isSet(param)},
+            "defaultParamMap": {param.name: one for param, one in values if not own.isSet(param)},
         }
