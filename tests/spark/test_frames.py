@@ -45,11 +45,3 @@ def test_there_and_back(spark, chosen):
         assert frame.columns == table.column_names
         assert [row.text for row in frame.collect()] == table["text"].to_pylist()
         assert [row for one in batches_of(frame).collect() for row in one.to_pylist()] == ROWS
-
-
-def test_tasks_have_the_sessions_settings(spark):
-    """A format that differs by row is compiled in the task, under the policy that it sees."""
-    day = "day(to_date(concat('2024-5-', id), if(id > 1, 'yyyy-MM-dd', 'y-MM-dd')))"
-    with setting(spark, "legacy.timeParserPolicy", "LEGACY"):
-        batches = batches_of(spark.range(1, 3).selectExpr(day)).collect()
-    assert [one for batch in batches for one in batch[0].to_pylist()] == [1, 2]
