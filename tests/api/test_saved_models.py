@@ -213,20 +213,26 @@ def test_a_save_that_is_cancelled_leaves_a_whole_model(spark, two_models, tmp_pa
         raise KeyboardInterrupt
 
     _, later, lists = two_models
-    path, failures = str(tmp_path / "m"), 0
+    path, failures = str(tmp_path / "m"), 2
     for moment in MOMENTS:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
             strike_at(moment, interrupt, patch.setattr)
             later.write().overwrite().save(path)
         assert flat(CoFollowModel.load(path)) == lists[0]
-    for delay in (0.02, 0.05, 0.1, 0.2):
-        cofollow.release(spark)
-        (timer := threading.Timer(delay, spark.sparkContext.cancelAllJobs)).start()
-        try:
-            later.write().overwrite().save(path)
-        except CofollowError:
-            failures += 1
-        timer.join()
+
+    def cancel_until_saved():
+        while not is_over.wait(0.001):
+            spark.sparkContext.cancelAllJobs()
+
+    for moment in MOMENTS[:2]:
+        is_over, canceller = threading.Event(), threading.Thread(target=cancel_until_saved)
+        with monkeypatch.context() as patch:
+            strike_at(moment, canceller.start, patch.setattr)
+            with suppress(CofollowError):
+                later.write().overwrite().save(path)
+                failures -= 1
+        is_over.set()
+        canceller.join()
         assert flat(CoFollowModel.load(path)) in lists
     assert failures
 

@@ -44,7 +44,8 @@ def test_the_pair_shuffle_uses_the_sorting_writer(spark, tmp_path, monkeypatch, 
 
 
 @pytest.mark.parametrize("plan", ["tiles", "blocks", "classic"])
-def test_records_are_combined_before_and_after_the_shuffle(spark, worker_memory, plan):
+def test_records_are_combined_before_and_after_the_shuffle(spark, worker_memory, plan, monkeypatch):
+    monkeypatch.setattr("cofollow.spark.frames._joined", iter)  # so that small batches cut shards
     by_user = spark.sparkContext.parallelize(sorted(EDGES), 2)
     by_user.toDF("user long, account long").createOrReplaceTempView("by_user")
     worker_memory(20_000)
