@@ -211,7 +211,7 @@ def test_recommend_shows_its_own_rows(report, tmp_path):
 
 def test_evaluate_describes_the_whole_input_and_marks_the_winner(report):
     words = ["--user-column", "customer_id", "--time-column", "day", "--test-from", "2024-06-01"]
-    page, record = report("evaluate", *words, "--recent", "2d,90d", source=ORDERS)
+    page, record = report("evaluate", *words, "--recent", "2d,90d", "--top", "5", source=ORDERS)
     log = [line.split(",") for line in ORDERS.read_text().splitlines()[1:]]
     users, products = (len({row[at] for row in log}) for at in (1, 2))
     assert record["users"] < users
@@ -229,6 +229,14 @@ def test_evaluate_describes_the_whole_input_and_marks_the_winner(report):
     assert [row[2:8] for row in cells(section(page, "Quality"))] == [
         [f"{row[key]:.4f}" for key in keys] for row in record["metrics"]
     ]
+
+
+def test_evaluate_marks_no_winner_where_the_lead_is_within_noise(report):
+    words = ["--user-column", "customer_id", "--time-column", "day", "--test-from", "2024-06-01"]
+    page, _ = report("evaluate", *words, "--recent", "90d", source=ORDERS)
+    assert "is no better than the best baseline" in section(page, "Verdict").inner_text()
+    assert page.locator(".result tr").count() > 1
+    assert page.locator(".result tr.marked").count() == 0
 
 
 def test_the_heat_map_puts_groups_side_by_side():
