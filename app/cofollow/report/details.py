@@ -77,7 +77,9 @@ def cost_table(record: RunRecord) -> Table:
         if row["accounts"] or row["min_followers"] == chosen
     ]
     marked = [at for at, row in enumerate(rows) if str(row[0]).startswith("*")]
-    return Table(header, rows, text_columns=(5,), marked=marked)
+    return Table(
+        header, rows, text_columns=(5,), marked=marked, highlighted=min(marked, default=None)
+    )
 
 
 def phase_table(phases: Sequence[PhaseRow]) -> Table:

@@ -67,8 +67,7 @@ def _quality(record: RunRecord, words: Words) -> Section:
         ]
         for at, row in enumerate(record["metrics"])
     ]
-    marked = sorted(rivals, key=lambda at: at != winner)
-    table = Table([*header, f"{words.user}s with a list"], rows, (0,), marked)
+    table = Table([*header, f"{words.user}s with a list"], rows, (0,), rivals, winner)
     text = f"Recall is the share of test {words.account}s that a list found."
     explanation = (
         f"NDCG also rewards finding them early. Hit rate is the share of {words.user}s with a hit, "

@@ -14,7 +14,8 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     text_columns: Sequence[int] = ()  # the others hold figures, and are set flush right
-    marked: Sequence[int] = ()  # the rows that matter most
+    marked: Sequence[int] = ()  # the rows that a shortened table keeps
+    highlighted: int | None = None  # a row, on the page
     group_columns: Sequence[int] = ()  # which hold a group's number, and get its colour
 
     def cells(self) -> list[list[str]]:
