@@ -166,7 +166,7 @@ def in_a_grid(monkeypatch):
 
     def force(cores):
         def estimate(size):
-            may_have_one = size.may_trade_disk and not size.query.rules
+            may_have_one = size.may_trade_disk and not size.query.needs_whole_users
             grid = may_have_one and layout._grid(replace(size, cores=cores, memory=1 << 29))
             found.append(grid)
             return grid or layout.cheapest_layout(size)

@@ -7,13 +7,12 @@ from typing import Any, TypeVar
 from cofollow.counting.data.product import Product
 from cofollow.counting.filters import with_filters
 from cofollow.counting.plans.planner import PlannedProduct
-from cofollow.counting.ridge import solved
-from cofollow.counting.rules import FoundRules, find_rules
 from cofollow.counting.significance.false_discovery import Significance
 from cofollow.counting.threshold.choice import Threshold, choose_threshold
 from cofollow.counting.threshold.costs import CostModel, Workload
 from cofollow.counting.threshold.count_doubts import check_counts, check_threshold
 from cofollow.counting.threshold.followers import FollowerCounts, count_followers
+from cofollow.counting.threshold.forecast import Costed
 from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
 from cofollow.counting.threshold.survey import Survey, survey_work
 from cofollow.data.interactions import HistorySizes
@@ -21,23 +20,41 @@ from cofollow.reading.inputs import Inputs
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
 
-Outcome = TypeVar("Outcome")
+Made = TypeVar("Made")
+
+
+class Step(Costed):
+    """Work that follows the counting, such as solving for ridge. It states its cost, and runs."""
+
+    def run(self, counted: "Counted") -> "Counted":
+        return counted
 
 
 @dataclass(frozen=True)
 class Counted:
-    """What the first four stages hand to the fifth."""
+    """What a run has made so far. Each step adds to it, and the command makes a result of it."""
 
     inputs: Inputs
-    workload: Workload
+    workload: Workload[Step]
     runtime: Runtime
     followers: FollowerCounts
     threshold: Threshold
     qualifying: Qualifying
-    products: Sequence[Product] = ()  # one for each of the command's queries
+    planned: Sequence[PlannedProduct] = ()  # one for each of the command's queries
     pairs: Sequence[Dataset[Any]] = ()  # of each: `Neighbors` if it has a `top`, or else `Cells`
     significance: Significance | None = None
-    rules: FoundRules | None = None  # in place of the pairs
+    things_made: tuple[object, ...] = ()  # by the steps
+
+    @property
+    def products(self) -> list[Product]:
+        return [one.product for one in self.planned]
+
+    def having_made(self, *things: object) -> "Counted":
+        return replace(self, things_made=(*self.things_made, *things))
+
+    def made(self, kind: type[Made]) -> Made:
+        """What a step has made, such as the `Model`."""
+        return next(one for one in self.things_made if isinstance(one, kind))
 
     def history_sizes(self) -> HistorySizes:
         if self.inputs.histories is not self.inputs.model:
@@ -48,12 +65,8 @@ class Counted:
 
 
 def run(
-    inputs: Inputs,
-    workload: Workload,
-    runtime: Runtime,
-    approve: Callable[[Counted], None],
-    finish: Callable[[Counted], Outcome],
-) -> Outcome:
+    inputs: Inputs, workload: Workload[Step], runtime: Runtime, approve: Callable[[Counted], None]
+) -> Counted:
     """`approve` is called once the cost is known, and may refuse the run."""
     follows, queries = inputs.model, workload.queries
 
@@ -76,7 +89,7 @@ def run(
     counted = Counted(inputs, workload, runtime, followers, threshold, qualifying)
     approve(counted)
     if workload.is_dry_run:
-        return finish(counted)
+        return counted
 
     # 4. Filter each user's follows, count pairs and combine with reduceByKey, on the cheapest plan.
     planned = [
@@ -84,19 +97,11 @@ def run(
         for one, plan in zip(queries, threshold.chosen.plans, strict=True)
     ]
     planned, significance = with_filters(planned, followers, inputs.lookups.categories)
-    floor = 1 if workload.options.thresholds_given() else threshold.value
-    rules = find_rules(planned[0], floor) if queries[0].rules else None
-    pairs = [] if rules else list(map(_pairs_of, planned))
+    pairs = [one.pairs() for one in planned if not one.product.query.needs_whole_users]
+    counted = replace(counted, planned=planned, pairs=pairs, significance=significance)
 
-    # 5. Turn the pairs into the result. Spark runs this in the last tasks of stage 4, as the result
-    # is written, unless the command needs its lists shuffled or collected first.
-    products = [one.product.as_asked() for one in planned]
-    counted = replace(counted, products=products, significance=significance)
-    return finish(replace(counted, pairs=pairs, rules=rules))
-
-
-def _pairs_of(planned: PlannedProduct) -> Dataset[Any]:
-    query = planned.product.query
-    if query.solved_for:
-        return solved(planned)
-    return planned.top() if query.top else planned.cells()
+    # 5. Make the result: through any steps, and then in the command's `finish`. Spark does this in
+    # the last tasks of stage 4, as the result is written, unless a step shuffles the lists first.
+    for step in workload.steps:
+        counted = step.run(counted)
+    return counted

@@ -10,7 +10,7 @@ import pytest
 
 import cofollow
 from cofollow import CofollowError
-from cofollow.counting import rules
+from cofollow.steps import rules
 from support import rows, write_rows
 
 BASKETS = "a,b,c / a,b,c / a,b / a,c / b,d / d"

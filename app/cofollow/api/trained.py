@@ -4,7 +4,6 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +36,10 @@ from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime
 
 
+class _Fit(Recommend):
+    keeps_lists = True
+
+
 class Trained:
     """Its caches are freed with it. A DataFrame that outlives it is computed again."""
 
@@ -55,11 +58,9 @@ class Trained:
 
     @classmethod
     def fit(cls, frame: DataFrame, options: Mapping[str, Any]) -> "Trained":
-        command = Recommend.among(options)
+        command = _Fit.among(options)
         with _running(frame.sparkSession, command) as runtime, explained(runtime, frame, command):
-            fitted, result = command.count(
-                runtime, frame, partial(command.fitted, keeps_lists=True)
-            )
+            fitted, result = command.fitted(command.count(runtime, frame))
         told = [*result.record["notes"], *result.warnings, *result.personal_warnings]
         warn([*reading_lines(result.record), *told], as_params)
         result.tables = fitted.tables()

@@ -1,6 +1,6 @@
 """`audience`: the users most drawn to some accounts that they do not follow yet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,8 +14,7 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import quoted
 from cofollow.counting.data.product import Product, Query
-from cofollow.counting.plans.plan import Plan
-from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.counting.plans.plan import ProblemSize
 from cofollow.data import ids
 from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
@@ -25,7 +24,6 @@ from cofollow.output.writer import Written
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import ReportSample
-from cofollow.spark.runtime import Runtime
 
 
 class _Ranked(NamedTuple):
@@ -54,8 +52,8 @@ class Audience(Command):
     def queries(self, inputs: Inputs) -> list[Query]:
         return [replace(self.query(inputs), seen_from="column")]
 
-    def later_disk(self, plans: Sequence[Plan], followers: FollowerCounts, runtime: Runtime) -> int:
-        return runtime.broadcast_bytes(12 * plans[0].size.columns + 500)
+    def broadcasts(self, inputs: Inputs, size: ProblemSize) -> list[int]:
+        return [12 * size.columns + 500]
 
     def finish(self, counted: Counted) -> Result:
         product, inputs, top = counted.products[0], counted.inputs, self.listing.top

@@ -2,8 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -14,12 +13,12 @@ from cofollow import pipeline
 from cofollow.commands.result import Result, announce_cost, check_lookups, check_order, start_result
 from cofollow.counting.data.product import Query
 from cofollow.counting.filters import filters_disk, with_helpers
-from cofollow.counting.plans.plan import Plan
-from cofollow.counting.ridge import as_counted, solving_disk, solving_fetch
+from cofollow.counting.plans.plan import ProblemSize
 from cofollow.counting.threshold.choice import LISTS_BUDGET, LISTS_BUDGET_PER_FOLLOW
 from cofollow.counting.threshold.costs import Workload
 from cofollow.counting.threshold.count_doubts import check_counts
-from cofollow.counting.threshold.followers import FollowerCounts, count_followers
+from cofollow.counting.threshold.followers import count_followers
+from cofollow.counting.threshold.forecast import Forecast
 from cofollow.counting.threshold.qualifying import most_followed
 from cofollow.data.events import layer_of
 from cofollow.data.interactions import Interactions
@@ -30,7 +29,7 @@ from cofollow.options.holding import HoldsOptions
 from cofollow.options.kinds import ListOf
 from cofollow.options.reading import HistoryOptions, Purpose
 from cofollow.output.writer import ResultTable
-from cofollow.pipeline import Counted, Outcome
+from cofollow.pipeline import Counted, Step
 from cofollow.reading.inputs import Inputs, Log, Origin, check_action, no_users, read_log
 from cofollow.reading.lookups import LookupOptions, Lookups, SideTables
 from cofollow.reading.side_tables.accounts import MOST_MATCHED
@@ -38,6 +37,7 @@ from cofollow.reading.sources.window import Window, WindowTooNarrow
 from cofollow.report.sample import HeadCounts
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
+from cofollow.steps.ridge import Ridge, as_counted
 
 # Options that go together, for a command's `takes`.
 NAMES = ("exclude_users", "names", "name_column", "id_column")
@@ -90,19 +90,12 @@ class Command(HoldsOptions, ABC):
         return Purpose(self.name, self.listing.repeats, self.lookups.log_name_column())
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
-        return self.count(runtime, origin, self.finish, for_report)
+        return self.finish(self.count(runtime, origin, for_report))
 
-    def count(
-        self,
-        runtime: Runtime,
-        origin: Origin,
-        finish: Callable[[Counted], Outcome],
-        for_report: bool = False,
-    ) -> Outcome:
-        """Read, and run the five stages with `finish` as the last."""
+    def count(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Counted:
+        """Read, count and take the command's steps."""
         inputs = replace(self.inputs(runtime, origin), for_report=for_report)
-        workload = self.workload(inputs, runtime)
-        return pipeline.run(inputs, workload, runtime, self.approve, finish)
+        return pipeline.run(inputs, self.workload(inputs), runtime, self.approve)
 
     def inputs(self, runtime: Runtime, origin: Origin) -> Inputs:
         log, tables = self.read(runtime, origin)
@@ -124,32 +117,20 @@ class Command(HoldsOptions, ABC):
         """Read the input and count its followers, only to raise what a run would raise there."""
         check_counts(count_followers(self.inputs(runtime, origin).model, runtime), self.reading)
 
-    def workload(self, inputs: Inputs, runtime: Runtime) -> Workload:
-        asked = [as_counted(one.needing_users(inputs.has_owners)) for one in self.queries(inputs)]
-
-        def later_disk(plans: Sequence[Plan], followers: FollowerCounts) -> int:
-            names, own = inputs.lookups.names, plans[: len(asked)]
-            size = filters_disk(plans, runtime) + solving_disk(own, runtime)
-            size += self.later_disk(own, followers, runtime)
-            if names:
-                count = 2 * sum(max(plan.size.left_accounts, plan.size.columns) for plan in plans)
-                if self.names_users and inputs.histories.users_are_accounts():
-                    count = len(names.ids)
-                size += runtime.broadcast_bytes(names.most_bytes(count))
-            return size
-
-        also = HeadCounts(inputs.target) if inputs.for_report and self.shows_pairs else None
-        queries, budget = with_helpers(asked), self.default_budget
+    def workload(self, inputs: Inputs) -> Workload[Step]:
+        asked = [one.needing_users(inputs.has_owners) for one in self.queries(inputs)]
+        queries = with_helpers(list(map(as_counted, asked)))
+        solving = [Ridge(asked[0])] if asked[0].score == RIDGE else []
+        is_lean = all(one.is_lean for one in queries)
         return Workload(
             queries,
+            [*solving, _Broadcasts(self, inputs), *self.steps(inputs)],
             self.threshold,
-            budget,
-            later_disk,
+            self.default_budget,
             self.is_dry_run,
-            also,
+            HeadCounts(inputs.target) if inputs.for_report and self.shows_pairs else None,
             self.budget_per_follow,
-            all(one.is_lean for one in queries) and not (self.listing.fill or inputs.lookups.names),
-            lambda plans: self.later_fetch(plans[: len(asked)], inputs),
+            is_lean and not (self.listing.fill or inputs.lookups.names),
         )
 
     @abstractmethod
@@ -178,13 +159,13 @@ class Command(HoldsOptions, ABC):
             min_users=reading.min_users,
         )
 
-    def later_disk(self, plans: Sequence[Plan], followers: FollowerCounts, runtime: Runtime) -> int:
-        """A bound on the scratch bytes that `finish` writes."""
-        return 0
+    def steps(self, inputs: Inputs) -> list[Step]:
+        """What is done with the pairs before `finish`."""
+        return []
 
-    def later_fetch(self, plans: Sequence[Plan], inputs: Inputs) -> Counter[str]:
-        """By phase, a bound on what tasks fetch beyond the plans' own."""
-        return solving_fetch(plans)
+    def broadcasts(self, inputs: Inputs, size: ProblemSize) -> list[int]:
+        """A bound on the bytes of each value that `finish` broadcasts."""
+        return []
 
     def approve(self, counted: Counted) -> None:
         """The last refusals, before any pair is counted."""
@@ -293,6 +274,25 @@ class Command(HoldsOptions, ABC):
         if name == "plan" and cls.defaults.get("sequence"):
             return ("auto", "blocks")
         return cls.formats if name == "format" else choices
+
+
+@dataclass(frozen=True)
+class _Broadcasts(Step):
+    """Only a cost: of what the filters and a command's `finish` broadcast."""
+
+    command: Command
+    inputs: Inputs
+
+    def forecast(self, before: Forecast) -> Forecast:
+        plans, runtime, names = before.plans, before.runtime, self.inputs.lookups.names
+        sizes = self.command.broadcasts(self.inputs, plans[0].size)
+        if names:
+            count = 2 * sum(max(plan.size.left_accounts, plan.size.columns) for plan in plans)
+            if self.command.names_users and self.inputs.histories.users_are_accounts():
+                count = len(names.ids)
+            sizes.append(names.most_bytes(count))
+        sent = sum(map(runtime.broadcast_bytes, sizes))
+        return before.writing(sent + filters_disk(plans, runtime))
 
 
 def matched(tables: SideTables, rows: Interactions, runtime: Runtime) -> Lookups:

@@ -3,28 +3,28 @@
 import math
 import shlex
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 from cofollow import pipeline
 from cofollow.commands.base import POWERS
 from cofollow.commands.recommend import Recommend
-from cofollow.commands.result import Result, decoder_for, start_result
+from cofollow.commands.result import Result, start_result
 from cofollow.commands.suggesting import Suggesting
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row
 from cofollow.counting.threshold.followers import count_followers
 from cofollow.counting.threshold.qualifying import most_followed
 from cofollow.data.interactions import Interactions
-from cofollow.models.learning.validation import with_ranker
+from cofollow.models.learning.validation import Learned
 from cofollow.models.recommending import metrics
-from cofollow.models.recommending.fitting import AccountLists, fit
+from cofollow.models.recommending.fitting import AccountLists, Summing, fit
 from cofollow.models.recommending.given_lists import as_suggestions
 from cofollow.models.recommending.metrics import Hits
 from cofollow.models.recommending.model import Model
 from cofollow.options.base import several
 from cofollow.options.counting import ThresholdOptions
+from cofollow.output.decoding import IdDecoder
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 from cofollow.report.evaluation import NO_KNOWN_USERS
@@ -75,11 +75,7 @@ class Comparison:
         for number, setting in enumerate(self._settings()):
             own = labels | setting | ({} if options.listing.learn else {"seed": None})
             command = Recommend.among(options.values() | own)
-            # The report of an evaluation shows no pairs.
-            workload = replace(command.workload(inputs, self._runtime), extra=None)
-            workload = replace(workload, options=self._within_its_share(command.threshold))
-            finish = partial(self._judge_model, command, labels)
-            plain = pipeline.run(inputs, workload, self._runtime, command.approve, finish)
+            plain = self._judge_model(command, labels, self._counted(command, inputs))
             baseline = {"min_followers": self._results[-1].record["min_followers"]}
             is_first_half_life = half_life in (None, *several(options.reading.half_life)[:1])
             if plain.rules.again and not number:
@@ -147,13 +143,22 @@ class Comparison:
     def _figures(self, hits: Hits) -> Row:
         return metrics.figures(hits, self._users, self._options.listing.top, self._accounts)
 
+    def _counted(self, command: Recommend, inputs: Inputs) -> Counted:
+        """As by `recommend`, but for the test users, and with no pairs for the report."""
+        workload, sizes = command.workload(inputs), self._users.history_sizes
+        steps = [
+            replace(step, sizes=sizes) if isinstance(step, Summing) else step
+            for step in workload.steps
+        ]
+        options = self._within_its_share(command.threshold)
+        workload = replace(workload, steps=steps, options=options, extra=None)
+        return pipeline.run(inputs, workload, self._runtime, command.approve)
+
     def _judge_model(self, command: Recommend, labels: Row, counted: Counted) -> Model:
-        """Stage 5 of `recommend`, but it judges the lists in place of writing them."""
+        """Judge the lists that `recommend` would write."""
         inputs, listing, threshold = counted.inputs, command.listing, counted.threshold.value
-        sample, found = ReportSample.of(counted, None), AccountLists.of(counted)
-        result = start_result(counted, sample)
-        found = found._replace(lists=[sample.of_lists(found.lists[0]), *found.lists[1:]])
-        model = plain = fit(found, inputs, listing, self._users.history_sizes, self._runtime)
+        result = start_result(counted, counted.made(ReportSample))
+        model = plain = counted.made(Model)
         name = {"model": command.scores()[0], "min_followers": threshold}
         labels = labels | {"neighbors": listing.neighbor_count()}
         if name["model"] == "rp3":
@@ -162,7 +167,7 @@ class Comparison:
             fixed = replace(command.threshold, max_disk=None, min_followers=threshold)
             command = replace(command, threshold=fixed)
         if listing.learn:
-            model, result.record["learning"] = with_ranker(plain, counted, listing)
+            model, result.record["learning"] = counted.made(Learned)
         plain_hits = self._hits(plain, inputs)
         if listing.learn:
             hits = self._hits(model, inputs) if model.ranker else plain_hits
@@ -171,7 +176,7 @@ class Comparison:
             command = replace(command, listing=replace(listing, learn=False, seed=0))
         self._add(name, labels, plain_hits, command)
         self._runtime.charge(result.record["predicted_disk_bytes"] - self._runtime.spent())
-        result.tables = [decoder_for(counted).accounts_table(plain.index.accounts.value)]
+        result.tables = [counted.made(IdDecoder).accounts_table(plain.index.accounts.value)]
         self._results.append(result)
         return plain
 

@@ -1,6 +1,5 @@
 """What `similar` and `after` share: a ranked list of neighbours for each account."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -11,8 +10,7 @@ from cofollow.commands.result import SIGNIFICANCE_FIELDS, Result, decoder_for, s
 from cofollow.common.arrays import take, to_arrow
 from cofollow.common.record import RunRecord
 from cofollow.counting.data.product import Neighbors, Query
-from cofollow.counting.plans.plan import Plan
-from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.counting.plans.plan import ProblemSize
 from cofollow.data import ids
 from cofollow.models.catalog import ALIKE, Catalog
 from cofollow.models.recommending.padding import Padding
@@ -20,7 +18,6 @@ from cofollow.output.decoding import LIST_FIELDS, Columns, Indexed, list_columns
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import ReportSample
-from cofollow.spark.runtime import Runtime
 
 _REASONS = ("related", "alike", "popular")
 
@@ -38,9 +35,9 @@ class Listing(Command):
         top, most = self.listing.top, self.listing.max_per_category
         return [replace(self.query(inputs), top=top, max_per_category=most)]
 
-    def later_disk(self, plans: Sequence[Plan], followers: FollowerCounts, runtime: Runtime) -> int:
+    def broadcasts(self, inputs: Inputs, size: ProblemSize) -> list[int]:
         """The accounts without a list may be sent out to be filled."""
-        return runtime.broadcast_bytes(16 * plans[0].size.left_accounts + 500) * self.listing.fill
+        return [16 * size.left_accounts + 500] if self.listing.fill else []
 
     def finish(self, counted: Counted) -> Result:
         inputs, runtime, product = counted.inputs, counted.runtime, counted.products[0]

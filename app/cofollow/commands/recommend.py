@@ -7,7 +7,6 @@ from cofollow.commands.base import NAMES
 from cofollow.commands.result import (
     Result,
     check_lookups,
-    decoder_for,
     examples,
     input_record,
     start_result,
@@ -15,12 +14,13 @@ from cofollow.commands.result import (
 from cofollow.commands.suggesting import Suggesting
 from cofollow.common.record import RunRecord
 from cofollow.common.units import plural
-from cofollow.counting.data.product import Neighbors
 from cofollow.counting.threshold.followers import count_followers
-from cofollow.models.learning.validation import with_ranker
-from cofollow.models.recommending.fitting import AccountLists, fit
+from cofollow.models.learning.validation import Learned
+from cofollow.models.recommending.fitting import AccountLists
+from cofollow.models.recommending.model import Model
 from cofollow.models.storing.recommender import Recommender
 from cofollow.models.storing.stored_model import StoredModel
+from cofollow.output.decoding import IdDecoder
 from cofollow.output.writer import Written
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs, Origin
@@ -52,20 +52,13 @@ class Recommend(Suggesting):
     def finish(self, counted: Counted) -> Result:
         return self._with_lists(*self.fitted(counted))
 
-    def fitted(self, counted: Counted, keeps_lists: bool = False) -> tuple[Recommender, Result]:
-        """The result has no tables yet. A model that may be saved `keeps_lists` in the cache."""
-        inputs, runtime = counted.inputs, counted.runtime
-        decoder = decoder_for(counted, with_users=True)
-        sample, found = ReportSample.of(counted, decoder.names), AccountLists.of(counted)
-        result, first = start_result(counted, sample), found.lists[0]
-        first = (
-            runtime.cache(first.map(Neighbors.narrowed)) if keeps_lists else sample.of_lists(first)
-        )
-        found = found._replace(lists=[first, *found.lists[1:]])
-        model = fit(found, inputs, self.listing, counted.history_sizes(), runtime)
+    def fitted(self, counted: Counted) -> tuple[Recommender, Result]:
+        """The result has no tables yet."""
+        model, result = counted.made(Model), start_result(counted, counted.made(ReportSample))
         if self.listing.learn:
-            model, result.record["learning"] = with_ranker(model, counted, self.listing)
-        return Recommender(model, found, inputs, decoder, runtime), result
+            model, result.record["learning"] = counted.made(Learned)
+        lists, decoder = AccountLists.of(counted), counted.made(IdDecoder)
+        return Recommender(model, lists, counted.inputs, decoder, counted.runtime), result
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
         """With --from, nothing is counted, so the record's counts are those of the stored run."""

@@ -68,8 +68,8 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         qualifying_accounts=cost["accounts"],
         qualifying_follows=histogram.follows_from(threshold.value),
         pair_occurrences=cost["pair_occurrences"],
-        summed_entries=threshold.chosen.summed,
-        solved_entries=threshold.chosen.solved,
+        summed_entries=threshold.chosen.forecast.summed,
+        solved_entries=threshold.chosen.forecast.solved,
         plan=plan.name,
         plan_reason=threshold.chosen.plan_reason,
         plan_stripes=plan.cost.stripes,
@@ -77,7 +77,7 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         plan_tasks=plan.cost.tasks,
         predicted_disk_bytes=cost["predicted_disk_bytes"],
         predicted_fetch_bytes=cost["predicted_fetch_bytes"],
-        predicted_fetch_by_phase=dict(threshold.chosen.fetch_bytes),
+        predicted_fetch_by_phase=dict(threshold.chosen.forecast.fetch_bytes),
         cost_table=[one.row for one in threshold.costs],
     )
 
@@ -110,10 +110,11 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
 def announce_cost(counted: Counted) -> None:
     chosen = counted.threshold.chosen
     work = plural(chosen.row["pair_occurrences"], "pair occurrence")
-    if chosen.solved:
-        work += f", up to {chosen.solved:,} weights to solve" + "," * (not chosen.summed)
-    if chosen.summed:
-        work += f" and up to {chosen.summed:,} list entries to sum,"
+    solved, summed = chosen.forecast.solved, chosen.forecast.summed
+    if solved:
+        work += f", up to {solved:,} weights to solve" + "," * (not summed)
+    if summed:
+        work += f" and up to {summed:,} list entries to sum,"
     counted.runtime.announce(
         f"--min-followers {chosen.threshold}: {work} on the {chosen.row['plan']} plan, "
         f"in at most {format_size(chosen.row['predicted_disk_bytes'])} of scratch."

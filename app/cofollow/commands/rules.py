@@ -1,7 +1,6 @@
 """`rules`: those who have some accounts also have another."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -9,19 +8,19 @@ import pyarrow as pa
 from cofollow.commands.base import NAMES, Command
 from cofollow.commands.result import Result, decoder_for, start_result
 from cofollow.common.record import Row, RunRecord
-from cofollow.counting import rules as mining
-from cofollow.counting.data.product import Query, RuleLimits
-from cofollow.counting.plans.plan import BATCH_CELLS, Plan
+from cofollow.counting.data.product import Query
+from cofollow.counting.plans.plan import BATCH_CELLS
 from cofollow.counting.threshold.choice import PAIRS_BUDGET
 from cofollow.options.counting import RuleOptions
 from cofollow.output import formats
 from cofollow.output.decoding import ACCOUNT, ACCOUNTS, Columns, Indexed
 from cofollow.output.writer import ResultTable
-from cofollow.pipeline import Counted
+from cofollow.pipeline import Counted, Step
 from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import LEADING_SETS, SEARCHABLE_SETS
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.dataset import Dataset
+from cofollow.steps import rules as mining
 
 _FIELDS = {
     "antecedent": ACCOUNTS,
@@ -61,16 +60,14 @@ class Rules(Command):
         return ("auto", "blocks") if name == "plan" else super().offered(name, choices)
 
     def queries(self, inputs: Inputs) -> list[Query]:
-        limits = RuleLimits(self.scoring.min_count, **self.limits.values())
-        return [Query(inputs.target, inputs.target, rules=limits)]
+        return [Query(inputs.target, inputs.target, needs_whole_users=True)]
 
-    def later_fetch(self, plans: Sequence[Plan], inputs: Inputs) -> Counter[str]:
-        """The rules are counted before they are made."""
-        return Counter(pairs=plans[0].cost.reread_bytes)
+    def steps(self, inputs: Inputs) -> list[Step]:
+        return [mining.RuleFinding(self.scoring.min_count, **self.limits.values())]
 
     def finish(self, counted: Counted) -> Result:
-        assert counted.rules
-        (blocks, floor, may_be_longer, keeps_none), length = counted.rules, self.limits.max_length
+        blocks, floor, may_be_longer, keeps_none = counted.made(mining.FoundRules)
+        length = self.limits.max_length
         side, users = counted.products[0].left, counted.followers.users
         result, decoder = start_result(counted, None), decoder_for(counted)
         result.record["options"] = {"min_count": floor}

@@ -1,11 +1,10 @@
 """`similar`: each account's best neighbours."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from cofollow.commands.base import POWERS
 from cofollow.commands.listing import Listing
-from cofollow.counting.threshold.costs import Workload
+from cofollow.counting.plans.plan import ProblemSize
 from cofollow.kernels.scores import RIDGE, SCORES
 from cofollow.models.catalog import catalog_bytes, with_room_for
 from cofollow.reading.inputs import Inputs, Origin
@@ -52,12 +51,15 @@ class Similar(Listing):
             return with_room_for(inputs.lookups.catalog, inputs)
         return inputs
 
-    def workload(self, inputs: Inputs, runtime: Runtime) -> Workload:
-        plain, catalog = super().workload(inputs, runtime), inputs.lookups.catalog
-        if catalog is None or inputs.lookups.names is None:
-            return plain
-        size = runtime.broadcast_bytes(catalog_bytes(catalog, inputs.lookups.names))
-        return replace(plain, later_disk=lambda *given: plain.later_disk(*given) + size)
+    def broadcasts(self, inputs: Inputs, size: ProblemSize) -> list[int]:
+        sizes, catalog, names = (
+            super().broadcasts(inputs, size),
+            inputs.lookups.catalog,
+            inputs.lookups.names,
+        )
+        if catalog is not None and names is not None:
+            sizes.append(catalog_bytes(catalog, names))
+        return sizes
 
     def count_floor(self) -> int:
         return self.scoring.min_count or (2 if self.scores()[0] in _RATIOS else 1)

@@ -1,26 +1,23 @@
 """What `recommend` and `evaluate` share: their options, and the products that a model needs."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from cofollow.commands.base import CATEGORIES, FLOORS, ORDER, POWERS, Command
+from cofollow.commands.result import decoder_for
 from cofollow.common.doubts import Evidence, check_doubts
-from cofollow.counting.data.product import Query
-from cofollow.counting.data.totals import adding_disk
-from cofollow.counting.plans.plan import Plan
-from cofollow.counting.ridge import solving_disk
-from cofollow.counting.threshold.followers import FollowerCounts
-from cofollow.counting.threshold.qualifying import broadcast_bytes
+from cofollow.counting.data.product import Neighbors, Query
 from cofollow.kernels.scores import NEXT, ORDERED_SCORES, RIDGE, SCORES
 from cofollow.models.learning.fitting import LONGEST_LEARNED_LIST, library
-from cofollow.models.recommending.blending import Rules
-from cofollow.models.recommending.lists import lists_disk, summing_fetch
+from cofollow.models.learning.validation import Ranking
+from cofollow.models.recommending.fitting import Summing
 from cofollow.options.base import several
+from cofollow.pipeline import Counted, Step
 from cofollow.reading.inputs import Inputs, Log, Origin
 from cofollow.reading.lookups import SideTables
+from cofollow.report.sample import ReportSample
 from cofollow.spark.runtime import Runtime
 
 _HISTORY = (*ORDER, "weight_column", "min_weight", "half_life", "sequence", "exclude_action")
@@ -37,6 +34,7 @@ _LISTS = (
 
 class Suggesting(Command):
     names_users = has_ridge = True
+    keeps_lists: ClassVar[bool] = False  # in the cache, for a model that may be saved
     takes: ClassVar[tuple[str, ...]] = (
         *_HISTORY,
         *CATEGORIES,
@@ -87,33 +85,29 @@ class Suggesting(Command):
 
     def queries(self, inputs: Inputs) -> list[Query]:
         """For each kind of list, from each action to the target, which comes first."""
-        kinds = [replace(self.query(inputs), top=self.listing.neighbor_count(), is_summed=True)]
+        kinds = [replace(self.query(inputs), top=self.listing.neighbor_count(), needs_reach=True)]
         if self.listing.learn and (self.reading.sequence or kinds[0].score == RIDGE):
             # The ranker also reads plain lists, which know nothing of order or of shared credit.
             kinds.append(replace(kinds[0], score="rp3", steps=0, min_score=-math.inf))
         return [replace(kind, left=layer) for kind in kinds for layer in inputs.model.layers]
 
-    def later_disk(self, plans: Sequence[Plan], followers: FollowerCounts, runtime: Runtime) -> int:
-        size, accounts = lists_disk(plans, has_details=self.listing.learn), plans[0].size.columns
-        if self.listing.max_per_category:
-            size += runtime.broadcast_bytes(4 * accounts + 500)
-        if not self.listing.learn:
-            return size
-        # A validation run repeats it all on fewer rows. Each broadcasts what is lately popular.
-        size += size + sum(plan.cost.shuffle_bytes for plan in plans) + followers.shuffled_bytes
-        listed, rows = sum(plan.size.all_accounts + 1 for plan in plans), followers.follows.rows
-        adding = adding_disk(plans[0].size.shards, listed, len(plans) * rows)
-        size += solving_disk(plans, runtime) + adding  # in its survey
-        lately = adding + runtime.broadcast_bytes(8 * accounts + 500)
-        return size + 2 * (lately + broadcast_bytes(followers, 1, runtime))
+    def steps(self, inputs: Inputs) -> list[Step]:
+        summing = Summing(inputs, self.listing, self.listing.neighbor_count())
+        steps = [_Sampling(self.keeps_lists), summing]
+        return [*steps, Ranking(summing)] if self.listing.learn else steps
 
-    def later_fetch(self, plans: Sequence[Plan], inputs: Inputs) -> Counter[str]:
-        """The lists are shuffled in the phase that makes them."""
-        fetch, listing, size = super().later_fetch(plans, inputs), self.listing, plans[0].size
-        lists = lists_disk(plans, listing.learn)
-        fetch["solving" if "solving" in fetch else "pairs"] += lists
-        caps = {name: getattr(listing, name) for name in ("max_per_category", "max_per_because")}
-        rules, users = Rules(listing.top, False, **caps), max(size.users, 1)
-        held = users * rules.held_bytes(inputs.histories.rows / users, size.columns)
-        fetch["summing"] = summing_fetch(plans, listing.learn, inputs.histories, held)
-        return fetch
+
+@dataclass(frozen=True)
+class _Sampling(Step):
+    """Make the `IdDecoder`, and the `ReportSample` that notes some lists as they pass."""
+
+    keeps_lists: bool
+
+    def run(self, counted: Counted) -> Counted:
+        decoder, (first, *others) = decoder_for(counted, with_users=True), counted.pairs
+        sample = ReportSample.of(counted, decoder.names)
+        if self.keeps_lists:
+            first = counted.runtime.cache(first.map(Neighbors.narrowed))
+        else:
+            first = sample.of_lists(first)
+        return replace(counted, pairs=[first, *others]).having_made(decoder, sample)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from cofollow.common.arrays import Array
 from cofollow.counting.data.product import Query
 from cofollow.counting.min_users import has_enough_users, users_query
-from cofollow.counting.plans.plan import Plan
+from cofollow.counting.plans.plan import Plan, ProblemSize
 from cofollow.counting.plans.planner import PlannedProduct
 from cofollow.counting.significance.false_discovery import (
     Significance,
@@ -41,9 +41,13 @@ def filters_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
             sizes.append(packed_bytes(min(size.cells, size.increments // query.min_count), 2**62))
         elif query.is_helper:
             sizes.append(null_model_bytes(size.columns, size.right_follows))
-        elif query.category_rule or query.as_asked.max_per_category:
-            sizes.append(8 * (size.left_accounts + size.columns))
+        elif query.category_rule or query.max_per_category:
+            sizes.append(categories_bytes(size))
     return sum(runtime.broadcast_bytes(size + 500) for size in sizes)
+
+
+def categories_bytes(size: ProblemSize) -> int:
+    return 8 * (size.left_accounts + size.columns)
 
 
 def with_filters(
@@ -58,13 +62,13 @@ def with_filters(
             one = cells_within(one, significance.model, significance.test.largest_p)
         if query.min_users > 1:
             one = one.where(has_enough_users(next(helpers)))
-        if categories and (query.category_rule or query.as_asked.max_per_category):
-            one = _with_categories(one, categories)
+        if categories and (query.category_rule or query.max_per_category):
+            one = with_categories(one, categories)
         asked.append(one)
     return asked, significance
 
 
-def _with_categories(planned: PlannedProduct, categories: Labels) -> PlannedProduct:
+def with_categories(planned: PlannedProduct, categories: Labels) -> PlannedProduct:
     """An account with no category is a category of its own."""
     left, right = planned.product.left.vocabulary, planned.product.right.vocabulary
     numbers = planned.runtime.broadcast(categories.numbers(pa.concat_arrays([right.ids, left.ids])))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,23 +17,6 @@ from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.scores import RIDGE, Scorer
 from cofollow.spark.dataset import Shared
-
-MOST_RULES = 10_000_000  # that reach the floor, whatever their confidence
-
-
-class RuleLimits(NamedTuple):
-    """Which rules are wanted. With neither a count nor a support, a budget picks the floor."""
-
-    min_count: int | None
-    min_support: float | None
-    min_confidence: float
-    max_length: int
-
-    def floor(self, users: int) -> int | None:
-        """The decimal spelling is exact where the float is not."""
-        if self.min_support is None:
-            return self.min_count
-        return max(1, math.ceil(Fraction(str(self.min_support)) * users))
 
 
 @dataclass(frozen=True)
@@ -62,9 +44,8 @@ class Query:
     min_users: int = 1  # where baskets or sessions are counted
     is_helper: bool = False  # counted only to filter another product
     by_owner: bool = False  # count the users of those, with a basket taken as two steps
-    is_summed: bool = False  # whether each follow on the left will then add up its row's list
-    solved_for: "Query | None" = None  # the ridge lists that these will be turned into
-    rules: RuleLimits | None = None  # if the rows will be narrowed to sets of accounts
+    needs_reach: bool = False  # whether the lists' lengths decide a later cost, and are surveyed
+    needs_whole_users: bool = False  # whether a task must see all that its rows' users follow
 
     def needing_users(self, has_owners: bool) -> "Query":
         """A pair's count is never below its users, and without owners it is its users."""
@@ -72,19 +53,11 @@ class Query:
         return replace(self, min_count=least, min_users=self.min_users if has_owners else 1)
 
     @property
-    def as_asked(self) -> "Query":
-        return self.solved_for or self
-
-    @property
-    def needs_reach(self) -> bool:
-        """Whether the lists' lengths decide a later cost."""
-        return self.is_summed or self.solved_for is not None
-
-    @property
     def is_lean(self) -> bool:
         """Whether a task needs arrays only for its own stripes of the accounts."""
         filters = self.significance or self.category_rule or self.max_per_category
-        return not (filters or self.min_users > 1 or self.needs_reach or self.steps or self.rules)
+        is_more_work = self.needs_reach or self.steps or self.needs_whole_users
+        return not (filters or self.min_users > 1 or is_more_work)
 
     @property
     def is_symmetric(self) -> bool:
@@ -103,7 +76,7 @@ class Query:
     @property
     def is_triangular(self) -> bool:
         """Whether the cells below the diagonal are enough."""
-        is_whole = self.top is None and self.wanted_rows is None and self.rules is None
+        is_whole = self.top is None and self.wanted_rows is None and not self.needs_whole_users
         return self.has_one_matrix and is_whole and not self.steps
 
     @property
@@ -191,9 +164,6 @@ class Product:
 
         scorer = Scorer.named(query.score, users, query.alpha, query.beta)
         return cls(query, side(query.left), side(query.right), scorer)
-
-    def as_asked(self) -> "Product":
-        return replace(self, query=self.query.as_asked)
 
     @property
     def asks_about_each_cell(self) -> bool:

@@ -19,7 +19,7 @@ _MERGED_ENTRY_BYTES = 20
 
 def cheapest_layout(size: ProblemSize) -> PlanCost:
     """Tasks own whole rows, unless they are so many that a grid saves much traffic."""
-    if size.query.rules:
+    if size.query.needs_whole_users:
         return _with_whole_lists(size)
     stripes, slices = _stripes_and_slices(size, 1)
     if stripes > _CHEAP_STRIPES:

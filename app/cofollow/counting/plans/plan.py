@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.product import MOST_RULES, Neighbors, Product, Query
+from cofollow.counting.data.product import Neighbors, Product, Query
 from cofollow.data.shard import Shard
 from cofollow.kernels.caps import offer_all_capped
 from cofollow.kernels.cells import Cells
@@ -59,13 +59,9 @@ class ProblemSize:
             most = min(most, self.rows * self.query.top)
         return most if self.list_entries is None else min(most, self.list_entries)
 
-    @property
-    def most_kept(self) -> int:
-        """Of those, once ridge lists are cut to the length that was asked for."""
-        if self.query.rules:
-            return MOST_RULES
-        top = self.query.as_asked.top
-        return min(self.most_results, self.rows * top) if top else self.most_results
+    def summed_entries(self, length: int) -> int:
+        """The most that `recommend` would add up: a list of that length for each follow."""
+        return self.left_follows * min(length, self.columns)
 
     @property
     def batch(self) -> int:

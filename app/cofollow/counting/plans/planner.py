@@ -1,6 +1,7 @@
 """Pick a plan from its predicted cost."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cofollow.common.units import format_size
 from cofollow.counting.data.product import CellFilter, Neighbors, Product
@@ -23,7 +24,7 @@ def choose_plan(size: ProblemSize, wanted: str, has_disk_budget: bool) -> tuple[
     """The plan and the reason. Both fast plans count alike, so the smaller shuffle decides."""
     if size.query.steps:
         return SequencesPlan(size), "the one plan that keeps order"
-    if size.query.rules:
+    if size.query.needs_whole_users:
         return BlocksPlan(size), "the one plan in which a task sees all that a user follows"
     if wanted != "auto":
         return PLANS[wanted](size), "asked for with --plan"
@@ -55,6 +56,10 @@ class PlannedProduct:
     def where(self, keeps: CellFilter) -> "PlannedProduct":
         filters = (*self.product.filters, keeps)
         return replace(self, product=replace(self.product, filters=filters))
+
+    def pairs(self) -> Dataset[Any]:
+        """`Neighbors` if the query has a `top`, or else `Cells`."""
+        return self.top() if self.product.query.top else self.cells()
 
     def cells(self) -> Dataset[Cells]:
         begin_phase("pairs")

@@ -77,7 +77,7 @@ def _chosen(model: CostModel, survey: Survey, lowest: int) -> Threshold:
         if chosen.obstacle:
             raise CofollowError(chosen.obstacle, "over_budget")
         _refuse_unless_disk_is_free(model.runtime, chosen, costs)
-    is_set = workload.options.thresholds_given() or workload.queries[0].rules
+    is_set = workload.options.thresholds_given() or workload.queries[0].needs_whole_users
     is_by_default = not (is_set or workload.is_dry_run)
     return Threshold(chosen, reason, costs, survey, is_by_default)
 
@@ -92,8 +92,10 @@ def _from_histogram(model: CostModel) -> tuple[int, str] | None:
     if options.percentile is not None:
         reason = f"percentile {options.percentile:g} of the accounts' followers"
         return histogram.percentile(options.percentile), reason
-    rules = model.workload.queries[0].rules
-    if rules and not options.thresholds_given() and (floor := rules.floor(model.followers.users)):
+    floor = max(
+        (step.floor(model.followers.users) or 0 for step in model.workload.steps), default=0
+    )
+    if floor and not options.thresholds_given():
         return floor, "the floor, as a set is frequent only if each of its accounts is"
     return None
 
@@ -105,7 +107,9 @@ def _within_budget(cost: ThresholdCost, model: CostModel) -> bool:
         return cost.row["predicted_disk_bytes"] <= disk and not cost.obstacle
     if occurrences is not None:
         return cost.work <= occurrences
-    later = cost.summed // SUMS_PER_OCCURRENCE + cost.solved * OCCURRENCES_PER_WEIGHT
+    later = (
+        cost.forecast.summed // SUMS_PER_OCCURRENCE + cost.forecast.solved * OCCURRENCES_PER_WEIGHT
+    )
     return cost.work + later <= model.default_budget
 
 
@@ -159,12 +163,12 @@ def _refuse_unless_disk_is_free(
     runtime: Runtime, chosen: ThresholdCost, costs: list[ThresholdCost]
 ) -> None:
     free = runtime.free_scratch()
-    if free is None or chosen.still_to_write <= free:
+    if free is None or chosen.forecast.disk_bytes <= free:
         return
-    fitting = [cost for cost in costs if cost.still_to_write <= free and cost.row["accounts"]]
+    fitting = [cost for cost in costs if cost.forecast.disk_bytes <= free and cost.row["accounts"]]
     higher = f"--min-followers {fitting[0].threshold}, which would fit, or " if fitting else ""
     raise CofollowError(
-        f"This run may write {format_size(chosen.still_to_write)} more of scratch, and only "
+        f"This run may write {format_size(chosen.forecast.disk_bytes)} more of scratch, and only "
         f"{format_size(free)} is free. Pass {higher}--conf spark.local.dir=FOLDER on a "
         "larger disk.",
         "over_budget",

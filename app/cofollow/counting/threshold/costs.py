@@ -1,9 +1,9 @@
 """What a run would cost at each threshold."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from cofollow.counting.plans.classic import ClassicPlan
 from cofollow.counting.plans.plan import Plan, ProblemSize
 from cofollow.counting.plans.planner import choose_plan
 from cofollow.counting.threshold.followers import FollowerCounts
+from cofollow.counting.threshold.forecast import Costed, Forecast
 from cofollow.counting.threshold.qualifying import account_totals, broadcast_bytes, worker_bytes
 from cofollow.counting.threshold.survey import Extra, Occurrences, Survey
 from cofollow.options.counting import USUAL_NEIGHBORS, ThresholdOptions
@@ -22,39 +23,35 @@ from cofollow.spark.runtime import Runtime
 _CHEAP_TO_SURVEY = 50_000  # accounts
 WORKERS_SHARING = 16  # the driver holds the accounts too, so even a shared copy has a limit
 _RESULT_ROW_BYTES = 40
+AnyStep = TypeVar("AnyStep", bound=Costed, covariant=True)
 
 
 @dataclass(frozen=True)
-class Workload:
+class Workload(Generic[AnyStep]):
     """What a command will do with a threshold."""
 
     queries: Sequence[Query]  # the first one's right side holds the accounts that results describe
+    steps: Sequence[AnyStep]  # that follow the counting, in order
     options: ThresholdOptions
     default_budget: int
-    later_disk: Callable[[Sequence[Plan], FollowerCounts], int]  # what finishing writes
     is_dry_run: bool = False  # nothing will be counted
     extra: Extra | None = None
     budget_per_follow: int = 0  # which raises the default budget of a large input
     is_lean: bool = False  # whether its tasks can share one copy of the accounts
-    later_fetch: Callable[[Sequence[Plan]], Counter[str]] = lambda _: Counter()  # by phase
 
 
 @dataclass(frozen=True)
 class ThresholdCost:
     threshold: int
-    plans: list[Plan]  # by query
+    forecast: Forecast
     plan_reason: str
     work: int  # the pair occurrences of the wanted rows
-    summed: int  # list entries that will be added up
-    still_to_write: int
     row: CostRow
-    fetch_bytes: Counter[str]  # by phase
 
     @property
-    def solved(self) -> int:
-        """The list entries that ridge regressions will weigh, where the survey has bounded them."""
-        sizes = (plan.size for plan in self.plans if plan.size.query.solved_for)
-        return sum(size.most_results for size in sizes if size.list_entries is not None)
+    def plans(self) -> Sequence[Plan]:
+        """By query."""
+        return self.forecast.plans
 
     @property
     def obstacle(self) -> str | None:
@@ -63,7 +60,11 @@ class ThresholdCost:
 
 class CostModel:
     def __init__(
-        self, followers: FollowerCounts, workload: Workload, runtime: Runtime, shares: bool = False
+        self,
+        followers: FollowerCounts,
+        workload: Workload[Costed],
+        runtime: Runtime,
+        shares: bool = False,
     ) -> None:
         """With `shares`, it allows for more accounts than each worker could hold."""
         self.workers_sharing = WORKERS_SHARING if shares else 1
@@ -124,20 +125,25 @@ class CostModel:
             if not query.by_owner:
                 occurrences[product] = int(work.occurrences[level])
                 wanted[product] = int(min(work.occurrences[level], work.increments[level]))
-        later = 0 if workload.is_dry_run else workload.later_disk(plans, self.followers)
+        forecast = counting = Forecast.of_counting(plans, self.followers, runtime)
+        for step in () if workload.is_dry_run else workload.steps:
+            forecast = step.forecast(forecast)
+        later = forecast.disk_bytes - counting.disk_bytes
         broadcast = broadcast_bytes(self.followers, threshold, runtime)
         before = self.spent + survey.shuffled_bytes
         if account_totals(self.followers, surveyed_from) != account_totals(
             self.followers, threshold
         ):
             before += broadcast_bytes(self.followers, surveyed_from, runtime)
-        shuffled = sum(plan.cost.shuffle_bytes for plan in plans)
         classic = sum(ClassicPlan.estimate(plan.size).shuffle_bytes for plan in plans)
-        fetch = workload.later_fetch(plans)
-        fetch["pairs"] += sum(plan.cost.fetch_bytes for plan in plans)
         histogram, accounts = self.histogram, self.histogram.accounts_from(threshold)
         id_bytes = histogram.text_bytes_from(threshold) // max(accounts, 1)
-        most_rows = plans[0].size.most_kept
+        most_rows = forecast.rows[0]
+        usually_summed = sum(
+            plan.size.summed_entries(USUAL_NEIGHBORS)
+            for plan in plans
+            if not plan.size.query.by_owner
+        )
         row: CostRow = {
             "min_followers": threshold,
             "accounts": accounts,
@@ -145,19 +151,14 @@ class CostModel:
             "users_kept": int(survey.work[0].users[level]),
             "pair_occurrences": sum(occurrences.values()),
             "plan": plans[0].name,
-            "predicted_disk_bytes": before + broadcast + shuffled + later,
+            "predicted_disk_bytes": before + broadcast + forecast.disk_bytes,
             "max_rows": most_rows,
             "max_output_bytes": most_rows * (_RESULT_ROW_BYTES + 2 * id_bytes),
             "classic_disk_bytes": before + broadcast + classic + later,
-            "predicted_fetch_bytes": fetch["pairs"],
-            "summed_entries": sum(
-                _summed_entries(p.size) for p in plans if not p.size.query.by_owner
-            ),
+            "predicted_fetch_bytes": forecast.fetch_bytes["pairs"],
+            "summed_entries": forecast.summed or usually_summed,
         }
-        summed = row["summed_entries"] if workload.queries[0].is_summed else 0
-        return ThresholdCost(
-            threshold, plans, reasons[0], sum(wanted.values()), summed, shuffled + later, row, fetch
-        )
+        return ThresholdCost(threshold, forecast, reasons[0], sum(wanted.values()), row)
 
     def _fewest_occurrences(self, layer: str, threshold: int) -> int:
         """If all users followed equally many, or if the heaviest lost every dropped follow."""
@@ -200,10 +201,3 @@ class CostModel:
             cache_room=self.runtime.cache_room(),
             spare_memory=lambda: self.runtime.spare_memory,
         )
-
-
-def _summed_entries(size: ProblemSize) -> int:
-    """The most that `recommend` would add up: a list for each follow."""
-    query = size.query.as_asked
-    length = query.top if query.is_summed and query.top else USUAL_NEIGHBORS
-    return size.left_follows * min(length, size.columns)

@@ -1,21 +1,22 @@
 """Make a model of neighbour lists, whether they were just counted or were stored."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cofollow.counting.data.product import Neighbors
+from cofollow.counting.threshold.forecast import Forecast
 from cofollow.counting.threshold.qualifying import Qualifying
 from cofollow.data.interactions import HistorySizes
 from cofollow.kernels.scores import RIDGE, Scorer
 from cofollow.models.recommending.blending import Rules
 from cofollow.models.recommending.histories import ModelIndex
-from cofollow.models.recommending.lists import ListLayout
+from cofollow.models.recommending.lists import ListLayout, lists_disk, summing_fetch
 from cofollow.models.recommending.model import Model
 from cofollow.options.counting import ListOptions
-from cofollow.pipeline import Counted
+from cofollow.pipeline import Counted, Step
 from cofollow.reading.inputs import Inputs
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
@@ -33,10 +34,40 @@ class AccountLists(NamedTuple):
     @classmethod
     def of(cls, counted: Counted) -> "AccountLists":
         scorers = [one.scorer for one in counted.products[:: len(counted.qualifying)]]
-        plans = counted.threshold.chosen.plans[: len(counted.products)]
-        entries = sum(plan.size.most_kept for plan in plans)
+        entries = sum(counted.threshold.chosen.forecast.rows)
         are_rounded = all(one.query.score == RIDGE for one in counted.products)
         return cls(counted.qualifying, counted.pairs, scorers, entries, are_rounded)
+
+
+@dataclass(frozen=True)
+class Summing(Step):
+    """Make the `Model`, and shuffle its lists. Users sum them when their suggestions are read."""
+
+    inputs: Inputs
+    options: ListOptions
+    length: int  # of a list
+    sizes: HistorySizes | None = None  # of the users who will be served, if not all are
+
+    def forecast(self, before: Forecast) -> Forecast:
+        options, histories, size = self.options, self.inputs.histories, before.plans[0].size
+        after = before.shuffling(lists_disk(before, options.learn))
+        if options.max_per_category:
+            after = after.writing(before.runtime.broadcast_bytes(4 * size.columns + 500))
+        rules = Rules(
+            options.top,
+            False,
+            max_per_category=options.max_per_category,
+            max_per_because=options.max_per_because,
+        )
+        users = max(size.users, 1)
+        held = users * rules.held_bytes(histories.rows / users, size.columns)
+        after = after.fetching("summing", summing_fetch(before, options.learn, histories, held))
+        summed = sum(plan.size.summed_entries(self.length) for plan in before.asked_plans)
+        return replace(after, summed=summed)
+
+    def run(self, counted: Counted) -> Counted:
+        found, sizes = AccountLists.of(counted), self.sizes or counted.history_sizes()
+        return counted.having_made(fit(found, self.inputs, self.options, sizes, counted.runtime))
 
 
 def fit(

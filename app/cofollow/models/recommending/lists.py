@@ -10,7 +10,7 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, split_by
 from cofollow.counting.data.product import Neighbors
-from cofollow.counting.plans.plan import Plan
+from cofollow.counting.threshold.forecast import Forecast
 from cofollow.data.interactions import Interactions
 from cofollow.data.shard import Shard
 from cofollow.kernels.summing import NO_DETAILS, WHOLE_SHARE, NeighborLists
@@ -157,8 +157,8 @@ class ShuffledLists:
         return runtime.fetching(both, lambda record: record[1][1]).map_each_task(in_task)
 
 
-def lists_disk(plans: Sequence[Plan], has_details: bool) -> int:
-    entries = sum(plan.size.most_kept for plan in plans)
+def lists_disk(forecast: Forecast, has_details: bool) -> int:
+    plans, entries = forecast.asked_plans, sum(forecast.rows)
     rows, size = sum(plan.size.rows for plan in plans), plans[0].size
     payload = _size(entries, has_details)
     stripes = _stripe_count(payload, rows, size.memory)
@@ -168,11 +168,11 @@ def lists_disk(plans: Sequence[Plan], has_details: bool) -> int:
 
 
 def summing_fetch(
-    plans: Sequence[Plan], has_details: bool, follows: Interactions, held_bytes: float
+    forecast: Forecast, has_details: bool, follows: Interactions, held_bytes: float
 ) -> int:
     """A bound, as each slice of each shard reads all lists, and for a ranker perhaps twice."""
-    size, lists = plans[0].size, lists_disk(plans, has_details)
-    has_stripes = _size(sum(plan.size.most_kept for plan in plans), has_details) > size.memory
+    size, lists = forecast.plans[0].size, lists_disk(forecast, has_details)
+    has_stripes = _size(sum(forecast.rows), has_details) > size.memory
     slices = _slices(follows.shards.tasks, held_bytes * has_stripes, size.cores, size.memory)
     return lists * follows.shard_count * slices * (1 + (has_details and has_stripes))
 

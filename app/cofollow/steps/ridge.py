@@ -13,8 +13,7 @@ Stage 4 counts long lists. They are shuffled once, and every task solves some of
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import Any, NamedTuple
@@ -24,8 +23,10 @@ import numpy as np
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Neighbors, Product, Query
 from cofollow.counting.data.totals import add_up, adding_disk
+from cofollow.counting.filters import categories_bytes, with_categories
 from cofollow.counting.plans.plan import Plan, ProblemSize, ranked_lists
 from cofollow.counting.plans.planner import PlannedProduct
+from cofollow.counting.threshold.forecast import Forecast
 from cofollow.data.shard import Shard
 from cofollow.kernels.caps import offer_all_capped
 from cofollow.kernels.csr import Csr
@@ -34,9 +35,10 @@ from cofollow.kernels.packing import pack_counts, packed_bytes, unpack_counts
 from cofollow.kernels.ridge import Gram, Regressions
 from cofollow.kernels.scores import RIDGE, powers
 from cofollow.kernels.work import row_reach
+from cofollow.pipeline import Counted, Step
 from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.measure import begin_phase
-from cofollow.spark.runtime import Runtime, on_disk
+from cofollow.spark.runtime import on_disk
 
 MOST_COUNTED = 500  # neighbours of each account, whatever length is asked for
 MOST_SOLVED = 100
@@ -60,28 +62,44 @@ def as_counted(query: Query) -> Query:
         min_score=-math.inf,
         wanted_rows=None,
         max_per_category=None,
-        solved_for=query,
+        needs_reach=True,
     )
 
 
-def solving_disk(plans: Sequence[Plan], runtime: Runtime) -> int:
-    """A bound on what `solved` writes."""
-    total = 0
-    for plan in (one for one in plans if one.size.query.solved_for):
-        size = plan.size
-        total += _lists_bytes(plan)
-        total += runtime.broadcast_bytes(8 * size.all_accounts + 500)
-        total += adding_disk(size.shards, size.all_accounts, size.all_follows)
-    return total
+@dataclass(frozen=True)
+class Ridge(Step):
+    """Turn the first query's lists, which were counted by `as_counted`, into the ones asked for."""
 
+    asked: Query
 
-def solving_fetch(plans: Sequence[Plan]) -> Counter[str]:
-    """The lists are shuffled as they are counted."""
-    fetch: Counter[str] = Counter()
-    for plan in (one for one in plans if one.size.query.solved_for):
-        layout, size = _Layout.of(plan.size), _lists_bytes(plan)
-        fetch.update(pairs=size, solving=size * layout.tasks * min(layout.stripes, 2))
-    return fetch
+    def forecast(self, before: Forecast) -> Forecast:
+        plan, runtime = before.plans[0], before.runtime
+        size, layout, lists = plan.size, _Layout.of(plan.size), _lists_bytes(plan)
+        diagonal = runtime.broadcast_bytes(8 * size.all_accounts + 500)
+        diagonal += adding_disk(size.shards, size.all_accounts, size.all_follows)
+        after = before.shuffling(lists).writing(diagonal)
+        if self._lacks_categories():
+            after = after.writing(runtime.broadcast_bytes(categories_bytes(size) + 500))
+        return replace(
+            after.fetching("solving", lists * layout.tasks * min(layout.stripes, 2)),
+            rows=[min(size.most_results, size.rows * (self.asked.top or 1)), *before.rows[1:]],
+            phase="solving",
+            solved=0 if size.list_entries is None else size.most_results,
+        )
+
+    def run(self, counted: Counted) -> Counted:
+        planned, categories = counted.planned[0], counted.inputs.lookups.categories
+        if categories and self._lacks_categories():
+            planned = with_categories(planned, categories)
+        planned = replace(planned, product=replace(planned.product, query=self.asked))
+        lists = _solved(counted.planned[0], planned.product, counted.pairs[0])
+        return replace(
+            counted, planned=[planned, *counted.planned[1:]], pairs=[lists, *counted.pairs[1:]]
+        )
+
+    def _lacks_categories(self) -> bool:
+        """A cap needs them, and the counting had none unless a rule did too."""
+        return bool(self.asked.max_per_category and not self.asked.category_rule)
 
 
 def _lists_bytes(plan: Plan) -> int:
@@ -92,11 +110,13 @@ def _lists_bytes(plan: Plan) -> int:
     return on_disk(_ENTRY_BYTES * (entries + size.rows) + counts, 2 * pieces)
 
 
-def solved(planned: PlannedProduct) -> Dataset[Neighbors]:
-    runtime, layout, lists = planned.runtime, _Layout.of(planned.plan.size), planned.top()
+def _solved(
+    planned: PlannedProduct, asked: Product, lists: Dataset[Neighbors]
+) -> Dataset[Neighbors]:
+    runtime, layout = planned.runtime, _Layout.of(planned.plan.size)
     if not (planned.product.left.size and lists.tasks):
         return lists
-    solver = _Solver(planned.product, runtime.broadcast(_diagonal(planned)), layout)
+    solver = _Solver(asked, runtime.broadcast(_diagonal(planned)), layout)
     tasks = lists.tasks
     pieces = lists.map_tasks(lambda task, own: solver.pieces(task, tasks, own))
     records = runtime.cache_for_counting(pieces.group_by_key(layout.stripes, layout.records))
@@ -235,12 +255,12 @@ class _Weigher:
 
     def __init__(self, product: Product, diagonal: Array, batch: int) -> None:
         accounts = product.left.vocabulary
-        self._asked, self._diagonal, self._batch = product.query.as_asked, diagonal, batch
+        self._asked, self._diagonal, self._batch = product.query, diagonal, batch
         self._mean_weight = math.fsum(diagonal) / int(accounts.followers.sum())
         self._penalties = diagonal + _PENALTY * self._mean_weight
         self._roots, self._popularity = np.sqrt(diagonal), powers(diagonal, _POPULARITY_POWER)
         self._damping = powers(accounts.followers, product.scorer.beta)
-        self._cap = product.as_asked().cap()
+        self._cap = product.cap()
         wanted = self._asked.wanted_rows
         self._is_wanted = accounts.among(wanted.value) if wanted else np.ones(len(accounts), bool)
 

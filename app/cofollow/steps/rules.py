@@ -5,25 +5,30 @@ gives every rule with that set on its left. A frequent one makes a larger set, i
 most popular there, so each set is made once. No set is ever shuffled.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from cofollow.common.arrays import Array
 from cofollow.common.errors import CofollowError
-from cofollow.counting.data.product import MOST_RULES, Product
+from cofollow.counting.data.product import Product
 from cofollow.counting.plans.blocks import BlocksPlan
 from cofollow.counting.plans.planner import PlannedProduct
 from cofollow.counting.plans.unpacking import Factors
+from cofollow.counting.threshold.forecast import Forecast
 from cofollow.counting.threshold.histogram import ROUND_NUMBERS
 from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.narrowing import users_of_cells
+from cofollow.pipeline import Counted, Step
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import begin_phase
 
+MOST_RULES = 10_000_000  # that reach the floor, whatever their confidence
 RULES_BUDGET = 100_000
 NO_FLOOR = "Pass a lower --max-length, as no round floor both fits and keeps a rule."
 _USERS_FOR_A_RESULT = 16  # of the larger sets that are made at a time, for each row of a batch
@@ -72,11 +77,35 @@ class _Sets(NamedTuple):
     users: Csr
 
 
-def find_rules(planned: PlannedProduct, least_default: int) -> FoundRules:
+@dataclass(frozen=True)
+class RuleFinding(Step):
+    """Make the `FoundRules`. With neither a count nor a support, a budget picks their floor."""
+
+    min_count: int | None
+    min_support: float | None
+    min_confidence: float
+    max_length: int
+
+    def floor(self, users: int) -> int | None:
+        """The decimal spelling is exact where the float is not."""
+        if self.min_support is None:
+            return self.min_count
+        return max(1, math.ceil(Fraction(str(self.min_support)) * users))
+
+    def forecast(self, before: Forecast) -> Forecast:
+        """The follows are read twice, as the rules are counted before they are made."""
+        after = before.fetching("pairs", before.plans[0].cost.reread_bytes)
+        return replace(after, rows=[MOST_RULES])
+
+    def run(self, counted: Counted) -> Counted:
+        least = 1 if counted.workload.options.thresholds_given() else counted.threshold.value
+        return counted.having_made(_find_rules(counted.planned[0], self, least))
+
+
+def _find_rules(planned: PlannedProduct, limits: RuleFinding, least_default: int) -> FoundRules:
     """One pass only counts the rules, to pick the floor or refuse it. The second makes them."""
     begin_phase("pairs")
-    product, plan, limits = planned.product, planned.plan, planned.product.query.rules
-    assert limits
+    product, plan = planned.product, planned.plan
     assert isinstance(plan, BlocksPlan)
     given = limits.floor(product.scorer.users)
     lowest = given or max(2, least_default)

@@ -1,0 +1,1 @@
+"""What may follow the counting of pairs: solving for ridge, and finding rules."""
