@@ -6,6 +6,7 @@ from sklearn.metrics import ndcg_score, recall_score
 
 import cofollow
 from cofollow.models.recommending.lists import ListLayout, ListPiece
+from cofollow.spark.replicated import Striping
 from oracle import Oracle
 from support import random_edges, rows, write_edges
 
@@ -118,8 +119,8 @@ def test_a_stripe_of_lists_may_outgrow_its_share():
         )
         for owner in (1, 2, 3)
     ]
-    layout = ListLayout(lists=4, stripes=1, records=1, room=4, unit=1.0)
-    spans, columns, amounts, *_ = layout.joined(0, [pieces])
+    layout = ListLayout(lists=4, striping=Striping(1), room=4, unit=1.0)
+    spans, columns, amounts, *_ = layout.joined(0, pieces)
     found = [(columns[a:b].tolist(), amounts[a:b].tolist()) for a, b in spans]
     assert found == [
         ([], []),

@@ -172,19 +172,6 @@ class Runtime:
     def phase_tally(self) -> KeyedAccumulator[Mapping[str, int]]:
         return phase_tally(self.context)
 
-    def fetching(self, records: Dataset[T], pieces_of: Callable[[T], Iterable[Any]]) -> Dataset[T]:
-        """Add to the phase's fetch the arrays and bytes of the pieces that come from a cache."""
-        tally = self.phase_tally()
-
-        def weigh(task: int, own: Iterable[T]) -> Iterator[T]:
-            fetched = {"fetch_bytes": 0}
-            tally.report(task, fetched)
-            for record in own:
-                fetched["fetch_bytes"] += _payload(tuple(pieces_of(record)))
-                yield record
-
-        return records.map_tasks(weigh)
-
     def settings(self) -> dict[str, str]:
         return dict(self.context.getConf().getAll())
 
@@ -248,12 +235,6 @@ class Runtime:
                 yield record
 
         return blocks.map_tasks(weigh)
-
-
-def _payload(value: Any) -> int:
-    if isinstance(value, tuple):
-        return sum(map(_payload, value))
-    return len(value) if isinstance(value, bytes) else int(getattr(value, "nbytes", 0))
 
 
 def _block_bytes(record: Any) -> int:

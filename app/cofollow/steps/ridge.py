@@ -15,12 +15,12 @@ Stage 4 counts long lists. They are shuffled once, and every task solves some of
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.common.arrays import NOTHING, Array
+from cofollow.common.arrays import Array
 from cofollow.counting.data.product import Neighbors, Product, Query
 from cofollow.counting.data.totals import add_up, adding_disk
 from cofollow.counting.filters import categories_bytes, with_categories
@@ -38,6 +38,7 @@ from cofollow.kernels.work import row_reach
 from cofollow.pipeline import Counted, Step
 from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.measure import begin_phase
+from cofollow.spark.replicated import Replicated, Stripe, Striping
 from cofollow.spark.runtime import on_disk
 
 MOST_COUNTED = 500  # neighbours of each account, whatever length is asked for
@@ -47,7 +48,6 @@ _PENALTY = 50  # in follows of the mean weight
 _POPULARITY_POWER = 0.7
 _PLAIN_ODDS, _FEW_FOLLOWERS = 0.5, 25
 _ENTRY_BYTES = 8
-_RECORD_BYTES = 4 << 20  # larger ones would stay in the JVM as garbage
 _ENTRIES_FOR_A_TASK = 50_000
 
 
@@ -81,7 +81,7 @@ class Ridge(Step):
         if self._lacks_categories():
             after = after.writing(runtime.broadcast_bytes(categories_bytes(size) + 500))
         return replace(
-            after.fetching("solving", lists * layout.tasks * min(layout.stripes, 2)),
+            after.fetching("solving", lists * layout.tasks * min(layout.striping.stripes, 2)),
             rows=[min(size.most_results, size.rows * (self.asked.top or 1)), *before.rows[1:]],
             phase="solving",
             solved=0 if size.list_entries is None else size.most_results,
@@ -105,7 +105,9 @@ class Ridge(Step):
 def _lists_bytes(plan: Plan) -> int:
     size, entries = plan.size, plan.size.most_results
     length = min(size.query.top or 1, size.columns)
-    pieces = plan.cost.tasks + 2 * size.rows * length // size.batch + _Layout.of(size).stripes
+    pieces = (
+        plan.cost.tasks + 2 * size.rows * length // size.batch + _Layout.of(size).striping.tasks
+    )
     counts = packed_bytes(entries, size.increments)
     return on_disk(_ENTRY_BYTES * (entries + size.rows) + counts, 2 * pieces)
 
@@ -119,12 +121,10 @@ def _solved(
     solver = _Solver(asked, runtime.broadcast(_diagonal(planned)), layout)
     tasks = lists.tasks
     pieces = lists.map_tasks(lambda task, own: solver.pieces(task, tasks, own))
-    records = runtime.cache_for_counting(pieces.group_by_key(layout.stripes, layout.records))
+    shuffled = Replicated.of(pieces, layout.striping, runtime)
     begin_phase("solving")
-    if layout.stripes > 1:  # a first round, in which each task picks out its own lists
-        records = records.in_one_task().union(records.in_one_task())
-    sliced = records.in_one_task().sliced(layout.tasks).values()
-    return runtime.fetching(sliced, lambda record: record[1]).map_tasks(solver.solve_task)
+    # With several stripes there is a first round, in which each task picks out its own lists.
+    return shuffled.read_in(layout.tasks, solver.solve_task, min(layout.striping.stripes, 2))
 
 
 def _diagonal(planned: PlannedProduct) -> Array:
@@ -144,8 +144,7 @@ def _diagonal(planned: PlannedProduct) -> Array:
 
 
 class _Layout(NamedTuple):
-    stripes: int  # of whole lists. Each fits a worker
-    records: int  # for each stripe
+    striping: Striping  # of whole lists
     room: int  # for a stripe's entries
     tasks: int
     batch: int
@@ -154,14 +153,14 @@ class _Layout(NamedTuple):
     def of(cls, size: ProblemSize) -> "_Layout":
         entries = size.most_results
         stripes = max(1, min(size.rows, math.ceil(entries * _ENTRY_BYTES / size.memory)))
-        records = max(1, math.ceil(entries * _ENTRY_BYTES / stripes / _RECORD_BYTES))
+        striping = Striping.of(stripes, entries * _ENTRY_BYTES)
         tasks = min(size.cores, entries / _ENTRIES_FOR_A_TASK)
         if stripes > 1:  # then a task holds all its regressions from one stripe to the next
             members = min(entries, size.rows * MOST_SOLVED)
             held = 2 * MOST_SOLVED * members + _ENTRY_BYTES * entries
             tasks = max(tasks, held / (size.memory / 2))
         room = min(entries, 2 * entries // stripes)
-        return cls(stripes, records, room, size.whole_rounds(tasks), size.batch)
+        return cls(striping, room, size.whole_rounds(tasks), size.batch)
 
 
 class _Piece(NamedTuple):
@@ -187,11 +186,9 @@ class _Solver:
     def pieces(
         self, task: int, tasks: int, blocks: Iterable[Neighbors]
     ) -> Iterator[tuple[int, _Piece]]:
-        stripes, records, scorer = self.layout.stripes, self.layout.records, self.product.scorer
+        stripes, scorer = self.layout.striping.stripes, self.product.scorer
         followers = self.product.left.vocabulary.followers
         of_row, of_column = powers(followers, scorer.alpha), powers(followers, scorer.beta)
-        for stripe in range(0 if task else stripes):  # so that none is empty
-            yield stripe * records, _Piece(0, NOTHING, NOTHING, NOTHING, NOTHING, b"")
         for turn, block in enumerate(blocks):
             number, firsts = turn * tasks + task, np.flatnonzero(block.rank == 1)
             shared = block.score * (of_row[block.account] * of_column[block.neighbor])
@@ -203,32 +200,26 @@ class _Solver:
                 shared.astype(np.float32),
                 pack_counts(block.counts - 1),
             )
-            yield number % stripes * records + number // stripes % records, piece
+            yield number % stripes, piece
 
-    def solve_task(self, task: int, records: Iterable[Any]) -> Iterator[Neighbors]:
-        layout, weigher = (
-            self.layout,
-            _Weigher(self.product, self.diagonal.value, self.layout.batch),
-        )
-        stripes = (
-            (piece for _, pieces in own for piece in pieces if len(piece.accounts))
-            for _, own in groupby(records, lambda record: record[0] // layout.records)
-        )
+    def solve_task(self, task: int, stripes: Iterator[Stripe[_Piece]]) -> Iterator[Neighbors]:
+        layout, count = self.layout, self.layout.striping.stripes
+        weigher = _Weigher(self.product, self.diagonal.value, layout.batch)
 
         def own(pieces: Iterable[_Piece]) -> list[_Piece]:
             return [one for one in pieces if one.number % layout.tasks == task]
 
-        if layout.stripes == 1:
-            gram, pieces = self._joined(next(stripes))
+        if count == 1:
+            gram, pieces = self._joined(next(stripes).pieces)
             for piece in own(pieces):
                 chosen, regressions = weigher.nearest(piece)
                 regressions.gather(gram)
                 yield from weigher.lists(piece, chosen, regressions)
             return
-        pieces = [piece for stripe in islice(stripes, layout.stripes) for piece in own(stripe)]
+        pieces = [piece for stripe in islice(stripes, count) for piece in own(stripe.pieces)]
         nearest = list(map(weigher.nearest, pieces))
         for stripe in stripes:
-            gram = self._joined(stripe)[0]
+            gram = self._joined(stripe.pieces)[0]
             for _, regressions in nearest:
                 regressions.gather(gram)
             del gram  # before the next stripe arrives

@@ -16,9 +16,8 @@ import numpy as np
 from cofollow.common.arrays import Array
 from cofollow.common.errors import CofollowError
 from cofollow.counting.data.product import Product
-from cofollow.counting.plans.blocks import BlocksPlan
+from cofollow.counting.plans.blocks import BlocksPlan, Loaded
 from cofollow.counting.plans.planner import PlannedProduct
-from cofollow.counting.plans.unpacking import Factors
 from cofollow.counting.threshold.forecast import Forecast
 from cofollow.counting.threshold.histogram import ROUND_NUMBERS
 from cofollow.kernels.cells import Cells, count_cells
@@ -32,7 +31,6 @@ MOST_RULES = 10_000_000  # that reach the floor, whatever their confidence
 RULES_BUDGET = 100_000
 NO_FLOOR = "Pass a lower --max-length, as no round floor both fits and keeps a rule."
 _USERS_FOR_A_RESULT = 16  # of the larger sets that are made at a time, for each row of a batch
-_Task = tuple[Array, int, Factors]
 
 
 class Rules(NamedTuple):
@@ -137,7 +135,7 @@ class _Search:
     length: int
     batch: int
 
-    def tally(self, task: _Task, floors: list[int], most: int) -> Array:
+    def tally(self, task: Loaded, floors: list[int], most: int) -> Array:
         """The rules at each floor, and the longest among them.
 
         Past `most`, a floor is given up, which bounds the time.
@@ -155,7 +153,7 @@ class _Search:
                 reaching[1] += found
         return reaching
 
-    def rules(self, task: _Task, floor: int, min_confidence: float) -> Iterator[Rules]:
+    def rules(self, task: Loaded, floor: int, min_confidence: float) -> Iterator[Rules]:
         id_index = self.product.left.vocabulary.by_popularity
         for sets, cells in self._frequent(task, lambda: floor):
             cells = cells.where(cells.counts / sets.counts[cells.row] >= min_confidence)
@@ -165,7 +163,7 @@ class _Search:
             if len(antecedents):
                 yield Rules(antecedents, id_index[cells.column], *counts)
 
-    def _frequent(self, task: _Task, floor: Callable[[], int]) -> Iterator[tuple[_Sets, Cells]]:
+    def _frequent(self, task: Loaded, floor: Callable[[], int]) -> Iterator[tuple[_Sets, Cells]]:
         """Sets, with the other accounts that enough of their users follow. The floor may rise."""
         (rows, _, (followers, lists, _)), side = task, self.product.left
 

@@ -5,10 +5,7 @@ there, so its counts are final and the kernel can filter and rank them. On many 
 are dealt into groups, a task reads one group, and the groups' top lists are merged.
 """
 
-import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,10 +27,11 @@ from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.top import ColumnSide, Floors, RowSide, offer_neighbors
 from cofollow.kernels.user_lists import ListStack
 from cofollow.spark.dataset import Dataset
+from cofollow.spark.replicated import Record, Replicated, Stripe, Striping
 from cofollow.spark.runtime import Runtime
 
-_RECORD_BYTES = 24 << 20
 _PACKED_BYTES = 3  # about, for each follow
+Loaded = tuple[Array, int, Factors]  # a task's rows, against the stripe of that number
 
 
 class BlocksPlan(Plan):
@@ -47,10 +45,9 @@ class BlocksPlan(Plan):
         self, product: Product, shards: Dataset[Shard], runtime: Runtime
     ) -> Dataset[Cells]:
         stripes, batch, min_count = self.cost.stripes, self.size.batch, product.query.min_count
-        loading = self._loading(product)
 
-        def count_task(records: Iterable[Any]) -> Iterator[Cells]:
-            for rows, stripe, factors in loading.each_stripe(records):
+        def count_task(loaded: Iterable[Loaded]) -> Iterator[Cells]:
+            for rows, stripe, factors in loaded:
                 widths, width = (
                     (product.widths(rows) - stripe + stripes - 1) // stripes,
                     product.right.size,
@@ -66,7 +63,7 @@ class BlocksPlan(Plan):
                     )
                 del factors  # before the next stripe arrives
 
-        return self._tasks(product, shards, runtime).map_each_task(count_task)
+        return self.factors(product, shards, runtime)().map_each_task(count_task)
 
     def top(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Neighbors]:
         lists = self._top_of_each_task(product, shards, runtime)
@@ -74,10 +71,38 @@ class BlocksPlan(Plan):
 
     def factors(
         self, product: Product, shards: Dataset[Shard], runtime: Runtime
-    ) -> Callable[[], Dataset[tuple[Array, int, Factors]]]:
-        """Shuffle once, for work that then loads each task's rows and stripes several times."""
-        tasks, loading = self._shuffled(product, shards, runtime), self._loading(product)
-        return lambda: self._weighed(tasks, product, runtime).map_each_task(loading.each_stripe)
+    ) -> Callable[[], Dataset[Loaded]]:
+        """Shuffle once. Each call then loads every task's rows and stripes."""
+        size, (stripes, groups) = self.size, (self.cost.stripes, self.cost.groups)
+        slices = self.cost.tasks // (stripes * groups)
+        words = min(4 * size.right_follows, size.memory // 4)
+        loading = _Loading(product, stripes, slices, size.users, words)
+
+        def right_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
+            _, right, degrees, own_row = without_idle_users(product.operands(shard), product)
+            width = stripe_width(product.right, stripes)
+            return pack_stripes(shard.key, right, degrees, own_row, stripes, width)
+
+        def left_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
+            left = without_idle_users(product.operands(shard), product).left
+            width = stripe_width(product.left, stripes)
+            return pack_stripes(shard.key, left, NOTHING, NOTHING, stripes, width)
+
+        def shuffled(
+            pieces: Callable[[Shard], Iterator[tuple[int, StripePiece]]], striping: Striping
+        ) -> Replicated[StripePiece]:
+            on_disk = self.cost.kept_bytes > 0
+            return Replicated.of(shards.flat_map(pieces), striping, runtime, on_disk=on_disk)
+
+        if is_alone(product.query, stripes):
+            # A task reads a lone stripe in several records, and keeps only the users that it needs.
+            striping = Striping.of(1, size.right_follows * _PACKED_BYTES)
+            whole = shuffled(right_pieces, striping)
+            return lambda: whole.read_in(slices, loading.alone)
+        left = right = shuffled(right_pieces, Striping(stripes))
+        if not product.query.has_one_matrix:
+            left = shuffled(left_pieces, Striping(stripes))
+        return lambda: right.read_beside(left, slices, groups, loading.beside)
 
     def _merged(self, lists: Dataset[Neighbors], product: Product) -> Dataset[Neighbors]:
         """A row's best entries are among those of its groups, also under a cap."""
@@ -101,74 +126,18 @@ class BlocksPlan(Plan):
         if product.asks_about_each_cell:
             return super().top(product, shards, runtime)
         length, batch = min(product.query.top or 1, product.right.size), self.size.batch
-        loading = self._loading(product)
+        stripes = self.cost.stripes
 
-        def rank_task(records: Iterable[Any]) -> Iterator[Neighbors]:
+        def rank_task(loaded: Iterable[Loaded]) -> Iterator[Neighbors]:
             best = None
-            for rows, stripe, factors in loading.each_stripe(records):
+            for rows, stripe, factors in loaded:
                 best = best or Heaps.empty(len(rows), length)
-                _offer(rows, stripe, factors, product, loading.stripes, best)
+                _offer(rows, stripe, factors, product, stripes, best)
                 del factors  # before the next stripe arrives
             if best:
                 yield from ranked_lists(best, product.left.vocabulary.by_popularity[rows], batch)
 
-        return self._tasks(product, shards, runtime).map_each_task(rank_task)
-
-    def _slices(self) -> int:
-        return self.cost.tasks // (self.cost.stripes * self.cost.groups)
-
-    def _loading(self, product: Product) -> "_Loading":
-        size, stripes = self.size, self.cost.stripes
-        words = min(4 * size.right_follows, size.memory // 4)
-        return _Loading(product, stripes, self._slices(), size.users, words)
-
-    def _tasks(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Any]:
-        return self._weighed(self._shuffled(product, shards, runtime), product, runtime)
-
-    def _shuffled(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Any]:
-        stripes, slices = self.cost.stripes, self._slices()
-        is_one = is_alone(product.query, stripes)
-        # A task reads a lone stripe in several records, and keeps only the users that it needs.
-        records = math.ceil(self.size.right_follows * _PACKED_BYTES / _RECORD_BYTES)
-        records = min(max(records, 1), self.size.shards) if is_one else stripes
-
-        def right_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
-            _, right, degrees, own_row = without_idle_users(product.operands(shard), product)
-            width = stripe_width(product.right, stripes)
-            for stripe, piece in pack_stripes(shard.key, right, degrees, own_row, stripes, width):
-                yield sum(shard.key) % records if is_one else stripe, piece
-
-        def left_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
-            left = without_idle_users(product.operands(shard), product).left
-            width = stripe_width(product.left, stripes)
-            return pack_stripes(shard.key, left, NOTHING, NOTHING, stripes, width)
-
-        left = right = runtime.cache_for_counting(
-            shards.flat_map(right_pieces).group_by_key(records), self.cost.kept_bytes > 0
-        )
-        if not product.query.has_one_matrix:
-            left = runtime.cache_for_counting(
-                shards.flat_map(left_pieces).group_by_key(stripes), self.cost.kept_bytes > 0
-            )
-        return (
-            right.in_one_task().sliced(slices)
-            if is_one
-            else left.sliced(slices).cartesian(right, self.cost.groups)
-        )
-
-    def _weighed(self, tasks: Dataset[Any], product: Product, runtime: Runtime) -> Dataset[Any]:
-        tally, is_one = runtime.phase_tally(), is_alone(product.query, self.cost.stripes)
-
-        def weigh(task: int, records: Iterable[Any]) -> Iterator[Any]:
-            fetched: Counter[str] = Counter()
-            tally.report(task, fetched)
-            for own, other in records:
-                if not (is_one or fetched):
-                    fetched["fetch_bytes"] += _size(own[1][1])
-                fetched["fetch_bytes"] += _size(other[1])
-                yield own, other
-
-        return tasks.map_tasks(weigh)
+        return self.factors(product, shards, runtime)().map_each_task(rank_task)
 
 
 class _Loading(NamedTuple):
@@ -178,20 +147,22 @@ class _Loading(NamedTuple):
     users: int
     words: int  # that a task's lists are likely to take
 
-    def each_stripe(self, records: Iterable[Any]) -> Iterator[tuple[Array, int, Factors]]:
-        """The task's rows, with each stripe of columns in turn."""
-        product, stripes, followers = self.product, self.stripes, None
-        row_width, width = stripe_width(product.left, stripes), stripe_width(product.right, stripes)
-        if is_alone(product.query, stripes):
-            for number, own in groupby(records, lambda record: record[0]):
-                if len(rows := self._rows(0, number)):
-                    pieces = (piece for _, (_, some) in own for piece in some)
-                    yield rows, 0, self._loader(rows, 0).alone(pieces, width)
-            return
-        for (number, (own_stripe, own_pieces)), (stripe, pieces) in records:
-            if len(rows := self._rows(own_stripe, number)):
-                followers = followers or unpack_rows(own_pieces, row_width, rows // stripes)
-                own_pieces.clear()  # they come again with every stripe
+    def alone(self, number: int, stripes: Iterator[Stripe[StripePiece]]) -> Iterator[Loaded]:
+        """Where one stripe is both sides."""
+        if len(rows := self._rows(0, number)):
+            width = self.product.right.size
+            yield rows, 0, self._loader(rows, 0).alone(next(stripes).pieces, width)
+
+    def beside(
+        self, own: tuple[int, Record[StripePiece]], stripes: Iterator[Stripe[StripePiece]]
+    ) -> Iterator[Loaded]:
+        """A slice of one stripe's rows, with each stripe of columns in turn."""
+        number, (own_stripe, own_pieces) = own
+        left, right = self.product.left, self.product.right
+        if len(rows := self._rows(own_stripe, number)):
+            row_width, width = stripe_width(left, self.stripes), stripe_width(right, self.stripes)
+            followers = unpack_rows(own_pieces, row_width, rows // self.stripes)
+            for stripe, pieces in stripes:
                 yield rows, stripe, self._loader(rows, stripe).beside(followers, pieces, width)
 
     def _rows(self, stripe: int, number: int) -> Array:
@@ -208,10 +179,6 @@ class _Loading(NamedTuple):
             counted = len(followers)
         stack = ListStack(self.words, self.product.query.is_weighted, len(followers), counted)
         return ColumnLoader(self.product, rows, stack)
-
-
-def _size(pieces: list[StripePiece]) -> int:
-    return sum(len(one.follows) + len(one.degrees) + len(one.own_rows) for one in pieces)
 
 
 def _offer(

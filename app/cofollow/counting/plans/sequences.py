@@ -6,8 +6,6 @@ On many cores, it is cheaper to send it just those.
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -28,9 +26,9 @@ from cofollow.kernels.scores import NEXT_FADING
 from cofollow.kernels.top import Floors
 from cofollow.kernels.windows import windows, within_windows
 from cofollow.spark.dataset import Dataset
+from cofollow.spark.replicated import Replicated, Stripe, Striping
 from cofollow.spark.runtime import Runtime, on_disk
 
-_RECORD_BYTES = 24 << 20
 _VISIT_BYTES, _EVENT_BYTES = 28, 12  # while a task loads
 
 
@@ -85,11 +83,9 @@ class SequencesPlan(Plan):
     ) -> Dataset[tuple[Array, Visits]]:
         """Each task's rows, with their visits."""
         tasks = self.cost.tasks
-        records = math.ceil((self.cost.shuffle_bytes - self.cost.kept_bytes) / _RECORD_BYTES)
 
         def for_all(shard: Shard) -> Iterator[tuple[int, EventPiece]]:
-            for number, batch in enumerate(batches(shard, product), sum(shard.key)):
-                yield number % records, batch.for_all()
+            return ((0, batch.for_all()) for batch in batches(shard, product))
 
         def for_each(shard: Shard) -> Iterator[tuple[int, EventPiece]]:
             rows, task_of = product.rows(), np.full(product.left.size + 1, tasks, np.int32)
@@ -103,17 +99,17 @@ class SequencesPlan(Plan):
                 loader.add(piece)
             return loader
 
-        def read_all(own: Iterable[Any]) -> Iterator[_Loader]:
-            for number, of_slice in groupby(own, lambda record: record[0]):
-                yield loaded(number, (piece for _, (_, some) in of_slice for piece in some))
+        def read_all(number: int, stripes: Iterator[Stripe[EventPiece]]) -> list[_Loader]:
+            return [loaded(number, next(stripes).pieces)]
 
         if self.cost.is_routed:
             loaders = shards.flat_map(for_each).group_by_key(tasks).map(lambda own: loaded(*own))
         else:
-            pieces = shards.flat_map(for_all).group_by_key(records)
-            sequences = runtime.cache_for_counting(pieces, self.cost.kept_bytes > 0)
-            sliced = sequences.in_one_task().sliced(tasks)
-            loaders = runtime.fetching(sliced, lambda one: one[1][1]).map_each_task(read_all)
+            striping = Striping.of(1, self.cost.shuffle_bytes - self.cost.kept_bytes)
+            sequences = Replicated.of(
+                shards.flat_map(for_all), striping, runtime, on_disk=self.cost.kept_bytes > 0
+            )
+            loaders = sequences.read_in(tasks, read_all)
         return loaders.map(lambda loader: (loader.rows, loader.visits()))
 
 

@@ -66,9 +66,9 @@ class ColumnLoader:
             stack.add(rows, self._add(users, follows_a_row)[followers])
         return Factors(stack.followers(), self._stack.lists(), self._own_users)
 
-    def beside(self, followers: RowFollowers, pieces: list[StripePiece], width: int) -> Factors:
+    def beside(self, followers: RowFollowers, pieces: Iterable[StripePiece], width: int) -> Factors:
         positions = np.full(followers.total, -1, np.int32)
-        for users in _unpacked(_emptying(pieces), width):
+        for users in _unpacked(pieces, width):
             first, known = followers.in_shard.get(users.shard, (0, NOTHING))
             start, stop = np.searchsorted(
                 known, (users.numbers[[0, -1]] + (0, 1)).astype(known.dtype)

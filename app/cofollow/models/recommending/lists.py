@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cofollow.common.arrays import NOTHING, Array, split_by
+from cofollow.common.arrays import Array, split_by
 from cofollow.counting.data.product import Neighbors
 from cofollow.counting.threshold.forecast import Forecast
 from cofollow.data.interactions import Interactions
@@ -16,13 +15,12 @@ from cofollow.data.shard import Shard
 from cofollow.kernels.summing import NO_DETAILS, WHOLE_SHARE, NeighborLists
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import begin_phase
+from cofollow.spark.replicated import Replicated, Stripe, Striping
 from cofollow.spark.runtime import Runtime, on_disk
 
 T = TypeVar("T")
 StripeReader = Callable[[NeighborLists, bool], Iterable[T]]  # is also told if it is the last
 _ENTRY_BYTES, _DETAIL_BYTES = 12, 6
-_RECORD_BYTES = 4 << 20  # the shuffle would leave several copies of larger ones in the JVM
-_BATCH_RECORDS = 12  # are cached as one, since a task is sent its shard again with each
 
 
 class ListPiece(NamedTuple):
@@ -37,11 +35,10 @@ class ListPiece(NamedTuple):
 
 @dataclass(frozen=True)
 class ListLayout:
-    """Stripes of suggested accounts. Each fits a worker, and is sent in several records."""
+    """Stripes of suggested accounts, of which each fits a worker."""
 
     lists: int
-    stripes: int
-    records: int  # for each stripe
+    striping: Striping
     room: int  # for a stripe's entries: twice its even share
     unit: float
     has_details: bool = False  # which a learned ranker reads
@@ -53,8 +50,11 @@ class ListLayout:
     ) -> "ListLayout":
         size = _size(entries, has_details)
         stripes = _stripe_count(size, lists, memory)
-        records = max(1, math.ceil(size / stripes / _RECORD_BYTES))
-        return cls(lists, stripes, records, 2 * entries // stripes, unit, has_details)
+        return cls(lists, Striping.of(stripes, size), 2 * entries // stripes, unit, has_details)
+
+    @property
+    def stripes(self) -> int:
+        return self.striping.stripes
 
     def shuffled(
         self, runtime: Runtime, lists: Sequence[Dataset[Neighbors]], offsets: Sequence[int]
@@ -62,62 +62,46 @@ class ListLayout:
         """Each product's accounts are numbered from its offset."""
 
         def pieces(one: Dataset[Neighbors], offset: int) -> Dataset[tuple[int, ListPiece]]:
-            return one.map_tasks(lambda task, own: self._pieces(task, own, offset))
+            return one.flat_map(lambda block: self._pieces(block, offset))
 
         first, *others = map(pieces, lists, offsets)
-        every = first.union(*others)
-        if not every.tasks:  # an empty model, whose users may still be filled
-            every = pieces(runtime.distribute([]), 0)
-        records = every.group_by_key(self.stripes, self.records).values().map_tasks(_batched)
-        return ShuffledLists(self, runtime.cache_for_all(records), runtime)
+        every = Replicated.of(first.union(*others), self.striping, runtime, outlasts_counting=True)
+        return ShuffledLists(self, every)
 
-    def joined(self, stripe: int, records: Iterable[list[ListPiece]]) -> NeighborLists:
+    def joined(self, stripe: int, pieces: Iterable[ListPiece]) -> NeighborLists:
         # NumPy asks for huge pages, which make the jumps between lists much cheaper.
         # Pages that are never written cost nothing.
         columns, amounts = np.empty(self.room, np.uint32), np.empty(self.room, self.amount_type)
         details = np.empty((self.room * self.has_details, 3), np.uint16)
         spans, stop = np.zeros((self.lists, 2), np.int64), 0
-        for pieces in records:
-            while pieces:  # each is freed once it is in
-                piece = pieces.pop()
-                start, stop = stop, stop + len(piece.columns)
-                if stop > len(columns):
-                    columns, amounts = np.resize(columns, 2 * stop), np.resize(amounts, 2 * stop)
-                    details = np.resize(details, (2 * stop * self.has_details, 3))
-                ends = start + np.cumsum(piece.lengths, dtype=np.int64)
-                spans[piece.lists] = np.column_stack((ends - piece.lengths, ends))
-                columns[start:stop], amounts[start:stop] = piece.columns, piece.amounts
-                details[start:stop] = piece.details
+        for piece in pieces:
+            start, stop = stop, stop + len(piece.columns)
+            if stop > len(columns):
+                columns, amounts = np.resize(columns, 2 * stop), np.resize(amounts, 2 * stop)
+                details = np.resize(details, (2 * stop * self.has_details, 3))
+            ends = start + np.cumsum(piece.lengths, dtype=np.int64)
+            spans[piece.lists] = np.column_stack((ends - piece.lengths, ends))
+            columns[start:stop], amounts[start:stop] = piece.columns, piece.amounts
+            details[start:stop] = piece.details
         return NeighborLists(spans, columns, amounts, self.unit, stripe, self.stripes, details)
 
-    def _pieces(
-        self, task: int, blocks: Iterable[Neighbors], offset: int
-    ) -> Iterator[tuple[int, ListPiece]]:
-        if not task:  # so that every user reads every stripe, even an empty one
-            empty = ListPiece(NOTHING, NOTHING, NOTHING, NOTHING)
-            for stripe in range(self.stripes):
-                yield stripe * self.records, empty
-        for number, block in enumerate(blocks, task):
-            columns, stripe_of = np.divmod(
-                block.neighbor.astype(np.uint32), np.uint32(self.stripes)
-            )
-            amounts = np.rint(block.score / self.unit).astype(self.amount_type)
-            details = _details(block) if self.has_details else NO_DETAILS
-            for stripe, at in enumerate(split_by(stripe_of, self.stripes)):
-                if len(at):
-                    lists = (block.account[at] + offset).astype(np.int32)
-                    firsts = np.flatnonzero(np.diff(lists, prepend=-1))
-                    lengths = np.diff(firsts, append=len(at)).astype(np.int32)
-                    own = details[at] if self.has_details else details
-                    piece = ListPiece(lists[firsts], lengths, columns[at], amounts[at], own)
-                    yield stripe * self.records + number % self.records, piece
+    def _pieces(self, block: Neighbors, offset: int) -> Iterator[tuple[int, ListPiece]]:
+        columns, stripe_of = np.divmod(block.neighbor.astype(np.uint32), np.uint32(self.stripes))
+        amounts = np.rint(block.score / self.unit).astype(self.amount_type)
+        details = _details(block) if self.has_details else NO_DETAILS
+        for stripe, at in enumerate(split_by(stripe_of, self.stripes)):
+            if len(at):
+                lists = (block.account[at] + offset).astype(np.int32)
+                firsts = np.flatnonzero(np.diff(lists, prepend=-1))
+                lengths = np.diff(firsts, append=len(at)).astype(np.int32)
+                own = details[at] if self.has_details else details
+                yield stripe, ListPiece(lists[firsts], lengths, columns[at], amounts[at], own)
 
 
 @dataclass(frozen=True)
 class ShuffledLists:
     layout: ListLayout
-    records: Dataset[tuple[int, list[ListPiece]]]  # a task for each stripe
-    runtime: Runtime
+    pieces: Replicated[ListPiece]
 
     def brought_to(
         self,
@@ -131,30 +115,22 @@ class ShuffledLists:
         `held_bytes` is what all users together keep from one stripe to the next.
         """
         begin_phase("summing")
-        layout, runtime = self.layout, self.runtime
+        layout, runtime = self.layout, self.pieces.runtime
         held_bytes *= layout.stripes > 1
         slices = _slices(shards.tasks, held_bytes, runtime.cores, runtime.memory)
 
-        def in_task(records: Iterable[Any]) -> Iterator[T]:
-            for _, own in groupby(records, lambda record: record[0][1].key):
-                yield from for_shard(own)
-
-        def for_shard(records: Iterator[Any]) -> Iterator[T]:
-            (number, shard), first = next(records)
+        def for_slice(own: tuple[int, Shard], stripes: Iterator[Stripe[ListPiece]]) -> Iterator[T]:
+            number, shard = own
             users = len(shard.users)
             read = start(shard, range(users * number // slices, users * (number + 1) // slices))
-            sent = chain([first], (record[1] for record in records))
-            stripes = groupby(sent, lambda record: record[0])
-            for turn, (stripe, of_stripe) in enumerate(stripes, 1):
-                joined = layout.joined(stripe, (pieces for _, pieces in of_stripe))
+            for turn, stripe in enumerate(stripes, 1):
+                joined = layout.joined(*stripe)
                 yield from read(joined, turn % layout.stripes == 0)
                 del joined  # or it would outlive the next stripe's arrival
 
-        records = self.records
-        if rounds > 1:
-            records = records.in_one_task().union(*[records.in_one_task()] * (rounds - 1))
-        both = shards.sliced(slices).cartesian(records)
-        return runtime.fetching(both, lambda record: record[1][1]).map_each_task(in_task)
+        return self.pieces.read_for(
+            shards.sliced(slices), lambda own: own[1].key, for_slice, rounds
+        )
 
 
 def lists_disk(forecast: Forecast, has_details: bool) -> int:
@@ -179,14 +155,6 @@ def summing_fetch(
 
 def _slices(tasks: int, held_bytes: float, cores: int, memory: int) -> int:
     return math.ceil(max(cores, held_bytes / (memory / 2)) / tasks)
-
-
-def _batched(
-    stripe: int, records: Iterable[list[ListPiece]]
-) -> Iterator[tuple[int, list[ListPiece]]]:
-    remaining = iter(records)
-    while pieces := list(chain.from_iterable(islice(remaining, _BATCH_RECORDS))):
-        yield stripe, pieces
 
 
 def _size(entries: int, has_details: bool) -> int:
