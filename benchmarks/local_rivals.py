@@ -110,8 +110,9 @@ def with_sparse_dot_topn(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatr
 def with_our_kernel(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatrix:
     from cofollow.kernels.csr import Csr
     from cofollow.kernels.heaps import Heaps, neighbor_and_count
+    from cofollow.kernels.offering import RowSide
     from cofollow.kernels.scores import Scorer
-    from cofollow.kernels.top import ColumnSide, Floors, RowSide, offer_neighbors
+    from cofollow.kernels.top import ColumnSide, Floors, offer_neighbors
     from cofollow.kernels.user_lists import UserLists, as_positions
 
     accounts, users = matrix.shape

@@ -14,6 +14,7 @@ from cofollow.kernels import top
 from cofollow.kernels.cells import count_cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps
+from cofollow.kernels.offering import RowSide
 from cofollow.kernels.packing import pack_sorted, packed_bytes, unpack_in_turn, unpack_sorted
 from cofollow.kernels.scores import SCORES, Scorer
 from cofollow.kernels.strongest import Accounts, offer_by_llr
@@ -74,7 +75,7 @@ def best_by_kernel(oracle, name, length, cut, exclude_followed):
     lists = stack.lists()._replace(usual_length=1.0 if length == 2 else 99.0)
     rows = np.arange(len(ranked))
     top.offer_neighbors(
-        top.RowSide(as_positions(by_account, at), followers, rows, np.append(at, -1)[own]),
+        RowSide(as_positions(by_account, at), followers, rows, np.append(at, -1)[own]),
         top.ColumnSide(lists, followers, np.array(ranked, np.int32)),
         scorer,
         cut,

@@ -25,6 +25,7 @@ from cofollow.kernels.csr import Csr, filled_rows
 from cofollow.kernels.filling import Fillers
 from cofollow.kernels.heaps import Entries, Heaps, offer_all
 from cofollow.kernels.narrowing import users_of_cells
+from cofollow.kernels.offering import RowSide
 from cofollow.kernels.ridge import Gram, Regressions
 from cofollow.kernels.scores import Scorer
 from cofollow.kernels.strongest import Accounts, offer_by_llr
@@ -145,7 +146,7 @@ def _learn(follows: Csr) -> None:
 
 def _rank(lists: UserLists, followers: Csr) -> None:
     one, nobody = np.ones(1, np.int32), np.array([-1])
-    rows, columns = top.RowSide(followers, one, nobody, nobody), top.ColumnSide(lists, one, one)
+    rows, columns = RowSide(followers, one, nobody, nobody), top.ColumnSide(lists, one, one)
     for dtype, most in top.COUNTERS:
         floors, best = top.Floors(1, 0.0), Heaps.empty(1, 1)
         top.offer_neighbors(rows, columns, Scorer.named("count", 1), floors, best, ((dtype, most),))

@@ -24,7 +24,8 @@ from cofollow.counting.plans.unpacking import ColumnLoader, Factors, unpack_rows
 from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.heaps import Heaps
-from cofollow.kernels.top import ColumnSide, Floors, RowSide, offer_neighbors
+from cofollow.kernels.offering import RowSide
+from cofollow.kernels.top import ColumnSide, Floors, offer_neighbors
 from cofollow.kernels.user_lists import ListStack
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.replicated import Record, Replicated, Stripe, Striping

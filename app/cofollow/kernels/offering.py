@@ -1,0 +1,195 @@
+"""Offer a row's counted cells to its list, while scoring few of them.
+
+Columns run from the most followed account to the least, and equals from the largest ID to the
+smallest. So among cells with one count, a later column is never worse. That allows three savings:
+
+- Columns too popular to reach the list even with every follower in common are not counted.
+- Cells with a count of 1, most of a row, are read off the ends of the users' lists.
+- Once a cell fails, so do all earlier columns with no higher count.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cofollow.common.arrays import Array
+from cofollow.kernels.csr import Csr
+from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of, offer
+from cofollow.kernels.jit import helper, signed
+from cofollow.kernels.row_counting import (
+    RowCounter,
+    largest,
+    list_repeated,
+)
+from cofollow.kernels.scores import Scorer, score
+from cofollow.kernels.user_lists import UserLists, accounts_of, ask_for, weight_of
+
+TRACKED_COUNTS = 256
+
+
+class RowSide(NamedTuple):
+    users: Csr  # as a `FollowerStack` gives them
+    followers: Array
+    own_column: Array  # or -1
+    own_user: Array  # the position of the user whose follows are no neighbours, or -1
+
+
+class Ranker(NamedTuple):
+    scorer: Scorer
+    min_count: int
+    stretch: int
+    strictly_falling: bool
+    row_followers: Array
+    row_damping: Array
+    followers: Array
+    damping: Array
+    id_index: Array
+    excluded: Array
+    failed: Array  # for each count, the last column that failed with it
+
+
+@helper
+def cell_score(row: int, column: int, count: int, weight: int, ranker: Ranker) -> float:
+    damping = ranker.row_damping[row] * ranker.damping[column] if len(ranker.damping) else 1.0
+    a, b = signed(ranker.row_followers[row]), signed(ranker.followers[column])
+    return score(ranker.scorer, count, a, b, weight, damping)
+
+
+@helper
+def assured_score(
+    row: int, users: Array, counter: RowCounter, ranker: Ranker, best: Heaps
+) -> float:
+    """A score that a full list is sure to reach, as one user's last follows would fill it."""
+    assured = -np.inf
+    for user in users[:4]:
+        accounts, weight = accounts_of(counter.lists, user), weight_of(counter.lists, user)
+        at = len(accounts) - best.scores.shape[1] - 1
+        if at >= 0:
+            assured = max(assured, cell_score(row, signed(accounts[at]), 1, weight, ranker))
+    return assured
+
+
+@helper
+def first_in_reach(
+    row: int, users: Array, counter: RowCounter, ranker: Ranker, floor: float
+) -> int:
+    weight = 0
+    if counter.lists.is_weighted:
+        for user in users:
+            weight += weight_of(counter.lists, user)
+    low, high = 0, counter.lists.counted_columns
+    while low < high:
+        middle = (low + high) >> 1 if low else 0  # often nothing can be ruled out
+        if cell_score(row, middle, len(users), weight, ranker) < floor:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@helper
+def forget_failures(users: int, ranker: Ranker) -> None:
+    untracked = TRACKED_COUNTS - 1
+    ranker.failed[: users + 1] = -1
+    ranker.failed[: min(ranker.min_count, untracked)] = LAST_INDEX
+
+
+@helper
+def offer_stretches(
+    row: int, counter: RowCounter, ranker: Ranker, first: int, floor: float, best: Heaps
+) -> int:
+    """Skip each stretch of columns that fails even with its highest count in its best column."""
+    highest = 1
+    stretches = (counter.lists.counted_columns - first + ranker.stretch - 1) // ranker.stretch
+    for turn in range(stretches):
+        # The most popular columns first, to raise the floor, and then from the rare end.
+        start = first + (stretches - turn if turn else 0) * ranker.stretch
+        stop = min(start + ranker.stretch, counter.lists.counted_columns)
+        count = largest(counter.counts[start:stop])
+        highest = max(highest, count)
+        if count < 2 or stop - 1 <= ranker.failed[min(count, TRACKED_COUNTS - 1)]:
+            continue
+        weight = largest(counter.sums[start:stop])
+        if cell_score(row, stop - 1, count, weight, ranker) >= floor:
+            offer_listed(row, counter, ranker, list_repeated(counter, start, stop), 0, floor, best)
+            floor = floor_of(best, row, floor)
+        elif count < TRACKED_COUNTS - 1 and not weight:
+            ranker.failed[count] = stop - 1
+    return highest
+
+
+@helper
+def offer_listed(
+    row: int,
+    counter: RowCounter,
+    ranker: Ranker,
+    found: int,
+    count_base: int,
+    floor: float,
+    best: Heaps,
+) -> int:
+    """Offer the listed cells, whose counts are above 1, and return the highest count."""
+    weighted, untracked = len(counter.sums) > 0, TRACKED_COUNTS - 1
+    highest = 1
+    for at in range(found - 1, -1, -1):  # rare columns first, as they score higher
+        listed = counter.listed[np.uint64(at)]
+        column, count = signed(listed), counter.counts[listed] - count_base
+        highest = max(highest, count)
+        if column <= ranker.failed[np.uint64(min(count, untracked))] or count < ranker.min_count:
+            continue
+        value = cell_score(row, column, count, counter.sums[column] if weighted else 0, ranker)
+        if value >= floor:
+            if ranker.excluded[column]:
+                continue
+            if offer(best, row, value, count << 32 | LAST_INDEX - ranker.id_index[column]):
+                floor = floor_of(best, row, floor)
+                continue
+        if (value < floor or ranker.strictly_falling) and count < untracked and not weighted:
+            ranker.failed[count] = column
+    return highest
+
+
+@helper
+def offer_single(
+    row: int,
+    users: Array,
+    counter: RowCounter,
+    ranker: Ranker,
+    first: int,
+    count_base: int,
+    floor: float,
+    best: Heaps,
+) -> None:
+    """Walk each user's follows backwards until a count of 1 no longer gets in."""
+    floor, lists = floor_of(best, row, floor), counter.lists
+    weighted, failed = lists.is_weighted, first - 1
+    if not weighted and cell_score(row, len(ranker.followers) - 1, 1, 0, ranker) < floor:
+        return
+    for turn in range(len(users)):
+        ask_for(lists, users[min(turn + 8, len(users) - 1)])
+        accounts, weight = accounts_of(lists, users[turn]), weight_of(lists, users[turn])
+        for at in range(len(accounts) - 1, -1, -1):
+            column = signed(accounts[np.uint64(at)])
+            if column <= failed:
+                break
+            value = cell_score(row, column, 1, weight, ranker)
+            if value < floor:
+                failed = failed if weighted else column
+                break
+            if counter.counts[column] > count_base + 1 or ranker.excluded[column]:
+                continue
+            if offer(best, row, value, 1 << 32 | LAST_INDEX - ranker.id_index[column]):
+                floor = floor_of(best, row, floor)
+            elif ranker.strictly_falling:
+                failed = failed if weighted else column
+                break
+
+
+@helper
+def set_excluded(row: int, rows: RowSide, lists: UserLists, ranker: Ranker, excluded: bool) -> None:
+    if rows.own_column[row] >= 0:
+        ranker.excluded[rows.own_column[row]] = excluded
+    user = rows.own_user[row]
+    if user >= 0:
+        for column in accounts_of(lists, user):
+            ranker.excluded[column] = excluded
