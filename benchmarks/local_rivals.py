@@ -120,7 +120,7 @@ def with_our_kernel(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatrix:
     by_account = Csr.of(followers, matrix.indices)
     indexes = np.arange(accounts, dtype=np.int32)[::-1].copy()
     lists, positions = UserLists.of(by_account.transposed(users), np.empty(0, np.int64), accounts)
-    columns = ColumnSide(lists, followers, indexes)
+    columns = ColumnSide.of(lists, followers, indexes, Scorer.named("cosine", users))
 
     def rank(first: int) -> Entries:
         rows = np.arange(first, accounts, cores)

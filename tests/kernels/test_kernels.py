@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from cofollow.common.arrays import sort_order
 from cofollow.data.ids import TEXT, IdSet
 from cofollow.data.values import pack_values, unpack_values
-from cofollow.kernels import top
+from cofollow.kernels import top, wide_rows
 from cofollow.kernels.cells import count_cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps
@@ -76,7 +76,7 @@ def best_by_kernel(oracle, name, length, cut, exclude_followed):
     rows = np.arange(len(ranked))
     top.offer_neighbors(
         RowSide(as_positions(by_account, at), followers, rows, np.append(at, -1)[own]),
-        top.ColumnSide(lists, followers, np.array(ranked, np.int32)),
+        top.ColumnSide.of(lists, followers, np.array(ranked, np.int32), scorer),
         scorer,
         cut,
         best,
@@ -93,6 +93,21 @@ def best_by_kernel(oracle, name, length, cut, exclude_followed):
 def test_every_path_of_the_top_kernel_equals_brute_force(name, narrowest, dense_share, monkeypatch):
     monkeypatch.setattr(top, "COUNTERS", top.COUNTERS[narrowest:])
     monkeypatch.setattr(top, "DENSE_SHARE", dense_share)
+    hold_to_brute_force(name, monkeypatch)
+
+
+@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize(
+    ("chained", "window"), [(1 << 15, 1), (1, 5), (30, 600)], ids=["chains", "windows", "both"]
+)
+def test_wide_rows_equal_brute_force(name, chained, window, monkeypatch):
+    monkeypatch.setattr(top, "MOST_DIRECT_COLUMNS", -1)
+    monkeypatch.setattr(wide_rows, "MOST_CHAINED", chained)
+    monkeypatch.setattr(wide_rows, "WINDOW_CELLS", window)
+    hold_to_brute_force(name, monkeypatch)
+
+
+def hold_to_brute_force(name, monkeypatch):
     for seed in range(16):
         chance = random.Random(seed)
         # In the first shape, accounts with one follower outnumber the users.

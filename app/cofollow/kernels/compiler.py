@@ -161,18 +161,44 @@ def _copy_block(typing: Any, source: Any, start: Any, target: Any, at: Any) -> A
     """Copy 16 values in one move. A loop would first test whether the arrays overlap."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        block = ir.VectorType(context.get_data_type(source.dtype), 16).as_pointer()
-        places = []
-        for kind, array, index in ((source, *arguments[:2]), (target, *arguments[2:])):
-            data = context.make_array(kind)(context, builder, array).data
-            places.append(builder.bitcast(builder.gep(data, [index]), block))
-        builder.store(builder.load(places[0], align=1), places[1], align=1)
+        values = builder.load(_block_at(context, builder, source, *arguments[:2]), align=1)
+        builder.store(values, _block_at(context, builder, target, *arguments[2:]), align=1)
 
     return numba.void(source, start, target, at), generate
 
 
 def copy_block() -> Any:
     return intrinsic(_copy_block)
+
+
+def _copy_below(
+    typing: Any, source: Any, start: Any, length: Any, bound: Any, target: Any, at: Any
+) -> Any:
+    """As `copy_block`. It returns how many lead the block, within `length` and below `bound`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, marks, wide = ir.IntType(32), ir.IntType(16), ir.IntType(64)
+        values = builder.load(_block_at(context, builder, source, *arguments[:2]), align=1)
+        builder.store(values, _block_at(context, builder, target, *arguments[4:]), align=1)
+        bounds = builder.insert_element(values, builder.trunc(arguments[3], word), word(0))
+        bounds = builder.shuffle_vector(bounds, bounds, values.type([0] * 16))
+        are_past = builder.bitcast(builder.icmp_unsigned(">=", values, bounds), marks)
+        leading = builder.zext(builder.cttz(are_past, ir.IntType(1)(0)), wide)
+        return builder.select(
+            builder.icmp_signed("<", leading, arguments[2]), leading, arguments[2]
+        )
+
+    return numba.int64(source, start, numba.int64, numba.int64, target, at), generate
+
+
+def copy_below() -> Any:
+    return intrinsic(_copy_below)
+
+
+def _block_at(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    block = ir.VectorType(context.get_data_type(kind.dtype), 16).as_pointer()
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), block)
 
 
 def trailing_zeros() -> Any:

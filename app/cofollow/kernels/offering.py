@@ -17,6 +17,7 @@ from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of, offer
 from cofollow.kernels.jit import helper, signed
 from cofollow.kernels.row_counting import (
+    SHORT_LIST,
     RowCounter,
     largest,
     list_repeated,
@@ -37,6 +38,7 @@ class RowSide(NamedTuple):
 class Ranker(NamedTuple):
     scorer: Scorer
     min_count: int
+    min_score: float
     stretch: int
     strictly_falling: bool
     row_followers: Array
@@ -44,7 +46,7 @@ class Ranker(NamedTuple):
     followers: Array
     damping: Array
     id_index: Array
-    excluded: Array
+    excluded: Array  # by ID index
     failed: Array  # for each count, the last column that failed with it
 
 
@@ -56,13 +58,23 @@ def cell_score(row: int, column: int, count: int, weight: int, ranker: Ranker) -
 
 
 @helper
-def assured_score(
-    row: int, users: Array, counter: RowCounter, ranker: Ranker, best: Heaps
+def starting_floor(
+    row: int, users: Array, rows: RowSide, lists: UserLists, ranker: Ranker, best: Heaps
 ) -> float:
+    """The score below which no cell of a row need be offered."""
+    floor = floor_of(best, row, ranker.min_score)
+    has_room = best.sizes[row] < best.scores.shape[1]
+    if has_room and ranker.min_count == 1 and rows.own_user[row] < 0:
+        floor = max(floor, _assured_score(row, users, lists, ranker, best))
+    return floor
+
+
+@helper
+def _assured_score(row: int, users: Array, lists: UserLists, ranker: Ranker, best: Heaps) -> float:
     """A score that a full list is sure to reach, as one user's last follows would fill it."""
     assured = -np.inf
     for user in users[:4]:
-        accounts, weight = accounts_of(counter.lists, user), weight_of(counter.lists, user)
+        accounts, weight = accounts_of(lists, user), weight_of(lists, user)
         at = len(accounts) - best.scores.shape[1] - 1
         if at >= 0:
             assured = max(assured, cell_score(row, signed(accounts[at]), 1, weight, ranker))
@@ -70,14 +82,15 @@ def assured_score(
 
 
 @helper
-def first_in_reach(
-    row: int, users: Array, counter: RowCounter, ranker: Ranker, floor: float
-) -> int:
+def first_in_reach(row: int, users: Array, lists: UserLists, ranker: Ranker, floor: float) -> int:
+    """The columns before it would fail even with every user in common."""
+    if lists.usual_length < SHORT_LIST:  # searching would cost more than counting
+        return 0
     weight = 0
-    if counter.lists.is_weighted:
+    if lists.is_weighted:
         for user in users:
-            weight += weight_of(counter.lists, user)
-    low, high = 0, counter.lists.counted_columns
+            weight += weight_of(lists, user)
+    low, high = 0, lists.counted_columns
     while low < high:
         middle = (low + high) >> 1 if low else 0  # often nothing can be ruled out
         if cell_score(row, middle, len(users), weight, ranker) < floor:
@@ -111,7 +124,8 @@ def offer_stretches(
             continue
         weight = largest(counter.sums[start:stop])
         if cell_score(row, stop - 1, count, weight, ranker) >= floor:
-            offer_listed(row, counter, ranker, list_repeated(counter, start, stop), 0, floor, best)
+            found = list_repeated(counter, start, stop)
+            offer_listed(row, counter, ranker, found, 0, 0, floor, best)
             floor = floor_of(best, row, floor)
         elif count < TRACKED_COUNTS - 1 and not weight:
             ranker.failed[count] = stop - 1
@@ -125,43 +139,69 @@ def offer_listed(
     ranker: Ranker,
     found: int,
     count_base: int,
+    first_column: int,
     floor: float,
     best: Heaps,
 ) -> int:
-    """Offer the listed cells, whose counts are above 1, and return the highest count."""
-    weighted, untracked = len(counter.sums) > 0, TRACKED_COUNTS - 1
+    """Offer the listed counters, of which the first is for `first_column`.
+
+    Their counts are above 1. It returns the highest.
+    """
     highest = 1
     for at in range(found - 1, -1, -1):  # rare columns first, as they score higher
         listed = counter.listed[np.uint64(at)]
-        column, count = signed(listed), counter.counts[listed] - count_base
+        column, count = first_column + signed(listed), counter.counts[listed] - count_base
         highest = max(highest, count)
-        if column <= ranker.failed[np.uint64(min(count, untracked))] or count < ranker.min_count:
-            continue
-        value = cell_score(row, column, count, counter.sums[column] if weighted else 0, ranker)
-        if value >= floor:
-            if ranker.excluded[column]:
-                continue
-            if offer(best, row, value, count << 32 | LAST_INDEX - ranker.id_index[column]):
-                floor = floor_of(best, row, floor)
-                continue
-        if (value < floor or ranker.strictly_falling) and count < untracked and not weighted:
-            ranker.failed[count] = column
+        if not has_failed(column, count, ranker):
+            weight = counter.sums[listed] if len(counter.sums) else 0
+            floor = offer_cell(row, column, count, weight, ranker, floor, best)
     return highest
+
+
+@helper
+def has_failed(column: int, count: int, ranker: Ranker) -> bool:
+    tracked = np.uint64(min(count, TRACKED_COUNTS - 1))
+    return column <= ranker.failed[tracked] or count < ranker.min_count
+
+
+@helper
+def offer_cell(
+    row: int, column: int, count: int, weight: int, ranker: Ranker, floor: float, best: Heaps
+) -> float:
+    """Returns the new floor."""
+    value = cell_score(row, column, count, weight, ranker)
+    if value >= floor:
+        if ranker.excluded[ranker.id_index[column]]:
+            return floor
+        if offer(best, row, value, count << 32 | LAST_INDEX - ranker.id_index[column]):
+            return floor_of(best, row, floor)
+    is_weighted = len(ranker.damping) > 0
+    if (
+        (value < floor or ranker.strictly_falling)
+        and count < TRACKED_COUNTS - 1
+        and not is_weighted
+    ):
+        ranker.failed[count] = column
+    return floor
 
 
 @helper
 def offer_single(
     row: int,
     users: Array,
-    counter: RowCounter,
+    lists: UserLists,
+    counts: Array,
     ranker: Ranker,
     first: int,
     count_base: int,
     floor: float,
     best: Heaps,
 ) -> None:
-    """Walk each user's follows backwards until a count of 1 no longer gets in."""
-    floor, lists = floor_of(best, row, floor), counter.lists
+    """Walk each user's follows backwards until a count of 1 no longer gets in.
+
+    The columns with a higher count must be in `counts`, or be excluded if they are in the list.
+    """
+    floor = floor_of(best, row, floor)
     weighted, failed = lists.is_weighted, first - 1
     if not weighted and cell_score(row, len(ranker.followers) - 1, 1, 0, ranker) < floor:
         return
@@ -176,7 +216,9 @@ def offer_single(
             if value < floor:
                 failed = failed if weighted else column
                 break
-            if counter.counts[column] > count_base + 1 or ranker.excluded[column]:
+            if len(counts) and counts[column] > count_base + 1:
+                continue
+            if ranker.excluded[ranker.id_index[column]]:
                 continue
             if offer(best, row, value, 1 << 32 | LAST_INDEX - ranker.id_index[column]):
                 floor = floor_of(best, row, floor)
@@ -188,8 +230,8 @@ def offer_single(
 @helper
 def set_excluded(row: int, rows: RowSide, lists: UserLists, ranker: Ranker, excluded: bool) -> None:
     if rows.own_column[row] >= 0:
-        ranker.excluded[rows.own_column[row]] = excluded
+        ranker.excluded[ranker.id_index[rows.own_column[row]]] = excluded
     user = rows.own_user[row]
     if user >= 0:
         for column in accounts_of(lists, user):
-            ranker.excluded[column] = excluded
+            ranker.excluded[ranker.id_index[column]] = excluded

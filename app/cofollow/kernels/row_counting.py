@@ -39,13 +39,14 @@ class RowCounter(NamedTuple):
     gathered_weights: Array
 
 
-def new_counter(lists: UserLists, columns: int, dtype: Any) -> RowCounter:
-    room = GATHERED_CELLS + lists.longest + BLOCK
+def new_counter(lists: UserLists, columns: int, dtype: Any, most_gathered: int = 0) -> RowCounter:
+    room = max(most_gathered, GATHERED_CELLS) + lists.longest + BLOCK
+    counted = min(columns, lists.counted_columns)
     return RowCounter(
         lists,
         np.zeros(columns, dtype),
-        np.zeros(lists.counted_columns * lists.is_weighted, np.int64),
-        np.empty(lists.counted_columns + 1, np.uint32),
+        np.zeros(counted * lists.is_weighted, np.int64),
+        np.empty(counted + 1, np.uint32),
         np.empty(room, np.uint32),
         np.empty(room * lists.is_weighted, np.int64),
     )
@@ -74,7 +75,7 @@ def count_plainly(users: RowUsers, counter: RowCounter, first: int) -> None:
     counts, turn = counter.counts, 0
     counter.sums[first:] = 0
     while turn < len(users.own):
-        turn, size = _gather(users, turn, first, counter)
+        turn, size = gather(users, turn, first, GATHERED_CELLS, counter)
         columns = counter.gathered[:size]
         for at in range(0, size - 3, 4):
             four = columns[at : at + 4]
@@ -92,19 +93,28 @@ def count_plainly(users: RowUsers, counter: RowCounter, first: int) -> None:
 @helper
 def count_and_list(users: RowUsers, counter: RowCounter, first: int, count_base: int) -> int:
     """Count from column `first`, above `count_base`, and list the cells that reach 2."""
-    counts, sums, listed = counter.counts, counter.sums, counter.listed
     found = turn = 0
     while turn < len(users.own):
-        turn, size = _gather(users, turn, first, counter)
-        for at in range(size):
-            column = counter.gathered[at]
-            before = max(signed(counts[column]), count_base)
-            counts[column] = before + 1
-            if len(sums):
-                sums[column] = sums[column] * (before > count_base) + counter.gathered_weights[at]
-            if before == count_base + 1:
-                listed[np.uint64(found)] = column
-                found += 1
+        turn, size = gather(users, turn, first, GATHERED_CELLS, counter)
+        found = add_and_list(counter, size, 0, count_base, 2, found)
+    return found
+
+
+@helper
+def add_and_list(
+    counter: RowCounter, size: int, first_column: int, count_base: int, least: int, found: int
+) -> int:
+    """Count what was gathered, and list the counters that reach `least`, after `found` others."""
+    counts, sums, listed = counter.counts, counter.sums, counter.listed
+    for at in range(size):
+        cell = np.uint32(counter.gathered[at] - np.uint32(first_column))
+        before = max(signed(counts[cell]), count_base)
+        counts[cell] = before + 1
+        if len(sums):
+            sums[cell] = sums[cell] * (before > count_base) + counter.gathered_weights[at]
+        if before == count_base + least - 1:
+            listed[np.uint64(found)] = cell
+            found += 1
     return found
 
 
@@ -126,10 +136,12 @@ def largest(values: Array) -> int:
 
 
 @helper
-def _gather(users: RowUsers, turn: int, first: int, counter: RowCounter) -> tuple[int, int]:
-    """Copy some users' columns from `first` on. Returns the next turn, and how many there are."""
+def gather(
+    users: RowUsers, turn: int, first: int, most: int, counter: RowCounter
+) -> tuple[int, int]:
+    """Copy about `most` columns from `first` on. Returns the next turn, and how many there are."""
     lists, size = counter.lists, 0
-    while turn < len(users.own) and size < GATHERED_CELLS:
+    while turn < len(users.own) and size < most:
         ask_for(lists, users.later[turn])
         user = users.own[turn]
         start, length = signed(user) + 1, counted_length(lists, user)
@@ -142,10 +154,15 @@ def _gather(users: RowUsers, turn: int, first: int, counter: RowCounter) -> tupl
             start, length = start + skipped, length - skipped
         for block in range(0, length, BLOCK):
             copy_block(lists.words, start + block, counter.gathered, size + block)
-        if lists.is_weighted:
-            weight = weight_of(lists, user)
-            for block in range(size, size + length, BLOCK):
-                for offset in range(BLOCK):
-                    counter.gathered_weights[np.uint64(block + offset)] = weight
+        gather_weight(user, size, length, counter)
         size += length
     return turn, size
+
+
+@helper
+def gather_weight(user: int, start: int, length: int, counter: RowCounter) -> None:
+    if counter.lists.is_weighted:
+        weight = weight_of(counter.lists, user)
+        for block in range(start, start + length, BLOCK):
+            for offset in range(BLOCK):
+                counter.gathered_weights[np.uint64(block + offset)] = weight

@@ -6,22 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import Array
-from cofollow.kernels.heaps import Heaps, floor_of
+from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.jit import kernel
 from cofollow.kernels.offering import (
     TRACKED_COUNTS,
     Ranker,
     RowSide,
-    assured_score,
     first_in_reach,
     forget_failures,
     offer_listed,
     offer_single,
     offer_stretches,
     set_excluded,
+    starting_floor,
 )
 from cofollow.kernels.row_counting import (
-    SHORT_LIST,
     RowCounter,
     count_and_list,
     count_plainly,
@@ -31,12 +30,14 @@ from cofollow.kernels.row_counting import (
 )
 from cofollow.kernels.scores import Score, Scorer, powers
 from cofollow.kernels.user_lists import UserLists
+from cofollow.kernels.wide_rows import offer_wide_rows
 
 # Narrow counters stay in the cache. Each kind serves the rows with up to so many users.
 # Near its ceiling, a kind would have to be cleared for every row.
 COUNTERS = ((np.uint8, 192), (np.uint16, 65_535), (np.uint32, 2**31))
 # With this many increments for each byte of counters, scanning a row beats listing its cells.
 DENSE_SHARE = 0.05
+MOST_DIRECT_COLUMNS = 1 << 22  # that get a counter each. `wide_rows` takes more
 STRETCH = 128  # columns that one test can skip together
 
 
@@ -44,6 +45,14 @@ class ColumnSide(NamedTuple):
     lists: UserLists  # weighted if the score is rp3
     followers: Array
     id_index: Array
+    damping: Array  # empty unless they are
+
+    @classmethod
+    def of(
+        cls, lists: UserLists, followers: Array, id_index: Array, scorer: Scorer
+    ) -> "ColumnSide":
+        damping = powers(followers, scorer.beta) if lists.is_weighted else np.empty(0)
+        return cls(lists, followers, id_index, damping)
 
 
 class Floors(NamedTuple):
@@ -64,24 +73,28 @@ def offer_neighbors(
     ranker = Ranker(
         scorer,
         floors.min_count,
+        float(floors.min_score),
         STRETCH,
         scorer.falls_with_followers(),
         rows.followers,
         powers(rows.followers, scorer.alpha) if weighted else np.empty(0),
         columns.followers,
-        powers(columns.followers, scorer.beta) if weighted else np.empty(0),
+        columns.damping,
         columns.id_index,
-        np.zeros(len(columns.followers), np.bool_),
+        np.zeros(int(columns.id_index.max(initial=0)) + 1, np.bool_),
         np.empty(TRACKED_COUNTS, np.int64),
     )
     lengths, fewest = rows.users.lengths(), floors.min_count
+    if columns.lists.counted_columns > MOST_DIRECT_COLUMNS:
+        offer_wide_rows(np.flatnonzero(lengths >= fewest), rows, columns.lists, ranker, best)
+        return
     for dtype, most in counters or COUNTERS:
         chosen = np.flatnonzero((lengths >= fewest) & (lengths <= most))
         if len(chosen):
             counter = new_counter(columns.lists, len(columns.followers), dtype)
             dense_increments = float(DENSE_SHARE * counter.counts.itemsize)
-            floor, ceiling = float(floors.min_score), int(np.iinfo(counter.counts.dtype).max)
-            _offer_rows(chosen, rows, counter, ranker, floor, ceiling, dense_increments, best)
+            ceiling = int(np.iinfo(counter.counts.dtype).max)
+            _offer_rows(chosen, rows, counter, ranker, ceiling, dense_increments, best)
         fewest = max(fewest, most + 1)
 
 
@@ -91,7 +104,6 @@ def _offer_rows(
     rows: RowSide,
     counter: RowCounter,
     ranker: Ranker,
-    min_score: float,
     ceiling: int,
     dense_increments: float,
     best: Heaps,
@@ -102,15 +114,11 @@ def _offer_rows(
     for row in chosen:
         visits = users_of(rows.users.starts, rows.users.items, row)
         users = visits.own
-        floor = floor_of(best, row, min_score)
-        has_room = best.sizes[row] < best.scores.shape[1]
-        if has_room and ranker.min_count == 1 and rows.own_user[row] < 0:
-            floor = max(floor, assured_score(row, users, counter, ranker, best))
+        floor = starting_floor(row, users, rows, lists, ranker, best)
         set_excluded(row, rows, lists, ranker, True)
         highest = first = 0
         if len(users) > 1:
-            if lists.usual_length >= SHORT_LIST:  # or else searching costs more than counting
-                first = first_in_reach(row, users, counter, ranker, floor)
+            first = first_in_reach(row, users, lists, ranker, floor)
             dense = increments_of(users, lists) >= dense_increments * counted
             if dense or count_base + len(users) > ceiling:
                 counter.counts[dirty_from:counted] = 0
@@ -122,8 +130,8 @@ def _offer_rows(
                 highest = offer_stretches(row, counter, ranker, first, floor, best)
             else:
                 found = count_and_list(visits, counter, first, count_base)
-                highest = offer_listed(row, counter, ranker, found, count_base, floor, best)
+                highest = offer_listed(row, counter, ranker, found, count_base, 0, floor, best)
         if ranker.min_count == 1:
-            offer_single(row, users, counter, ranker, first, count_base, floor, best)
+            offer_single(row, users, lists, counter.counts, ranker, first, count_base, floor, best)
         set_excluded(row, rows, lists, ranker, False)
         count_base += highest

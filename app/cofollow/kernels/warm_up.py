@@ -146,11 +146,21 @@ def _learn(follows: Csr) -> None:
 
 def _rank(lists: UserLists, followers: Csr) -> None:
     one, nobody = np.ones(1, np.int32), np.array([-1])
-    rows, columns = RowSide(followers, one, nobody, nobody), top.ColumnSide(lists, one, one)
-    for dtype, most in top.COUNTERS:
-        floors, best = top.Floors(1, 0.0), Heaps.empty(1, 1)
-        top.offer_neighbors(rows, columns, Scorer.named("count", 1), floors, best, ((dtype, most),))
+    rows, scorer = RowSide(followers, one, nobody, nobody), Scorer.named("count", 1)
+    floors, columns = top.Floors(1, 0.0), top.ColumnSide.of(lists, one, one, scorer)
+    for kind in top.COUNTERS:
+        top.offer_neighbors(rows, columns, scorer, floors, Heaps.empty(1, 1), [kind])
+
+
+def _rank_wide_rows() -> None:
+    """Few runs need it, and those are long. So only an image has it beforehand."""
+    follows, one, none = Csr.of(np.array([1]), np.array([0])), np.ones(1, np.int32), np.array([-1])
+    lists = UserLists.of(follows, NOTHING, top.MOST_DIRECT_COLUMNS + 1)[0]
+    scorer, rows = Scorer.named("count", 1), RowSide(follows, one, none, none)
+    columns = top.ColumnSide.of(lists, one, one, scorer)
+    top.offer_neighbors(rows, columns, scorer, top.Floors(2, 0.0), Heaps.empty(1, 1))
 
 
 if __name__ == "__main__":  # to fill the cache of an image
     warm_up()
+    _rank_wide_rows()

@@ -191,7 +191,7 @@ def _offer(
     own_column = np.where((rows % stripes == stripe) & query.is_symmetric, rows // stripes, -1)
     offer_neighbors(
         RowSide(factors.followers, left.followers[row_ids], own_column, factors.own_users),
-        ColumnSide(factors.lists, right.followers[column_ids], column_ids),
+        ColumnSide.of(factors.lists, right.followers[column_ids], column_ids, product.scorer),
         product.scorer,
         Floors(query.min_count, query.min_score),
         best,
