@@ -20,6 +20,7 @@ from cofollow.job import run_job
 from cofollow.launcher import main as launcher
 from cofollow.launcher.arguments import parse_job
 from cofollow.report.summary import summary
+from cofollow.spark.runtime import Runtime
 from support import QUICK_SPARK, ROOT, offered, stored, write_rows
 
 pytest.register_assert_rewrite("job_checks", "estimator_checks", "dataset_contract")
@@ -143,7 +144,8 @@ def second_try(job, command, tmp_path):
 def worker_memory(monkeypatch):
     """Force blocks smaller than any real setting gives."""
 
-    def force(size, keeps_lists_whole=False):
+    def force(size, keeps_lists_whole=False, shares=False):
+        monkeypatch.setattr(Runtime, "room_for_a_copy", (1 << 30) * shares)
         monkeypatch.setattr(
             "cofollow.counting.plans.layout._MORE_TASKS_IF_WHOLE", 3 * keeps_lists_whole
         )
@@ -196,8 +198,9 @@ def small(spark, monkeypatch):
 
 
 @pytest.fixture
-def here(spark, monkeypatch):
+def here(spark, monkeypatch, tmp_path_factory):
     """For tests of what tasks compute, to which it does not matter where they run."""
+    monkeypatch.setenv("SPARK_LOCAL_DIRS", str(tmp_path_factory.mktemp("scratch")))
     in_process.run_tasks_here(monkeypatch)
 
 

@@ -15,7 +15,7 @@ from cofollow.counting.threshold.followers import FollowerCounts, count_follower
 from cofollow.counting.threshold.forecast import Costed
 from cofollow.counting.threshold.qualifying import Qualifying, broadcast_qualifying
 from cofollow.counting.threshold.survey import Survey, survey_work
-from cofollow.data.interactions import HistorySizes
+from cofollow.data.interactions import HistorySizes, cached_bytes
 from cofollow.reading.inputs import Inputs
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime
@@ -69,6 +69,8 @@ def run(
 ) -> Counted:
     """`approve` is called once the cost is known, and may refuse the run."""
     follows, queries = inputs.model, workload.queries
+
+    runtime.check_container(cached_bytes(follows.peak_bytes))
 
     # 1. Count each account's followers.
     followers = count_followers(follows, runtime)

@@ -28,7 +28,7 @@ def check(spark, small, worker_memory, in_a_grid, cache_room, tmp_path):
     def hold(seed):
         in_a_grid(7 if seed % 4 == 1 else 1)
         cache_room(0 if seed // 2 % 3 == 0 else 1 << 30)
-        memory = partial(worker_memory, keeps_lists_whole=seed % 5 == 0)
+        memory = partial(worker_memory, keeps_lists_whole=seed % 5 == 0, shares=seed % 3 == 0)
         return hold_to_oracle(Case(seed), spark, memory, Path(mkdtemp(dir=tmp_path)))
 
     return hold

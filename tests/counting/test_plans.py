@@ -20,6 +20,8 @@ from cofollow.counting.plans.event_pieces import Batch
 from cofollow.counting.plans.plan import Plan, ProblemSize
 from cofollow.counting.plans.sequences import SequencesPlan
 from cofollow.reading.shards import regrouping
+from cofollow.spark import host_copy
+from cofollow.spark.executor_memory import Container
 from cofollow.spark.internals import scratch_folders
 from cofollow.spark.runtime import Runtime
 from cofollow.spark.sessions import start_runtime
@@ -34,6 +36,7 @@ FORMS = {
     "one block": ("blocks", 1 << 29),
     "split blocks": ("blocks", 2_600),
     "sliced block": ("blocks", 2_600),
+    "shared block": ("blocks", 2_600),
 }
 
 
@@ -64,12 +67,15 @@ def test_all_plans_give_the_brute_force_result(seed, scattered, worker_memory, m
         pipeline, "PlannedProduct", lambda *given: plans.append(given[1]) or counts(*given)
     )
     for form, (plan, memory) in FORMS.items():
-        worker_memory(memory, keeps_lists_whole=form == "sliced block")
+        worker_memory(
+            memory, keeps_lists_whole=form == "sliced block", shares=form == "shared block"
+        )
         options = {**cuts, "plan": plan, "score": score, "only_accounts": only}
         similar = rows(cofollow.similar(follows, **options, **lists))
         assert form == "sliced block" or (plans[-1].cost.stripes > 1) == (
             form in ("many tiles", "split blocks")
         )
+        assert plans[-1].cost.is_shared == (form == "shared block")
         results.append((rows(cofollow.pairs(follows, **options)), similar))
     assert all(result == results[0] for result in results)
     pairs = [pair for pair in oracle.pairs() if not only or {*pair[:2]} & {*only}]
@@ -140,6 +146,76 @@ def test_workers_share_one_copy_of_accounts_that_do_not_fit_each(
         [row[:5] for row in Oracle(edges).similar("cosine", 3)]
     )
     assert len({*folder.glob("blockmgr-*/*.shared")} - earlier) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "recommend --top 3",
+        "similar --score ridge",
+        "rules --min-count 3",
+        "similar --action-column action --target-action 0 --from-action 1 --exclude-followed",
+        "pairs --action-column action --target-action 0 --from-action 1 --score rp3",
+    ],
+)
+def test_one_copy_gives_what_a_large_worker_gives(job, small, worker_memory, monkeypatch, words):
+    chance, made, making = random.Random(1), [], host_copy._hand_to_holder
+    lines = [f"{user},{account},{chance.randrange(2)}" for user, account in random_edges(4)]
+    name, *flags = words.split()
+    if "action" not in flags:
+        lines = [line[:-2] for line in lines]
+    text = "\n".join(["follower,followee" + ",action" * ("action" in flags), *lines])
+    expected = job(name, text, *flags, "--plan", "blocks", columns=5)
+    monkeypatch.setattr(host_copy, "_hand_to_holder", lambda *all: made.append(making(*all)))
+    worker_memory(1_000, shares=True)
+    assert job(name, text, *flags, "--plan", "blocks", columns=5) == expected != []
+    assert job.record["plan_shares_follows"]
+    assert len(made) == 1 + (name == "recommend") + ("ridge" in flags or name == "recommend")
+
+
+@pytest.fixture
+def on_yarn(monkeypatch):
+    def pretend(**sizes):
+        def start(runtime):
+            plain(runtime)
+            runtime.container = Container(python=0, cores=4, counts_pages_once=False, **sizes)
+
+        monkeypatch.setattr(Runtime, "_start", start)
+
+    plain = Runtime._start
+    return pretend
+
+
+def test_an_executor_too_small_for_its_workers_is_refused_with_the_overhead(here, follows, on_yarn):
+    loaded = follows(random_edges(1))
+    on_yarn(heap=1 << 30, overhead=384 << 20)
+    with pytest.raises(cofollow.CofollowError, match="4 cores.*memoryOverhead=6896m"):
+        cofollow.similar(loaded)
+    on_yarn(heap=8 << 30, overhead=384 << 20)
+    assert rows(cofollow.similar(loaded))
+
+
+def test_yarn_must_have_room_for_the_accounts_in_every_worker(
+    here, follows, on_yarn, worker_memory
+):
+    loaded = follows([(user, account) for user in "uv" for account in range(200)])
+    worker_memory(4_000)
+    on_yarn(heap=1 << 30, overhead=(2800 << 20) + 8 * 4_000 + 7 * 6_000)
+    with pytest.raises(cofollow.CofollowError, match="Pass .*memoryOverhead=2801m"):
+        cofollow.similar(loaded, min_followers=1)
+    on_yarn(heap=1 << 30, overhead=2801 << 20)
+    assert len(rows(cofollow.similar(loaded, min_followers=1))) == 2_000
+
+
+def test_on_paper_an_executors_fetch_does_not_grow_with_its_cores():
+    def cost(cores, room):
+        sizes = (10**7, *[10**7] * 4, *[3 * 10**8] * 3, 10**11, None, 100, 1 << 29, 10 * cores)
+        size = ProblemSize(Query(top=10), *sizes, room_for_a_copy=lambda: room, executors=10)
+        return BlocksPlan.estimate(size)
+
+    assert cost(1, 2 << 30).fetch_bytes == cost(16, 2 << 30).fetch_bytes
+    assert (cost(8, 2 << 30).stripes, cost(8, 1 << 30).is_shared) == (1, False)
+    assert 5 * cost(8, 2 << 30).fetch_bytes < cost(8, 1 << 30).fetch_bytes
 
 
 def test_on_paper_short_windows_go_only_to_the_tasks_that_need_them():

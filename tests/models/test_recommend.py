@@ -120,7 +120,7 @@ def test_a_stripe_of_lists_may_outgrow_its_share():
         for owner in (1, 2, 3)
     ]
     layout = ListLayout(lists=4, striping=Striping(1), room=4, unit=1.0)
-    spans, columns, amounts, *_ = layout.joined(0, pieces)
+    spans, columns, amounts, *_ = layout.joined(0, pieces, np.empty)
     found = [(columns[a:b].tolist(), amounts[a:b].tolist()) for a, b in spans]
     assert found == [
         ([], []),

@@ -74,6 +74,7 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         plan_reason=threshold.chosen.plan_reason,
         plan_stripes=plan.cost.stripes,
         plan_groups=plan.cost.groups,
+        plan_shares_follows=plan.cost.is_shared,
         plan_tasks=plan.cost.tasks,
         predicted_disk_bytes=cost["predicted_disk_bytes"],
         predicted_fetch_bytes=cost["predicted_fetch_bytes"],
@@ -92,6 +93,7 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         return Figures(histogram.curve(), heat, neighbor_lookup(sample, chance))
 
     result = Result([], record, _warnings(counted), figures, sample)
+    record["notes"] += counted.runtime.notes
     huge = huge_baskets(counted.followers, counted.inputs.options)
     if huge and counted.inputs.counts_baskets():  # a doubt, for some commands
         record["notes"].append(

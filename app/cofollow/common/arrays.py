@@ -1,5 +1,6 @@
 """Small operations on NumPy arrays, and views between them and Arrow's."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+Allocate = Callable[[Any, Any], Array]  # as `np.empty`, with a shape and a type
 NOTHING = np.empty(0, np.int64)
 
 

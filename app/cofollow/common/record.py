@@ -133,6 +133,7 @@ class RunRecord(TypedDict, total=False):
     plan_reason: str
     plan_stripes: int
     plan_groups: int  # of stripes. With several, the tasks formed a grid
+    plan_shares_follows: bool
     plan_tasks: int
     predicted_disk_bytes: int
     predicted_fetch_bytes: int

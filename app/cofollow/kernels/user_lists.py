@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.common.arrays import NOTHING, Array, typed
+from cofollow.common.arrays import NOTHING, Allocate, Array, typed
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.jit import copy_block, helper, kernel, prefetch, signed, view_helper
+from cofollow.kernels.row_keys import split_key
 
 BLOCK = 16  # the words that `copy_block` takes, past the end of a list if need be
 AHEAD = 16  # users
+_SCANNED_CELLS = 1 << 15
 
 
 class UserLists(NamedTuple):
@@ -46,11 +48,16 @@ class ListStack:
     """Takes lists a few at a time. Pages that are never written cost nothing."""
 
     def __init__(
-        self, words: int, is_weighted: bool, width: int, counted_columns: int = -1
+        self,
+        words: int,
+        is_weighted: bool,
+        width: int,
+        counted_columns: int = -1,
+        empty: Allocate = np.empty,
     ) -> None:
         has_tails = 0 <= counted_columns < width
         self._lists = UserLists(
-            np.empty(words + 2 * BLOCK, np.uint32),
+            empty(words + 2 * BLOCK, np.uint32),
             0,
             2 * is_weighted + has_tails,
             bool(is_weighted),
@@ -88,6 +95,20 @@ class FollowerStack:
 
     def add(self, rows: Array, positions: Array) -> None:
         _add_followers(rows, positions, self._ends, self._room.items)
+
+    def add_from(self, lists: UserLists, are_left: bool, rows: Array, slices: int) -> None:
+        """All followers of some sorted accounts, which leave one remainder by `slices`.
+
+        Lists that `are_left` have, as their weight, the position of the user's right list.
+        """
+        row_of = np.full(rows[-1] // slices + 2, -1, np.int32)  # the last is for all beyond
+        row_of[rows // slices] = np.arange(len(rows))
+        found, user = np.empty((2, _SCANNED_CELLS + lists.longest), np.int64), lists.header
+        while user < lists.size:
+            user, count = _scan(
+                lists, user, are_left, slices, int(rows[0] % slices), row_of, *found
+            )
+            self.add(*found[:, :count])
 
     def followers(self) -> Csr:
         _close_gaps(self._room, self._ends)
@@ -178,6 +199,36 @@ def _find_follows(follows: Csr, row_of: Array, rows: Array, users: Array) -> int
         rows[np.uint64(count)], users[np.uint64(count)] = row, user
         count += row >= 0
     return count
+
+
+@kernel
+def _scan(
+    lists: UserLists,
+    user: int,
+    are_left: bool,
+    slices: int,
+    remainder: int,
+    row_of: Array,
+    rows: Array,
+    positions: Array,
+) -> tuple[int, int]:
+    """Go on from a user until `rows` is full. Returns the next user, and how many were found."""
+    size = 0
+    while user < lists.size and size + lists.longest < len(rows):
+        accounts = accounts_of(lists, user)
+        position = weight_of(lists, user) if are_left else user
+        for account in accounts:
+            quotient, rest = split_key(signed(account), slices)
+            # Always write, and advance only for one of the slice: no branch to mispredict.
+            rows[np.uint64(size)], positions[np.uint64(size)] = quotient, position
+            size += signed(rest) == remainder
+        user += len(accounts) + lists.header + 1
+    count = 0
+    for at in range(size):
+        row = row_of[min(rows[at], len(row_of) - 1)]
+        rows[np.uint64(count)], positions[np.uint64(count)] = row, positions[at]
+        count += row >= 0
+    return user, count
 
 
 @kernel

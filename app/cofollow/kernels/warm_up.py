@@ -49,6 +49,7 @@ def warm_up() -> None:
     stack = FollowerStack(np.array([1]))
     stack.add(follows_of_rows(follows, np.array([0]))[0], positions)
     followers = stack.followers()
+    FollowerStack(np.array([1])).add_from(lists, False, np.array([0]), 1)
     if not mark.exists() and not (helper := os.fork()):
         try:
             _rank(lists, followers)

@@ -11,6 +11,12 @@ from cofollow.common.units import parse_size
 from cofollow.launcher.arguments import COMMAND_NAMES
 from cofollow.launcher.site import conf_folder
 from cofollow.spark.conf import LOOPBACK, is_local_master, parse_properties, spark_defaults
+from cofollow.spark.executor_memory import (
+    as_setting,
+    has_containers,
+    needed_overhead,
+    tasks_of_an_executor,
+)
 
 _SWITCHES = ("--verbose", "-v", "--supervise", "--load-spark-defaults")
 _AS_SETTING = {
@@ -44,7 +50,6 @@ _QUICK_WORKERS = {
     "spark.python.daemon.module": "cofollow.launcher.daemon",
 }
 _OVERHEADS = ("memoryOverhead", "memoryOverheadFactor", "pyspark.memory")
-_JVM_OVERHEAD_MB, _IDLE_WORKERS_MB = 400, 600  # for each executor, and for each of its cores
 
 
 @dataclass(frozen=True)
@@ -121,12 +126,11 @@ class Submission:
     def _container_defaults(self, ours: dict[str, str]) -> dict[str, str]:
         """YARN and Kubernetes kill an executor whose Python workers outgrow its overhead."""
         is_set = any(f"spark.executor.{key}" in self.settings for key in _OVERHEADS)
-        if is_set or not self.master.startswith(("yarn", "k8s:")):
+        if is_set or not has_containers(self.master):
             return {}
-        worker_mb = parse_size((ours | self.settings)["spark.python.worker.memory"]) >> 20
-        cores = int(self.settings.get("spark.executor.cores", 1))
-        overhead = _JVM_OVERHEAD_MB + cores * (2 * worker_mb + _IDLE_WORKERS_MB)
-        return {"spark.executor.memoryOverhead": f"{overhead}m"}
+        worker = parse_size((ours | self.settings)["spark.python.worker.memory"])
+        overhead = needed_overhead(tasks_of_an_executor(self.settings), worker)
+        return {"spark.executor.memoryOverhead": as_setting(overhead)}
 
 
 def split_arguments(arguments: list[str]) -> tuple[list[tuple[str, ...]], list[str]]:

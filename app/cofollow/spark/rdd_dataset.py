@@ -44,7 +44,7 @@ class RddDataset(Dataset[T]):
         )
 
     def in_one_task(self) -> Dataset[T]:
-        return RddDataset(self.rdd.coalesce(1))
+        return RddDataset(internals.one_per_batch(self.rdd).coalesce(1))
 
     def reduce_by_key(
         self,

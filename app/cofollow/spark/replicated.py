@@ -1,17 +1,26 @@
 """Data that is shuffled once, and that every task then reads whole.
 
 The follows, the events, the lists that ridge solves from and the lists that are summed all travel
-this way. Writing them once saves disk, at the price of traffic. What would not fit a worker is cut
-into stripes, which a task reads one after the other.
+this way. Writing them once saves disk, at the price of traffic.
+
+What fits a worker is fetched and unpacked by each task. What only fits the executor is *shared*:
+one task fetches and unpacks it, and the others there use that copy and leave their input unread.
+What fits neither is cut into stripes, which a task reads one after the other.
 """
 
 import math
+import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
-from typing import Any, Generic, NamedTuple, TypeVar
+from itertools import chain, groupby, islice, pairwise
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
+import numpy as np
+
+from cofollow.common.arrays import Allocate
 from cofollow.spark.dataset import Dataset
+from cofollow.spark.host_copy import copy_in_memory
 from cofollow.spark.runtime import Runtime
 
 Piece = TypeVar("Piece")
@@ -20,6 +29,7 @@ T = TypeVar("T")
 Record = tuple[int, list[Piece]]  # a stripe's number, and some of its pieces
 _KEY_BYTES = 4 << 20  # the shuffle would leave several copies of larger values in the JVM
 _KEYS_IN_A_RECORD = 8  # not fewer, as a task is sent its own block again with each record
+_PADDING_BYTES = 16 << 20  # more than the socket between the JVM and a worker holds
 
 
 class Striping(NamedTuple):
@@ -27,12 +37,25 @@ class Striping(NamedTuple):
 
     stripes: int
     keys: int = 1  # of the shuffle, for each stripe
+    is_shared: bool = False
 
     @classmethod
-    def of(cls, stripes: int, size: float) -> "Striping":
+    def of(cls, stripes: int, size: float, is_shared: bool = False) -> "Striping":
         """For about `size` bytes in all."""
         key_bytes = _KEY_BYTES if stripes > 1 else _KEY_BYTES * _KEYS_IN_A_RECORD
-        return cls(stripes, max(1, math.ceil(size / stripes / key_bytes)))
+        return cls(stripes, max(1, math.ceil(size / stripes / key_bytes)), is_shared)
+
+    @classmethod
+    def fitting(cls, size: int, most_stripes: int, runtime: Runtime) -> "Striping":
+        """For what takes `size` bytes at most, shuffled or unpacked."""
+        stripes = max(1, min(most_stripes, math.ceil(size / runtime.memory)))
+        if stripes > 1 and size <= runtime.room_for_a_copy:
+            return cls.of(1, size, is_shared=True)
+        return cls.of(stripes, size)
+
+    def readers(self, tasks: int, executors: int) -> int:
+        """How many of some tasks fetch it all."""
+        return min(tasks, executors) if self.is_shared else tasks
 
     @property
     def tasks(self) -> int:
@@ -43,6 +66,14 @@ class Striping(NamedTuple):
 class Stripe(NamedTuple, Generic[Piece]):
     number: int
     pieces: Iterator[Piece]  # each is freed once the next is taken
+    copy: tuple[str, ExitStack] | None  # if it is shared: its name, and what the task has claimed
+
+    def unpacked(self, unpack: Callable[[Iterator[Piece], Allocate], T]) -> T:
+        """`unpack` must allocate its large arrays by its second argument, and suit every task."""
+        if self.copy is None:
+            return unpack(self.pieces, np.empty)
+        name, claims = self.copy
+        return claims.enter_context(copy_in_memory(name, lambda empty: unpack(self.pieces, empty)))
 
 
 @dataclass(frozen=True)
@@ -50,6 +81,7 @@ class Replicated(Generic[Piece]):
     records: Dataset[Record[Piece]]
     striping: Striping
     runtime: Runtime
+    copy_name: str | None = None
 
     @classmethod
     def of(
@@ -79,6 +111,9 @@ class Replicated(Generic[Piece]):
 
         if not pieces.tasks:
             pieces = runtime.distribute([])
+        if striping.is_shared:
+            records = _led_by_padding(pieces.map_tasks(keyed), keys)
+            return cls(records, striping, runtime, f"cofollow-{uuid.uuid4().hex}")
         shuffled = pieces.map_tasks(keyed).group_by_key(striping.tasks, keys if stripes > 1 else 1)
         keep = runtime.cache_for_all if outlasts_counting else runtime.cache_for_counting
         return cls(keep(shuffled.values().map_tasks(as_records), on_disk), striping, runtime)
@@ -91,17 +126,26 @@ class Replicated(Generic[Piece]):
     ) -> Dataset[T]:
         """`work` gets its task's number and every stripe, `rounds` times over."""
         pairs = self._repeated(rounds).in_one_task().sliced(tasks)
-        return self._read(pairs, lambda number: number, work)
+        return self._read(pairs, lambda number: number, work, is_last=lambda _: True)
 
     def read_for(
         self,
         blocks: Dataset[Block],
+        slices: int,
         key: Callable[[Block], Hashable],
-        work: Callable[[Block, Iterator[Stripe[Piece]]], Iterable[T]],
+        work: Callable[[int, Block, Iterator[Stripe[Piece]]], Iterable[T]],
         rounds: int = 1,
     ) -> Dataset[T]:
-        """The same for each of some blocks, which stay where they are. `key` tells them apart."""
-        return self._read(blocks.cartesian(self._repeated(rounds)), key, work)
+        """The same for each slice of some blocks, which stay where they are and differ in `key`."""
+        if not self.copy_name:
+            pairs = blocks.sliced(slices).cartesian(self._repeated(rounds))
+            return self._read(pairs, lambda own: key(own[1]), lambda own, rest: work(*own, rest))
+        return self._read(
+            blocks.map_each_task(_marking_the_last).sliced(slices).cartesian(self.records),
+            lambda own: key(own[1][0]),
+            lambda own, stripes: work(own[0], own[1][0], stripes),
+            is_last=lambda own: own[1][1],
+        )
 
     def read_beside(
         self,
@@ -127,7 +171,9 @@ class Replicated(Generic[Piece]):
         key: Callable[[Block], Hashable],
         work: Callable[[Block, Iterator[Stripe[Piece]]], Iterable[T]],
         also_fetched: Callable[[Block], Sequence[Piece]] = lambda _: (),
+        is_last: Callable[[Block], bool] = lambda _: False,
     ) -> Dataset[T]:
+        copy_name = self.copy_name
         tally = self.runtime.phase_tally()  # Spark does not count reading a cache as a fetch
 
         def in_task(task: int, own: Iterable[tuple[Block, Record[Piece]]]) -> Iterator[T]:
@@ -136,7 +182,7 @@ class Replicated(Generic[Piece]):
 
             def pieces(records: Iterable[Record[Piece]]) -> Iterator[Piece]:
                 for _, some in records:
-                    fetched["fetch_bytes"] += _payload(some)
+                    fetched["fetch_bytes"] += 0 if copy_name else _payload(some)
                     while some:
                         yield some.pop()
 
@@ -145,9 +191,47 @@ class Replicated(Generic[Piece]):
                 fetched["fetch_bytes"] += _payload(also_fetched(block))
                 records = chain([first], (record for _, record in of_block))  # noqa: B031
                 stripes = groupby(records, lambda record: record[0])
-                yield from work(block, (Stripe(at, pieces(some)) for at, some in stripes))
+                with ExitStack() as claims:
+                    copy = (copy_name, claims) if copy_name else None
+                    yield from work(block, (Stripe(at, pieces(some), copy) for at, some in stripes))
+                if copy_name and is_last(block):
+                    return  # as `take` does, so that Spark fetches no more
 
         return pairs.map_tasks(in_task)
+
+
+def _led_by_padding(keyed: Dataset[tuple[int, Piece]], keys: int) -> Dataset[Record[Piece]]:
+    """Shuffle what one task of each executor will read, and that is therefore not cached.
+
+    Spark reads a task's input ahead until the socket to its worker is full. So the first records
+    come from an empty part of the shuffle and only fill that socket.
+    """
+
+    def shifted(task: int, own: Iterable[tuple[int, Piece]]) -> Iterator[tuple[int, Piece | None]]:
+        if not task:
+            yield 0, None  # with this it has a preferred host as the others do, and stays first
+        yield from ((key + 1, piece) for key, piece in own)
+
+    def as_records(task: int, own: Iterable[list[Any]]) -> list[Record[Piece]]:
+        pieces = list(chain.from_iterable(own))
+        return [(0, pieces)] if task else [(0, []), (0, _Padding(bytes(_PADDING_BYTES)))]
+
+    shuffled = keyed.map_tasks(shifted).group_by_key(keys + 1).values()
+    shuffled.map(len).collect([0])  # which runs the map tasks now, in their own phase
+    return shuffled.map_tasks(as_records)
+
+
+class _Padding(list[Any]):
+    """A list of no pieces that takes room on its way."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__()
+        self.content = content
+
+
+def _marking_the_last(blocks: Iterable[Block]) -> Iterator[tuple[Block, bool]]:
+    for block, following in pairwise(chain(blocks, [None])):
+        yield cast(Block, block), following is None
 
 
 def _payload(value: Any) -> int:

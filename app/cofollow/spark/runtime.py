@@ -15,12 +15,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.common.errors import CofollowError
-from cofollow.common.units import format_size
+from cofollow.common.units import format_size, plural
 from cofollow.spark import internals
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.conf import is_dynamic, is_local_master, planned_cores
 from cofollow.spark.dataset import Dataset, Shared
+from cofollow.spark.executor_memory import (
+    Container,
+    executor_heap,
+    room_on_a_machine,
+    tasks_of_an_executor,
+    this_machine,
+)
 from cofollow.spark.failures import SPARK_ERRORS
+from cofollow.spark.host_copy import can_share_memory
 from cofollow.spark.measure import phase_tally
 from cofollow.spark.rdd_dataset import RddDataset
 from cofollow.spark.shipping import ship_package
@@ -34,6 +42,7 @@ BLOCK_OVERHEAD = 300  # bytes of headers, framing and index for each shuffled bl
 _SPARKS_OWN_FILES = 20_000
 _FIRST_CORES, _BYTES_FOR_A_CORE = 16, 32 << 20
 _MOST_BORROWED = 3  # times the worker memory
+_HEAP_FOR_A_CACHED_BYTE = 2
 _CORES_FOR_A_COPY, _MOST_COPIES = 128, 8
 _CACHED: list[tuple[SparkContext, Callable[[bool], None]]] = []
 LOG = logging.getLogger("cofollow")
@@ -58,6 +67,7 @@ class Runtime:
     shares_files = True  # whether tasks can read and write at the paths of this process
     has_rdds = True  # whether `cartesian` takes groups, and `collect` tasks
     ends_its_blocks = False  # whether what it has kept cannot be computed again after `close`
+    container: Container | None = None
 
     def __init__(
         self,
@@ -71,6 +81,7 @@ class Runtime:
         self._cached: list[Callable[[bool], None]] = []
         self._for_counting: list[Dataset[Any]] = []
         self._weights: list[KeyedAccumulator[list[int]]] = []
+        self.notes: list[str] = []
         self._start()
 
     def _start(self) -> None:
@@ -85,6 +96,13 @@ class Runtime:
             self.cores = self._most_cores = planned_cores(settings) or self.cores
             if is_dynamic(settings):  # its maximum is a ceiling, and may be thousands
                 self.cores = min(self.cores, _FIRST_CORES)
+            self.container = Container.of(settings)
+        if self.container and (fitting := self.container.worker_memory(self.memory)) < self.memory:
+            self.notes.append(
+                f"Tasks are sized for {format_size(fitting)}, as the executors have little memory "
+                f"beside their heap. For more, pass {self.container.fitting_overhead(self.memory)}."
+            )
+            self.memory = fitting
         self._package_bytes = ship_package(self.context, self.is_local)
 
     def grow_for(self, input_bytes: int) -> None:
@@ -129,6 +147,45 @@ class Runtime:
             return 0
         share = internals.memory_beside_heap(self.context) // (2 * self.cores)
         return max(0, min(share, _MOST_BORROWED * self.memory) - self.memory)
+
+    @cached_property
+    def room_for_a_copy(self) -> int:
+        """The memory that an executor's workers can share. Asking may take a job."""
+        if not self.has_rdds:
+            return 0
+        if self.container:
+            return self.container.room_for_a_copy(self.memory)
+        if self.is_local:
+            beside_heap = internals.memory_beside_heap(self.context) * can_share_memory()
+            return room_on_a_machine(beside_heap, self.cores, self.memory)
+        asked = self.distribute([None]).map(lambda _: (*this_machine(), can_share_memory()))
+        [(memory, all_cores, can_share)], settings = asked.collect(), self.settings()
+        cores = min(int(settings.get("spark.executor.cores", all_cores)), all_cores)
+        beside_heap = (memory * cores // all_cores - executor_heap(settings)) * can_share
+        return room_on_a_machine(beside_heap, cores, self.memory)
+
+    @property
+    def executors(self) -> int:
+        """At most, when all the planned cores have come."""
+        return 1 if self.is_local else math.ceil(self.cores / self._tasks_of_an_executor)
+
+    @cached_property
+    def _tasks_of_an_executor(self) -> int:
+        return tasks_of_an_executor(self.settings())
+
+    def check_container(self, cached: int) -> None:
+        """Workers that outgrow the overhead must fit in the heap that the cache leaves unused."""
+        if not (container := self.container):
+            return
+        used = min(container.heap, _HEAP_FOR_A_CACHED_BYTE * cached // self.executors)
+        if container.spare(self.memory) + container.heap - used < 0:
+            raise CofollowError(
+                f"An executor has {format_size(container.overhead + container.python)} beside its "
+                "heap, which is too little for the Python workers of "
+                f"{plural(container.cores, 'core')}. "
+                f"Pass {container.fitting_overhead(internals.worker_memory(self.context))}.",
+                "over_budget",
+            )
 
     def keep_on_disk(self, blocks: Dataset[T]) -> Dataset[T]:
         """At once, and counted as scratch."""

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.common.arrays import Array
+from cofollow.common.arrays import Allocate, Array
 from cofollow.counting.data.product import Neighbors, Product, Query
 from cofollow.counting.data.totals import add_up, adding_disk
 from cofollow.counting.filters import categories_bytes, with_categories
@@ -39,7 +39,7 @@ from cofollow.pipeline import Counted, Step
 from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.replicated import Replicated, Stripe, Striping
-from cofollow.spark.runtime import on_disk
+from cofollow.spark.runtime import Runtime, on_disk
 
 MOST_COUNTED = 500  # neighbours of each account, whatever length is asked for
 MOST_SOLVED = 100
@@ -74,14 +74,15 @@ class Ridge(Step):
 
     def forecast(self, before: Forecast) -> Forecast:
         plan, runtime = before.plans[0], before.runtime
-        size, layout, lists = plan.size, _Layout.of(plan.size), _lists_bytes(plan)
+        size, layout, lists = plan.size, _Layout.of(plan.size, runtime), _lists_bytes(plan, runtime)
         diagonal = runtime.broadcast_bytes(8 * size.all_accounts + 500)
         diagonal += adding_disk(size.shards, size.all_accounts, size.all_follows)
         after = before.shuffling(lists).writing(diagonal)
         if self._lacks_categories():
             after = after.writing(runtime.broadcast_bytes(categories_bytes(size) + 500))
+        readers = layout.striping.readers(layout.tasks, runtime.executors)
         return replace(
-            after.fetching("solving", lists * layout.tasks * min(layout.striping.stripes, 2)),
+            after.fetching("solving", lists * readers * min(layout.striping.stripes, 2)),
             rows=[min(size.most_results, size.rows * (self.asked.top or 1)), *before.rows[1:]],
             phase="solving",
             solved=0 if size.list_entries is None else size.most_results,
@@ -102,11 +103,13 @@ class Ridge(Step):
         return bool(self.asked.max_per_category and not self.asked.category_rule)
 
 
-def _lists_bytes(plan: Plan) -> int:
+def _lists_bytes(plan: Plan, runtime: Runtime) -> int:
     size, entries = plan.size, plan.size.most_results
     length = min(size.query.top or 1, size.columns)
     pieces = (
-        plan.cost.tasks + 2 * size.rows * length // size.batch + _Layout.of(size).striping.tasks
+        plan.cost.tasks
+        + 2 * size.rows * length // size.batch
+        + _Layout.of(size, runtime).striping.tasks
     )
     counts = packed_bytes(entries, size.increments)
     return on_disk(_ENTRY_BYTES * (entries + size.rows) + counts, 2 * pieces)
@@ -115,7 +118,7 @@ def _lists_bytes(plan: Plan) -> int:
 def _solved(
     planned: PlannedProduct, asked: Product, lists: Dataset[Neighbors]
 ) -> Dataset[Neighbors]:
-    runtime, layout = planned.runtime, _Layout.of(planned.plan.size)
+    runtime, layout = planned.runtime, _Layout.of(planned.plan.size, planned.runtime)
     if not (planned.product.left.size and lists.tasks):
         return lists
     solver = _Solver(asked, runtime.broadcast(_diagonal(planned)), layout)
@@ -150,10 +153,10 @@ class _Layout(NamedTuple):
     batch: int
 
     @classmethod
-    def of(cls, size: ProblemSize) -> "_Layout":
+    def of(cls, size: ProblemSize, runtime: Runtime) -> "_Layout":
         entries = size.most_results
-        stripes = max(1, min(size.rows, math.ceil(entries * _ENTRY_BYTES / size.memory)))
-        striping = Striping.of(stripes, entries * _ENTRY_BYTES)
+        striping = Striping.fitting(entries * _ENTRY_BYTES, size.rows, runtime)
+        stripes = striping.stripes
         tasks = min(size.cores, entries / _ENTRIES_FOR_A_TASK)
         if stripes > 1:  # then a task holds all its regressions from one stripe to the next
             members = min(entries, size.rows * MOST_SOLVED)
@@ -210,7 +213,7 @@ class _Solver:
             return [one for one in pieces if one.number % layout.tasks == task]
 
         if count == 1:
-            gram, pieces = self._joined(next(stripes).pieces)
+            gram, pieces = next(stripes).unpacked(self._joined)
             for piece in own(pieces):
                 chosen, regressions = weigher.nearest(piece)
                 regressions.gather(gram)
@@ -219,17 +222,17 @@ class _Solver:
         pieces = [piece for stripe in islice(stripes, count) for piece in own(stripe.pieces)]
         nearest = list(map(weigher.nearest, pieces))
         for stripe in stripes:
-            gram = self._joined(stripe.pieces)[0]
+            gram = stripe.unpacked(self._joined)[0]
             for _, regressions in nearest:
                 regressions.gather(gram)
             del gram  # before the next stripe arrives
         for piece, found in zip(pieces, nearest, strict=True):
             yield from weigher.lists(piece, *found)
 
-    def _joined(self, pieces: Iterable[_Piece]) -> tuple[Gram, list[_Piece]]:
+    def _joined(self, pieces: Iterable[_Piece], empty: Allocate) -> tuple[Gram, list[_Piece]]:
         """Also the pieces again, as views. Pages that are never written cost nothing."""
         spans, views, stop = np.zeros((len(self.diagonal.value), 2), np.int64), [], 0
-        neighbors, shared = (np.empty(self.layout.room, kind) for kind in (np.uint32, np.float32))
+        neighbors, shared = (empty(self.layout.room, kind) for kind in (np.uint32, np.float32))
         for piece in pieces:
             start, stop = stop, stop + len(piece.neighbors)
             if stop > len(neighbors):

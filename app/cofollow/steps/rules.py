@@ -92,7 +92,8 @@ class RuleFinding(Step):
 
     def forecast(self, before: Forecast) -> Forecast:
         """The follows are read twice, as the rules are counted before they are made."""
-        after = before.fetching("pairs", before.plans[0].cost.reread_bytes)
+        cost = before.plans[0].cost
+        after = before.fetching("pairs", cost.fetch_bytes if cost.is_shared else cost.reread_bytes)
         return replace(after, rows=[MOST_RULES])
 
     def run(self, counted: Counted) -> Counted:
@@ -109,11 +110,11 @@ def _find_rules(planned: PlannedProduct, limits: RuleFinding, least_default: int
     lowest = given or max(2, least_default)
     if not product.left.size:
         return FoundRules(planned.runtime.distribute([]), lowest)
-    tasks = plan.factors(product, planned.shards, planned.runtime)
+    in_tasks = plan.shuffled(product, planned.shards, planned.runtime)
     search = _Search(product, limits.max_length, plan.size.batch)
     floors = [lowest, *(one for one in ROUND_NUMBERS if one > lowest)]
     most = MOST_RULES if given else RULES_BUDGET
-    tallies = tasks().map(lambda task: search.tally(task, floors, most))
+    tallies = in_tasks(lambda own: (search.tally(task, floors, most) for task in own))
     every, longest = tallies.reduce(np.add, np.zeros((2, len(floors))))
     floor = floors[at := int(np.argmax(every <= most))]
     if given and floor > given:
@@ -123,7 +124,11 @@ def _find_rules(planned: PlannedProduct, limits: RuleFinding, least_default: int
             f"limit. {cure if every[at] else NO_FLOOR}",
             "over_budget",
         )
-    blocks = tasks().flat_map(lambda task: search.rules(task, floor, limits.min_confidence))
+    blocks = in_tasks(
+        lambda own: (
+            one for task in own for one in search.rules(task, floor, limits.min_confidence)
+        )
+    )
     # Each set within a frequent one is frequent too, and gives a rule for each of its accounts.
     may_be_longer = longest[at] >= (limits.max_length + 1) * limits.max_length
     return FoundRules(blocks, floor, may_be_longer, floor > lowest and not every[at])
@@ -165,7 +170,7 @@ class _Search:
 
     def _frequent(self, task: Loaded, floor: Callable[[], int]) -> Iterator[tuple[_Sets, Cells]]:
         """Sets, with the other accounts that enough of their users follow. The floor may rise."""
-        (rows, _, (followers, lists, _)), side = task, self.product.left
+        (rows, _, (followers, lists, *_)), side = task, self.product.left
 
         def counted(sets: _Sets) -> Iterator[Cells]:
             """When the floor rises, it starts afresh without the sets that fall below."""

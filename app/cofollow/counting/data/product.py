@@ -55,9 +55,13 @@ class Query:
     @property
     def is_lean(self) -> bool:
         """Whether a task needs arrays only for its own stripes of the accounts."""
-        filters = self.significance or self.category_rule or self.max_per_category
-        is_more_work = self.needs_reach or self.steps or self.needs_whole_users
-        return not (filters or self.min_users > 1 or is_more_work)
+        return not (self.has_filters or self.needs_reach or self.steps or self.needs_whole_users)
+
+    @property
+    def has_filters(self) -> bool:
+        """Those of `filters`, which must see every cell."""
+        by_category = self.category_rule or self.max_per_category
+        return bool(self.significance or by_category or self.min_users > 1)
 
     @property
     def is_symmetric(self) -> bool:

@@ -11,7 +11,7 @@ from cofollow.common.arrays import Array, sort_order, take, to_numpy
 from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.kernels.packing import pack_counts, unpack_counts
-from cofollow.spark.host_copy import host_copy
+from cofollow.spark.host_copy import copy_in_scratch
 
 BYTES_PER_ACCOUNT = 48  # in a worker: the vocabulary, and a kernel's counters
 HOST_BYTES, HOST_BYTES_OF_TEXT = 20, 40  # for each account of a `HostVocabulary`
@@ -128,7 +128,7 @@ def _from_host(name: str, driver: tuple[str, int], *packed: bytes) -> Vocabulary
     if driver == _this_process():
         return _unpacked(*packed)
     shared = Vocabulary.__new__(Vocabulary)
-    vars(shared).update(host_copy(name, every_array))
+    vars(shared).update(copy_in_scratch(name, every_array))
     return shared
 
 

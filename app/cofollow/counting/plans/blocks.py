@@ -1,11 +1,13 @@
 """The blocks plan: shuffle the filtered follows once, and never a pair.
 
 A task owns some rows. It loads one stripe of columns at a time, and sees every user of its rows
-there, so its counts are final and the kernel can filter and rank them. On many cores the stripes
+there, so its counts are final and the kernel can filter and rank them. Follows that outgrow a
+worker but fit its executor need no stripes, as its tasks share one copy. On many cores the stripes
 are dealt into groups, a task reads one group, and the groups' top lists are merged.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,19 +22,26 @@ from cofollow.counting.plans.pieces import (
     without_idle_users,
 )
 from cofollow.counting.plans.plan import Plan, PlanCost, ProblemSize, best_lists, ranked_lists
-from cofollow.counting.plans.unpacking import ColumnLoader, Factors, unpack_rows
+from cofollow.counting.plans.shared_follows import Room, SharedFollows, Sides
+from cofollow.counting.plans.unpacking import (
+    ColumnLoader,
+    Factors,
+    column_side,
+    list_stack,
+    unpack_rows,
+)
 from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.offering import RowSide
-from cofollow.kernels.top import ColumnSide, Floors, offer_neighbors
-from cofollow.kernels.user_lists import ListStack
+from cofollow.kernels.top import Floors, offer_neighbors
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.replicated import Record, Replicated, Stripe, Striping
 from cofollow.spark.runtime import Runtime
 
 _PACKED_BYTES = 3  # about, for each follow
 Loaded = tuple[Array, int, Factors]  # a task's rows, against the stripe of that number
+Work = Callable[[Iterable[Loaded]], Iterable[Any]]  # for one task
 
 
 class BlocksPlan(Plan):
@@ -64,20 +73,20 @@ class BlocksPlan(Plan):
                     )
                 del factors  # before the next stripe arrives
 
-        return self.factors(product, shards, runtime)().map_each_task(count_task)
+        return self.shuffled(product, shards, runtime)(count_task)
 
     def top(self, product: Product, shards: Dataset[Shard], runtime: Runtime) -> Dataset[Neighbors]:
         lists = self._top_of_each_task(product, shards, runtime)
         return lists if self.cost.groups == 1 else self._merged(lists, product)
 
-    def factors(
+    def shuffled(
         self, product: Product, shards: Dataset[Shard], runtime: Runtime
-    ) -> Callable[[], Dataset[Loaded]]:
-        """Shuffle once. Each call then loads every task's rows and stripes."""
+    ) -> Callable[[Work], Dataset[Any]]:
+        """Shuffle once. Each call then loads every task's rows and stripes for some work."""
         size, (stripes, groups) = self.size, (self.cost.stripes, self.cost.groups)
         slices = self.cost.tasks // (stripes * groups)
         words = min(4 * size.right_follows, size.memory // 4)
-        loading = _Loading(product, stripes, slices, size.users, words)
+        loading = _Loading(product, stripes, slices, Room.of(size), words)
 
         def right_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
             _, right, degrees, own_row = without_idle_users(product.operands(shard), product)
@@ -89,21 +98,31 @@ class BlocksPlan(Plan):
             width = stripe_width(product.left, stripes)
             return pack_stripes(shard.key, left, NOTHING, NOTHING, stripes, width)
 
-        def shuffled(
+        def both_sides(shard: Shard) -> tuple[int, Sides]:
+            makers = [right_pieces] if product.query.has_one_matrix else [right_pieces, left_pieces]
+            return 0, [piece for make in makers for _, piece in make(shard)]
+
+        def replicated(
             pieces: Callable[[Shard], Iterator[tuple[int, StripePiece]]], striping: Striping
         ) -> Replicated[StripePiece]:
             on_disk = self.cost.kept_bytes > 0
             return Replicated.of(shards.flat_map(pieces), striping, runtime, on_disk=on_disk)
 
+        if self.cost.is_shared:
+            striping = Striping.of(1, self.cost.shuffle_bytes, is_shared=True)
+            sides = Replicated.of(shards.map(both_sides), striping, runtime)
+            return lambda work: sides.read_in(slices, lambda *own: work(loading.shared(*own)))
         if is_alone(product.query, stripes):
             # A task reads a lone stripe in several records, and keeps only the users that it needs.
             striping = Striping.of(1, size.right_follows * _PACKED_BYTES)
-            whole = shuffled(right_pieces, striping)
-            return lambda: whole.read_in(slices, loading.alone)
-        left = right = shuffled(right_pieces, Striping(stripes))
+            whole = replicated(right_pieces, striping)
+            return lambda work: whole.read_in(slices, lambda *own: work(loading.alone(*own)))
+        left = right = replicated(right_pieces, Striping(stripes))
         if not product.query.has_one_matrix:
-            left = shuffled(left_pieces, Striping(stripes))
-        return lambda: right.read_beside(left, slices, groups, loading.beside)
+            left = replicated(left_pieces, Striping(stripes))
+        return lambda work: right.read_beside(
+            left, slices, groups, lambda *own: work(loading.beside(*own))
+        )
 
     def _merged(self, lists: Dataset[Neighbors], product: Product) -> Dataset[Neighbors]:
         """A row's best entries are among those of its groups, also under a cap."""
@@ -138,15 +157,20 @@ class BlocksPlan(Plan):
             if best:
                 yield from ranked_lists(best, product.left.vocabulary.by_popularity[rows], batch)
 
-        return self.factors(product, shards, runtime)().map_each_task(rank_task)
+        return self.shuffled(product, shards, runtime)(rank_task)
 
 
 class _Loading(NamedTuple):
     product: Product
     stripes: int
     slices: int
-    users: int
+    room: Room
     words: int  # that a task's lists are likely to take
+
+    def shared(self, number: int, stripes: Iterator[Stripe[Sides]]) -> Iterator[Loaded]:
+        if len(rows := self.product.rows(number, self.slices)):
+            copy = next(stripes).unpacked(partial(SharedFollows.unpack, self.product, self.room))
+            yield rows, 0, copy.factors(self.product, rows, self.slices)
 
     def alone(self, number: int, stripes: Iterator[Stripe[StripePiece]]) -> Iterator[Loaded]:
         """Where one stripe is both sides."""
@@ -163,35 +187,26 @@ class _Loading(NamedTuple):
         if len(rows := self._rows(own_stripe, number)):
             row_width, width = stripe_width(left, self.stripes), stripe_width(right, self.stripes)
             followers = unpack_rows(own_pieces, row_width, rows // self.stripes)
-            for stripe, pieces in stripes:
+            for stripe, pieces, _ in stripes:
                 yield rows, stripe, self._loader(rows, stripe).beside(followers, pieces, width)
 
     def _rows(self, stripe: int, number: int) -> Array:
         return self.product.rows(stripe, self.stripes)[number :: self.slices].copy()
 
     def _loader(self, rows: Array, stripe: int) -> ColumnLoader:
-        right = self.product.right
-        followers = right.vocabulary.followers[
-            right.vocabulary.by_popularity[stripe : right.size : self.stripes]
-        ]
-        counted = int(np.count_nonzero(followers > 1))
-        # Leaving out the columns with one follower pays only if the average user has some.
-        if len(followers) - counted <= self.users:
-            counted = len(followers)
-        stack = ListStack(self.words, self.product.query.is_weighted, len(followers), counted)
+        stack = list_stack(self.product, stripe, self.stripes, self.room.users, self.words)
         return ColumnLoader(self.product, rows, stack)
 
 
 def _offer(
     rows: Array, stripe: int, factors: Factors, product: Product, stripes: int, best: Heaps
 ) -> None:
-    query, left, right = product.query, product.left.vocabulary, product.right.vocabulary
+    query, left = product.query, product.left.vocabulary
     row_ids = left.by_popularity[rows]
-    column_ids = right.by_popularity[stripe : product.right.size : stripes].copy()
     own_column = np.where((rows % stripes == stripe) & query.is_symmetric, rows // stripes, -1)
     offer_neighbors(
         RowSide(factors.followers, left.followers[row_ids], own_column, factors.own_users),
-        ColumnSide.of(factors.lists, right.followers[column_ids], column_ids, product.scorer),
+        factors.columns or column_side(product, factors.lists, stripe, stripes),
         product.scorer,
         Floors(query.min_count, query.min_score),
         best,

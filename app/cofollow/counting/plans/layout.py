@@ -15,12 +15,48 @@ _MORE_TASKS_IF_WHOLE = 3  # times as many as stripes would take
 _CHEAP_STRIPES = 16  # past this, visiting each user in each stripe costs more than the counting
 _SLICES_OF_MANY_STRIPES = 3  # with fewer rows, a task has room for wider stripes
 _MERGED_ENTRY_BYTES = 20
+_CACHED_COLUMNS = 1 << 20
+_MOST_WORDS = 2**32 - 2**10  # a user is a position in the copy, of 32 bits
 
 
 def cheapest_layout(size: ProblemSize) -> PlanCost:
     """Tasks own whole rows, unless they are so many that a grid saves much traffic."""
     if size.query.needs_whole_users:
-        return _with_whole_lists(size)
+        return _with_one_copy(size) or _with_whole_lists(size)
+    costs = [_with_one_copy(size) or _in_stripes(size)]
+    if size.may_trade_disk and (grid := _grid(size)):
+        costs.append(grid)
+    return min(costs, key=PlanCost.price)
+
+
+def copy_words(size: ProblemSize) -> tuple[int, int]:
+    """At most, in an executor's copy: of the right side, and of the left if that differs."""
+    query = size.query
+    right = size.right_follows + size.users * (2 + 2 * query.is_weighted)
+    return right, 0 if query.has_one_matrix else size.left_follows + 3 * size.users
+
+
+def _with_one_copy(size: ProblemSize) -> PlanCost | None:
+    """If the follows do not fit a worker, but do fit its executor."""
+    query, words = size.query, copy_words(size)
+    if _fits(size, 1, _slices(size, 1)) or max(words) > _MOST_WORDS:
+        return None
+    sees_each_cell = query.has_filters or not (query.top or query.needs_whole_users)
+    if sees_each_cell and size.columns > _CACHED_COLUMNS:  # only stripes keep its counters cached
+        return None
+    by_account = size.columns * (8 + 8 * query.is_weighted)
+    by_account += 8 * size.left_accounts * query.exclude_followed
+    if 4 * sum(words) + by_account > size.room_for_a_copy():
+        return None
+    for_followers = 4 * size.left_follows / (size.memory / 2)
+    tasks = size.whole_rounds(max(_tasks_for_lists(size), for_followers, size.busy_cores))
+    written = _cost(size, 1, 1, 1)
+    shuffled = written.shuffle_bytes - written.kept_bytes
+    reread = shuffled * (min(tasks, size.executors) - 1)
+    return PlanCost(1, tasks, shuffled, reread_bytes=reread, is_shared=True)
+
+
+def _in_stripes(size: ProblemSize) -> PlanCost:
     stripes, slices = _stripes_and_slices(size, 1)
     if stripes > _CHEAP_STRIPES:
         stripes, slices = _stripes_and_slices(size, _SLICES_OF_MANY_STRIPES)
@@ -28,10 +64,7 @@ def cheapest_layout(size: ProblemSize) -> PlanCost:
         wanted = size.memory * stripes // _CHEAP_STRIPES
         size = replace(size, memory=min(wanted, size.memory + size.spare_memory()))
         stripes, slices = _stripes_and_slices(size, _SLICES_OF_MANY_STRIPES)
-    costs = [_cost(size, stripes, slices, 1)]
-    if size.may_trade_disk and (grid := _grid(size)):
-        costs.append(grid)
-    return min(costs, key=PlanCost.price)
+    return _cost(size, stripes, slices, 1)
 
 
 def is_alone(query: Query, stripes: int) -> bool:

@@ -43,6 +43,8 @@ class ProblemSize:
     may_trade_disk: bool = False  # for less traffic
     cache_room: float = math.inf
     spare_memory: Callable[[], int] = int  # for a task, beside its `memory`. Asking takes time
+    room_for_a_copy: Callable[[], int] = int  # that an executor's workers share. Likewise
+    executors: int = 1
 
     def kept_on_disk(self, shuffled: int) -> int:
         """The scratch for a copy of what every task reads, if that does not fit the cache."""
@@ -91,6 +93,7 @@ class PlanCost:
     groups: int = 1  # of column stripes. With several, the tasks form a grid
     kept_bytes: int = 0  # of the shuffle bytes, a copy on disk in place of the cache
     is_routed: bool = False  # whether each task is sent only what it needs
+    is_shared: bool = False  # whether each executor has one copy of the follows, for all its tasks
 
     @property
     def fetch_bytes(self) -> int:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.common.arrays import NOTHING, Array
+from cofollow.common.arrays import NOTHING, Allocate, Array
 from cofollow.counting.data.product import Product
 from cofollow.counting.plans.pieces import StripePiece
 from cofollow.data.shard import ShardKey
 from cofollow.kernels.csr import Csr, Stack, filled_rows
 from cofollow.kernels.keys import find_sorted
 from cofollow.kernels.packing import UNPACKED_CELLS, packed_count, unpack_counts, unpack_in_turn
+from cofollow.kernels.top import ColumnSide
 from cofollow.kernels.user_lists import (
     FollowerStack,
     ListStack,
@@ -30,6 +31,7 @@ class Factors(NamedTuple):
     followers: Csr  # of each row
     lists: UserLists
     own_users: Array  # for each row, the user whose follows are no neighbours of it, or -1
+    columns: ColumnSide | None = None  # if the executor has them already
 
 
 class RowFollowers(NamedTuple):
@@ -59,7 +61,7 @@ class ColumnLoader:
         """Where one stripe is both sides."""
         accounts, row_of = self._product.left.vocabulary, _numbers(self._rows, width)
         stack = FollowerStack(accounts.followers[accounts.by_popularity[self._rows]])
-        for users in _unpacked(pieces, width):
+        for users in unpacked_users(pieces, width):
             rows, followers = follows_of_rows(users.follows, row_of)
             follows_a_row = np.zeros(len(users.numbers), np.bool_)
             follows_a_row[followers] = True
@@ -68,7 +70,7 @@ class ColumnLoader:
 
     def beside(self, followers: RowFollowers, pieces: Iterable[StripePiece], width: int) -> Factors:
         positions = np.full(followers.total, -1, np.int32)
-        for users in _unpacked(pieces, width):
+        for users in unpacked_users(pieces, width):
             first, known = followers.in_shard.get(users.shard, (0, NOTHING))
             start, stop = np.searchsorted(
                 known, (users.numbers[[0, -1]] + (0, 1)).astype(known.dtype)
@@ -90,12 +92,31 @@ class ColumnLoader:
         return positions
 
 
+def column_side(product: Product, lists: UserLists, stripe: int, stripes: int) -> ColumnSide:
+    accounts = product.right.vocabulary
+    ids = accounts.by_popularity[stripe : product.right.size : stripes].copy()
+    return ColumnSide.of(lists, accounts.followers[ids], ids, product.scorer)
+
+
+def list_stack(
+    product: Product, stripe: int, stripes: int, users: int, words: int, empty: Allocate = np.empty
+) -> ListStack:
+    """For one stripe of the right side, with room for so many words at first."""
+    accounts = product.right.vocabulary
+    followers = accounts.followers[accounts.by_popularity[stripe : product.right.size : stripes]]
+    counted = int(np.count_nonzero(followers > 1))
+    # Leaving out the columns with one follower pays only if the average user has some.
+    if len(followers) - counted <= users:
+        counted = len(followers)
+    return ListStack(words, product.query.is_weighted, len(followers), counted, empty)
+
+
 def unpack_rows(pieces: list[StripePiece], width: int, rows: Array) -> RowFollowers:
     """`rows` are as their stripe numbers them."""
     follows = sum(packed_count(piece.follows) for piece in pieces)
     stack, row_of = Stack(sum(piece.users for piece in pieces), follows), _numbers(rows, width)
     found: dict[ShardKey, tuple[int, list[Array]]] = {}
-    for users in _unpacked(_emptying(pieces), width):
+    for users in unpacked_users(_emptying(pieces), width):
         own = users.follows.renumbered(row_of, sort=False)
         kept = np.flatnonzero(own.lengths())
         found.setdefault(users.shard, (stack.rows, []))[1].append(
@@ -111,7 +132,7 @@ def _emptying(pieces: list[StripePiece]) -> Iterator[StripePiece]:
         yield pieces.pop()
 
 
-def _unpacked(pieces: Iterable[StripePiece], width: int) -> Iterator[_Users]:
+def unpacked_users(pieces: Iterable[StripePiece], width: int) -> Iterator[_Users]:
     for piece in pieces:
         degrees = unpack_counts(piece.degrees) if piece.degrees else NOTHING
         own_rows = unpack_counts(piece.own_rows) - 1 if piece.own_rows else NOTHING

@@ -153,8 +153,7 @@ def _too_many_accounts(model: CostModel, threshold: int, fitting: list[int]) -> 
     return _TooManyAccounts(
         f"{sum(account_totals(followers, threshold)):,} accounts reach a threshold of "
         f"{threshold:,}. At {BYTES_PER_ACCOUNT} bytes each plus their text, they are too many "
-        f"to broadcast. Pass {higher}--conf spark.python.worker.memory="
-        f"{(model.needed_memory(threshold) >> 20) + 1}m.",
+        f"to broadcast. Pass {higher}{model.fitting_settings(threshold)}.",
         "over_budget",
     )
 

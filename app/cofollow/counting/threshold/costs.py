@@ -15,9 +15,15 @@ from cofollow.counting.plans.plan import Plan, ProblemSize
 from cofollow.counting.plans.planner import choose_plan
 from cofollow.counting.threshold.followers import FollowerCounts
 from cofollow.counting.threshold.forecast import Costed, Forecast
-from cofollow.counting.threshold.qualifying import account_totals, broadcast_bytes, worker_bytes
+from cofollow.counting.threshold.qualifying import (
+    account_totals,
+    broadcast_bytes,
+    shared_bytes,
+    worker_bytes,
+)
 from cofollow.counting.threshold.survey import Extra, Occurrences, Survey
 from cofollow.options.counting import USUAL_NEIGHBORS, ThresholdOptions
+from cofollow.spark.executor_memory import as_setting
 from cofollow.spark.runtime import Runtime
 
 _CHEAP_TO_SURVEY = 50_000  # accounts
@@ -79,12 +85,49 @@ class CostModel:
             return None
         return CostModel(self.followers, self.workload, self.runtime, shares=True)
 
-    def needed_memory(self, threshold: int) -> int:
+    def fits_in_worker(self, threshold: int) -> bool:
+        container, memory = self.runtime.container, self.runtime.memory
+        if (
+            container
+            and (charged := self._charged(threshold))
+            and charged > container.spare(memory)
+        ):
+            return False
+        return self._needed_memory(threshold) <= memory
+
+    def fitting_settings(self, threshold: int) -> str:
+        """Those under which the accounts that reach a threshold would fit."""
+        memory, container = (
+            max(self._needed_memory(threshold), self.runtime.memory),
+            self.runtime.container,
+        )
+        settings = []
+        if memory > self.runtime.memory:
+            memory = (memory >> 20) + 1 << 20
+            settings.append(f"--conf spark.python.worker.memory={as_setting(memory)}")
+        if container:
+            settings.append(container.fitting_overhead(memory, self._charged(threshold)))
+        return " ".join(settings)
+
+    def _needed_memory(self, threshold: int) -> int:
         """For each worker."""
         return math.ceil(worker_bytes(self.followers, threshold) / self.workers_sharing)
 
-    def fits_in_worker(self, threshold: int) -> bool:
-        return self.needed_memory(threshold) <= self.runtime.memory
+    def _charged(self, threshold: int) -> int:
+        """To an executor, for a shared copy of the accounts. Both workers of a core map it."""
+        if self.workers_sharing == 1:
+            return 0
+        size, container = (
+            shared_bytes(self.followers, threshold, self.runtime),
+            self.runtime.container,
+        )
+        return container.charge(size, 2) if container else size
+
+    def _room_for_follows(self, threshold: int) -> int:
+        """Tasks of two products can run at once, each with a copy."""
+        room, container = self.runtime.room_for_a_copy, self.runtime.container
+        room -= self._charged(threshold) // (container.charge(1, 1) if container else 1)
+        return room // min(len(self.workload.queries), 2)
 
     def surveyed_from(self, threshold: int) -> int:
         """A run also surveys some thresholds below its own, to show what those would cost."""
@@ -200,4 +243,6 @@ class CostModel:
             may_trade_disk=self.runtime.is_free_to_trade_disk,
             cache_room=self.runtime.cache_room(),
             spare_memory=lambda: self.runtime.spare_memory,
+            room_for_a_copy=lambda: self._room_for_follows(threshold),
+            executors=self.runtime.executors,
         )

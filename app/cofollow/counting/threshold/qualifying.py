@@ -84,10 +84,16 @@ def broadcast_bytes(followers: FollowerCounts, threshold: int, runtime: Runtime)
     return total
 
 
-def _host_bytes(followers: FollowerCounts, threshold: int, runtime: Runtime) -> int:
-    """Of the files that workers share, if the accounts are too many for each to hold."""
+def shared_bytes(followers: FollowerCounts, threshold: int, runtime: Runtime) -> int:
+    """Of the copy that an executor's workers share, if the accounts are too many for each."""
     size, accounts = worker_bytes(followers, threshold), sum(account_totals(followers, threshold))
     if size <= runtime.memory:
         return 0
     each = HOST_BYTES_OF_TEXT if followers.id_span is None else HOST_BYTES
-    return runtime.broadcast_bytes(size - (BYTES_PER_ACCOUNT - each) * accounts + 2000)
+    return size - (BYTES_PER_ACCOUNT - each) * accounts + 2000
+
+
+def _host_bytes(followers: FollowerCounts, threshold: int, runtime: Runtime) -> int:
+    """Of all those copies, which are files."""
+    size = shared_bytes(followers, threshold, runtime)
+    return size and runtime.broadcast_bytes(size)

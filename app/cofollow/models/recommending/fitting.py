@@ -95,7 +95,7 @@ def fit(
     kinds, (*offsets, size) = len(found.scorers), model.index.offsets()
     offsets = [kind * size + offset for kind in range(kinds) for offset in offsets]
     unit = max(scorer.sum_unit(sizes.longest) for scorer in found.scorers)
-    layout = ListLayout.of(size * kinds, found.entries, unit, options.learn, runtime.memory)
+    layout = ListLayout.of(size * kinds, found.entries, unit, options.learn, runtime)
     if found.are_rounded and not rules.has_caps():  # a third less to shuffle, hold and read
         layout = replace(layout, amount_type=np.float32)
     lists = layout.shuffled(runtime, found.lists, offsets)

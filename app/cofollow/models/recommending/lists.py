@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from cofollow.common.arrays import Array, split_by
+from cofollow.common.arrays import Allocate, Array, split_by
 from cofollow.counting.data.product import Neighbors
 from cofollow.counting.threshold.forecast import Forecast
 from cofollow.data.interactions import Interactions
@@ -46,11 +47,11 @@ class ListLayout:
 
     @classmethod
     def of(
-        cls, lists: int, entries: int, unit: float, has_details: bool, memory: int
+        cls, lists: int, entries: int, unit: float, has_details: bool, runtime: Runtime
     ) -> "ListLayout":
-        size = _size(entries, has_details)
-        stripes = _stripe_count(size, lists, memory)
-        return cls(lists, Striping.of(stripes, size), 2 * entries // stripes, unit, has_details)
+        striping = Striping.fitting(_size(entries, has_details), lists, runtime)
+        room = min(entries, 2 * entries // striping.stripes)
+        return cls(lists, striping, room, unit, has_details)
 
     @property
     def stripes(self) -> int:
@@ -68,11 +69,11 @@ class ListLayout:
         every = Replicated.of(first.union(*others), self.striping, runtime, outlasts_counting=True)
         return ShuffledLists(self, every)
 
-    def joined(self, stripe: int, pieces: Iterable[ListPiece]) -> NeighborLists:
+    def joined(self, stripe: int, pieces: Iterable[ListPiece], empty: Allocate) -> NeighborLists:
         # NumPy asks for huge pages, which make the jumps between lists much cheaper.
         # Pages that are never written cost nothing.
-        columns, amounts = np.empty(self.room, np.uint32), np.empty(self.room, self.amount_type)
-        details = np.empty((self.room * self.has_details, 3), np.uint16)
+        columns, amounts = empty(self.room, np.uint32), empty(self.room, self.amount_type)
+        details = empty((self.room * self.has_details, 3), np.uint16)
         spans, stop = np.zeros((self.lists, 2), np.int64), 0
         for piece in pieces:
             start, stop = stop, stop + len(piece.columns)
@@ -119,38 +120,43 @@ class ShuffledLists:
         held_bytes *= layout.stripes > 1
         slices = _slices(shards.tasks, held_bytes, runtime.cores, runtime.memory)
 
-        def for_slice(own: tuple[int, Shard], stripes: Iterator[Stripe[ListPiece]]) -> Iterator[T]:
-            number, shard = own
+        def for_slice(
+            number: int, shard: Shard, stripes: Iterator[Stripe[ListPiece]]
+        ) -> Iterator[T]:
             users = len(shard.users)
             read = start(shard, range(users * number // slices, users * (number + 1) // slices))
             for turn, stripe in enumerate(stripes, 1):
-                joined = layout.joined(*stripe)
+                joined = stripe.unpacked(partial(layout.joined, stripe.number))
                 yield from read(joined, turn % layout.stripes == 0)
                 del joined  # or it would outlive the next stripe's arrival
 
-        return self.pieces.read_for(
-            shards.sliced(slices), lambda own: own[1].key, for_slice, rounds
-        )
+        return self.pieces.read_for(shards, slices, lambda shard: shard.key, for_slice, rounds)
 
 
 def lists_disk(forecast: Forecast, has_details: bool) -> int:
     plans, entries = forecast.asked_plans, sum(forecast.rows)
     rows, size = sum(plan.size.rows for plan in plans), plans[0].size
-    payload = _size(entries, has_details)
-    stripes = _stripe_count(payload, rows, size.memory)
-    length = min(size.query.top or 1, size.columns)
+    striping, length = _striping(forecast, has_details), min(size.query.top or 1, size.columns)
     batches = sum(plan.cost.tasks + 1 for plan in plans) + 2 * rows * length // size.batch
-    return on_disk(payload + 8 * min(entries, rows * stripes), 2 * batches * stripes)
+    payload = _size(entries, has_details) + 8 * min(entries, rows * striping.stripes)
+    return on_disk(payload, 2 * batches * striping.stripes)
 
 
 def summing_fetch(
     forecast: Forecast, has_details: bool, follows: Interactions, held_bytes: float
 ) -> int:
     """A bound, as each slice of each shard reads all lists, and for a ranker perhaps twice."""
-    size, lists = forecast.plans[0].size, lists_disk(forecast, has_details)
-    has_stripes = _size(sum(forecast.rows), has_details) > size.memory
-    slices = _slices(follows.shards.tasks, held_bytes * has_stripes, size.cores, size.memory)
-    return lists * follows.shard_count * slices * (1 + (has_details and has_stripes))
+    runtime, striping = forecast.runtime, _striping(forecast, has_details)
+    tasks, has_stripes = follows.shards.tasks, striping.stripes > 1
+    slices = _slices(tasks, held_bytes * has_stripes, runtime.cores, runtime.memory)
+    readers = striping.readers(tasks * slices, runtime.executors)
+    readers += max(follows.shard_count - tasks, 0) * slices  # a task must read on to its next shard
+    return lists_disk(forecast, has_details) * readers * (1 + (has_details and has_stripes))
+
+
+def _striping(forecast: Forecast, has_details: bool) -> Striping:
+    rows = sum(plan.size.rows for plan in forecast.asked_plans)
+    return Striping.fitting(_size(sum(forecast.rows), has_details), rows, forecast.runtime)
 
 
 def _slices(tasks: int, held_bytes: float, cores: int, memory: int) -> int:
@@ -159,10 +165,6 @@ def _slices(tasks: int, held_bytes: float, cores: int, memory: int) -> int:
 
 def _size(entries: int, has_details: bool) -> int:
     return entries * (_ENTRY_BYTES + _DETAIL_BYTES * has_details)
-
-
-def _stripe_count(size: int, accounts: int, memory: int) -> int:
-    return max(1, min(accounts, math.ceil(size / memory)))
 
 
 def _details(block: Neighbors) -> Array:
