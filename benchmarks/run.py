@@ -106,7 +106,7 @@ class Jobs:
 
     def everyone(self, percent: int) -> list[Entry]:
         flags = ("--min-followers", 1, "--min-count", 1, "--max-follows", MOST_FOLLOWS)
-        entries = [self.bench.ours("similar", self._network(percent), *flags)]
+        entries = self.bench.ours_and_earlier("similar", self._network(percent), *flags)
         print_entries(entries)  # as the check takes minutes
         check_network(self._network(percent), self.bench.output, MOST_FOLLOWS)
         return entries

@@ -451,10 +451,8 @@ class Recommender:
 
     @classmethod
     def counted(cls, model, same_ids):
-        name, length = (
-            model.option("score", usual_score(model.option)),
-            model.option("neighbors", 500),
-        )
+        name = model.option("score", usual_score(model.option))
+        length = model.option("neighbors", 200 if name == "ridge" else 500)
         model.option, option = model.option.but(categories=None), model.option  # only for the cap
         lists = {
             (action, x): model.neighbors(action, x, name, length)

@@ -66,7 +66,7 @@ class Trained:
         result.tables = fitted.tables()
         record = run_record(command, frame, OutputOptions(), result)
         record["command"] = "after" if command.reading.sequence else "similar"  # whose lists it has
-        record["options"]["top"] = command.listing.neighbor_count()
+        record["options"]["top"] = command.neighbor_count()
         record |= RunRecord(phases=[], settings={}, warnings=result.warnings)
         return cls(fitted, options, for_storing(record))
 

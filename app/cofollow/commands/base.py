@@ -187,6 +187,9 @@ class Command(HoldsOptions, ABC):
     def scores(self) -> tuple[str, ...]:
         return several(self.scoring.score) or several(self.default("score"))
 
+    def neighbor_count(self) -> int:
+        return self.listing.neighbor_count((*self.scores(), "count")[0])
+
     def pairs_two_actions(self) -> bool:
         return self.reading.from_action not in (None, self.reading.target_action)
 
@@ -208,7 +211,7 @@ class Command(HoldsOptions, ABC):
             "category_rule": rule,
         }
         recorded = super().recorded()
-        usual = (*self.scoring.powers(), self.listing.neighbor_count())
+        usual = (*self.scoring.powers(), self.neighbor_count())
         for name, value in zip((*POWERS, "neighbors"), usual, strict=True):
             own[name] = recorded.get(name) or [value]
         return {name: own.get(name, value) for name, value in recorded.items()}

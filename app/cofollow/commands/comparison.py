@@ -160,7 +160,7 @@ class Comparison:
         result = start_result(counted, counted.made(ReportSample))
         model = plain = counted.made(Model)
         name = {"model": command.scores()[0], "min_followers": threshold}
-        labels = labels | {"neighbors": listing.neighbor_count()}
+        labels = labels | {"neighbors": command.neighbor_count()}
         if name["model"] == "rp3":
             labels |= zip(POWERS, command.scoring.powers(), strict=True)
         if command.threshold.max_disk:  # alone, it would have the whole budget

@@ -48,11 +48,12 @@ class Groups(Command):
     shows_pairs = False
     takes = (*NAMES, *CATEGORIES, "min_users", "neighbors", "min_count", "resolution", "seed")
     defaults = {"neighbors": 20, "min_count": 1}
+    helps = {"neighbors": "how many neighbours of each account to use"}
 
     def queries(self, inputs: Inputs) -> list[Query]:
         """Damped cosine: the sum of 1 / degree over common users, divided by sqrt(ab)."""
         query = replace(self.query(inputs), score="rp3", alpha=0.5, beta=0.5, user_exponent=1)
-        return [replace(query, top=self.listing.neighbor_count())]
+        return [replace(query, top=self.neighbor_count())]
 
     def finish(self, counted: Counted) -> Result:
         accounts, decoder = counted.products[0].right.vocabulary, decoder_for(counted)
@@ -118,7 +119,7 @@ class Groups(Command):
         return result
 
     def approve(self, counted: Counted) -> None:
-        neighbors = self.listing.neighbor_count()
+        neighbors = self.neighbor_count()
         most, accounts = MOST_LINKS // neighbors, counted.threshold.chosen.row["accounts"]
         if accounts > most:
             fitting = counted.followers.histograms[counted.inputs.target].followers_at(most + 1) + 1

@@ -20,6 +20,7 @@ from cofollow.models.recommending.fitting import AccountLists
 from cofollow.models.recommending.model import Model
 from cofollow.models.storing.recommender import Recommender
 from cofollow.models.storing.stored_model import StoredModel
+from cofollow.options.base import several
 from cofollow.output.decoding import IdDecoder
 from cofollow.output.writer import Written
 from cofollow.pipeline import Counted
@@ -66,14 +67,17 @@ class Recommend(Suggesting):
             return super().run(runtime, origin, for_report)
         stored = StoredModel.of(runtime, self.lookups.from_run)  # first, as it is quick to refuse
         inputs, listing = self.inputs(runtime, origin), self.listing
-        loaded, notes = Recommender.load(stored, inputs, listing, listing.neighbor_count(), runtime)
-        accounts, read = loaded.model.index.accounts.value, inputs.model.record
         earlier = stored.record or RunRecord()
+        score = (*several(earlier.get("options", {}).get("score")), "given scores")[0]
+        length = listing.neighbor_count(score)
+        loaded, notes = Recommender.load(stored, inputs, listing, length, runtime)
+        accounts, read = loaded.model.index.accounts.value, inputs.model.record
         if "users" not in earlier:
             earlier = _of_given_lists(inputs, len(accounts), runtime)
         kept = {key: value for key, value in earlier.items() if key not in _OF_ITS_RESULT}
         record = cast(RunRecord, kept) | read
         record["options"] = {key: one for key, one in earlier["options"].items() if key in _SCORING}
+        record["options"]["neighbors"] = [length]
         record["notes"] = [*read["notes"], *notes]
         record["separate_ids"] = not inputs.histories.users_are_accounts()
         record["input_users"] = loaded.model.sizes.users

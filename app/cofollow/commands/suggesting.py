@@ -85,14 +85,14 @@ class Suggesting(Command):
 
     def queries(self, inputs: Inputs) -> list[Query]:
         """For each kind of list, from each action to the target, which comes first."""
-        kinds = [replace(self.query(inputs), top=self.listing.neighbor_count(), needs_reach=True)]
+        kinds = [replace(self.query(inputs), top=self.neighbor_count(), needs_reach=True)]
         if self.listing.learn and (self.reading.sequence or kinds[0].score == RIDGE):
             # The ranker also reads plain lists, which know nothing of order or of shared credit.
             kinds.append(replace(kinds[0], score="rp3", steps=0, min_score=-math.inf))
         return [replace(kind, left=layer) for kind in kinds for layer in inputs.model.layers]
 
     def steps(self, inputs: Inputs) -> list[Step]:
-        summing = Summing(inputs, self.listing, self.listing.neighbor_count())
+        summing = Summing(inputs, self.listing, self.neighbor_count())
         steps = [_Sampling(self.keeps_lists), summing]
         return [*steps, Ranking(summing)] if self.listing.learn else steps
 

@@ -21,6 +21,7 @@ from cofollow.kernels.heaps import (
 )
 from cofollow.kernels.jit import helper, kernel, signed
 from cofollow.kernels.summing import (
+    CLEARED,
     NO_SUM,
     History,
     NeighborLists,
@@ -80,7 +81,7 @@ def shortlist(
     users: Users, lists: NeighborLists, space: Workspace, caps: Caps, top: int, earlier: Entries
 ) -> Entries:
     """The entries that the walk may take, of this stripe's sums and of the `earlier` stripes'."""
-    causes, width = causes_of(users), len(space.sums) * lists.stripes
+    causes, width = causes_of(users), len(space.slots) * lists.stripes
     lengths, room = caps.heap_lengths(causes, top), int(caps.room(causes, top, width).sum())
     out = Entries(np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64))
     rows = min(int(causes.max(initial=0)), MOST_HEAP_ENTRIES // max(top, 1))
@@ -222,7 +223,7 @@ def _gather(
                 used = _add_with_causes(history, turn, lists, space, used, True)
             else:
                 used = _add_with_causes(history, turn, lists, space, used, False)
-        take_out_known(user, users, lists, cells[:, _SUM], space.slots, in_floats)
+        take_out_known(user, users, lists, cells[:, _SUM], CLEARED, space.slots, in_floats)
         is_shared = lengths[user] == 0
         length, needed = (top, min(end - begin, 1)) if is_shared else (lengths[user], end - begin)
         for first in range(0, needed, len(bars)):

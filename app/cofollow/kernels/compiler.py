@@ -201,5 +201,24 @@ def _block_at(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> 
     return builder.bitcast(builder.gep(data, [index]), block)
 
 
+def _mask_if_below(typing: Any, value: Any, bound: Any) -> Any:
+    """-1 if `value < bound`, and otherwise 0.
+
+    LLVM turns a choice between two values into a branch if one comes from memory, however hard that
+    is to predict. It cannot see through an empty piece of assembly.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(64)
+        mask = builder.sext(builder.icmp_signed("<", *arguments), wide)
+        return builder.asm(ir.FunctionType(wide, [wide]), "", "=r,0", [mask], False)
+
+    return numba.int64(numba.int64, numba.int64), generate
+
+
+def mask_if_below() -> Any:
+    return intrinsic(_mask_if_below)
+
+
 def trailing_zeros() -> Any:
     return numbers.trailing_zeros

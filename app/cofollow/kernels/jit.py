@@ -74,4 +74,5 @@ def view_helper(function: Function) -> Function:
 prefetch: Callable[[Array, int], None] = _pending("prefetch")
 copy_block: Callable[[Array, int, Array, int], None] = _pending("copy_block")
 copy_below: Callable[[Array, int, int, int, Array, int], int] = _pending("copy_below")
+mask_if_below: Callable[[int, int], int] = _pending("mask_if_below")
 trailing_zeros: Callable[[np.uint64], int] = _pending("trailing_zeros")

@@ -1,7 +1,7 @@
 """Sum the neighbour lists of each user's history, and keep the best candidates.
 
-One walk over the lists adds them up. A second offers each sum and clears it. Lists of scores fall
-so slowly that a bound could skip few entries, so both walks are kept free of branches instead.
+One walk over the lists adds them up, and notes each sum that reaches a bar which the best are sure
+to pass. Only those are offered. No walk clears the sums: the next user's start above them all.
 
 Sums are in fixed point. That would round away the terms of a row that weighs very little, so a user
 who has one gets floats. Their bits are kept in the same integers, in an order that compares alike.
@@ -14,13 +14,14 @@ import numpy as np
 from cofollow.common.arrays import Array
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, offer
-from cofollow.kernels.jit import helper, kernel, prefetch, signed
+from cofollow.kernels.jit import helper, kernel, mask_if_below, prefetch, signed
 
 NO_WEIGHTS, NO_DETAILS = np.empty(0), np.empty((0, 3), np.uint16)
 WHOLE_SHARE = 65_535
 NO_SUM = np.iinfo(np.int64).min
 _LEAST = NO_SUM + 1
 _FAINT_WEIGHT = 2.0**-12
+_LISTS_AHEAD = 6
 
 
 class NeighborLists(NamedTuple):
@@ -53,16 +54,36 @@ class History(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Left clean after each user, so that one serves a whole task."""
+    """One serves a whole task."""
 
-    sums: Array  # by column
-    slots: Array  # by column
+    sums: Array  # by column. Those below `base[0]` are empty
+    base: Array
+    cleared_sums: Array  # for a user whose sums cannot start from a base. Left at NO_SUM
+    noted: Array  # columns
+    slots: Array  # by column. Left at 0
     cells: Array  # by slot, and only for caps
 
     @classmethod
     def of(cls, width: int) -> "Workspace":
         size = width + 1
-        return cls(np.full(size, NO_SUM), np.zeros(size, np.uint32), np.zeros((size, 4), np.int64))
+        return cls(
+            np.full(size, NO_SUM),
+            np.array([_LEAST]),
+            np.full(size, NO_SUM),
+            np.empty(size, np.uint32),
+            np.zeros(size, np.uint32),
+            np.zeros((size, 4), np.int64),
+        )
+
+
+class Origin(NamedTuple):
+    """How to read a user's sums."""
+
+    base: int  # those below it are empty
+    zero: int
+
+
+CLEARED = Origin(_LEAST, 0)
 
 
 def offer_candidates(users: Users, lists: NeighborLists, space: Workspace, best: Heaps) -> None:
@@ -74,28 +95,72 @@ def offer_candidates(users: Users, lists: NeighborLists, space: Workspace, best:
 def _offer_users(
     users: Users, lists: NeighborLists, space: Workspace, largest: Array, best: Heaps
 ) -> None:
-    starts, sums = users.history.starts, space.sums
+    starts, length = users.history.starts, best.scores.shape[1]
     for user in range(len(users.own_account)):
         begin, end = starts[user], starts[user + 1]
         in_floats = needs_floats(users.weights[begin:end])
         history = History(users.history.items[begin:end], users.weights[begin:end], in_floats)
-        entries = 0
-        for turn in range(end - begin):
-            fetch_ahead(users.history.items, begin + turn + 1, lists)
-            entries += add_list(history, turn, lists, sums)
+        skipped = users.known.starts[user + 1] - users.known.starts[user] + 1
+        entries, lowest, highest, assured = _bounds(users, begin, history, lists, length + skipped)
         if not entries:
             continue
-        take_out_known(user, users, lists, sums, space.slots[:0], in_floats)
-        bar = bar_of(best, user, best.scores.shape[1], lists.unit, in_floats)
-        if entries > 2 * len(sums):
-            for column in range(len(sums)):
-                bar = _offer_sum(np.uint32(column), bar, user, lists, sums, best, in_floats)
+        bar = bar_of(best, user, length, lists.unit, in_floats)
+        # Each time that the base nears the top, all sums are cleared. That must be rare enough.
+        if in_floats or (highest - lowest) * 2.0**-64 * len(space.sums) > entries:
+            sums, origin, noted_from = space.cleared_sums, CLEARED, _LEAST
         else:
-            for one in history.lists:
-                for column in lists.columns[lists.spans[one, 0] : lists.spans[one, 1]]:
-                    bar = _offer_sum(column, bar, user, lists, sums, best, in_floats)
+            sums, origin = space.sums, _raise_base(space, lowest, highest)
+            noted_from = origin.base
+            if not lowest:  # then no sum falls again
+                noted_from += max(0, min(max(bar, _less_a_margin(assured)), highest))
+        found = 0
+        for turn in range(end - begin):
+            fetch_ahead(users.history.items, begin + turn + 1, lists)
+            found = _add_list(history, turn, lists, sums, origin, noted_from, space.noted, found)
+        take_out_known(user, users, lists, sums, origin, space.slots[:0], in_floats)
+        for column in space.noted[:found]:
+            total, sums[column] = sums[column], NO_SUM
+            if total != NO_SUM and total - origin.zero >= bar:
+                account = signed(column) * lists.stripes + lists.stripe
+                score = as_float(total - origin.zero, in_floats) * lists.unit
+                offer(best, user, score, (LAST_INDEX - account) << 32)
+                bar = bar_of(best, user, length, lists.unit, in_floats)
         if best.sizes[user]:
             _explain(user, history, lists, space.slots, largest, best)
+
+
+@helper
+def _bounds(
+    users: Users, first: int, history: History, lists: NeighborLists, place: int
+) -> tuple[int, int, int, int]:
+    """A user's entries, the lowest and highest possible sum, and the best term at a place."""
+    entries = lowest = highest = assured = 0
+    every = users.history.items
+    for turn in range(len(history.lists)):
+        if first + turn + 2 * _LISTS_AHEAD < len(every):
+            prefetch(lists.spans, 2 * signed(every[first + turn + 2 * _LISTS_AHEAD]))
+            soon = every[first + turn + _LISTS_AHEAD]
+            prefetch(lists.amounts, lists.spans[soon, 0])
+            prefetch(lists.amounts, lists.spans[soon, 0] + place)
+            prefetch(lists.amounts, lists.spans[soon, 1] - 1)
+        begin, end = lists.spans[history.lists[turn], 0], lists.spans[history.lists[turn], 1]
+        entries, weight = entries + end - begin, weight_of(history, turn)
+        if end > begin:
+            highest += max(0, _weighed(lists.amounts[begin], weight))
+            lowest += min(0, _weighed(lists.amounts[end - 1], weight))
+        if end - begin >= place:
+            assured = max(assured, _weighed(lists.amounts[begin + place - 1], weight))
+    return entries, lowest, highest, assured
+
+
+@helper
+def _raise_base(space: Workspace, lowest: int, highest: int) -> Origin:
+    """Take the next range of values for one user's sums."""
+    if space.base[0] >= ~NO_SUM - (highest - lowest):
+        space.sums[:], space.base[0] = NO_SUM, _LEAST
+    origin = Origin(space.base[0], space.base[0] - lowest)
+    space.base[0] = origin.zero + highest + 1
+    return origin
 
 
 @helper
@@ -151,25 +216,48 @@ def fetch_ahead(histories: Array, at: int, lists: NeighborLists) -> None:
 
 
 @helper
-def add_list(history: History, turn: int, lists: NeighborLists, sums: Array) -> int:
+def _add_list(
+    history: History,
+    turn: int,
+    lists: NeighborLists,
+    sums: Array,
+    origin: Origin,
+    noted_from: int,
+    noted: Array,
+    found: int,
+) -> int:
+    """Note the columns whose sums get to `noted_from`, after `found` others. Returns how many."""
     begin, end = lists.spans[history.lists[turn], 0], lists.spans[history.lists[turn], 1]
     columns, amounts = lists.columns[begin:end], lists.amounts[begin:end]
     weight = weight_of(history, turn)
     if history.in_floats:
         for at in range(len(columns)):
-            so_far = as_float(sums[columns[at]] * (sums[columns[at]] != NO_SUM), True)
+            before, noted[np.uint64(found)] = sums[columns[at]], columns[at]
+            so_far = as_float(before * (before != NO_SUM), True)
             sums[columns[at]] = _as_bits(so_far + amounts[at] * weight)
-        return end - begin
+            found += before == NO_SUM
+        return found
     for at in range(len(columns)):
-        # Doubling makes 0 of NO_SUM, and leaves room for every real sum.
-        earlier = (sums[columns[at]] << 1) >> 1
-        sums[columns[at]] = earlier + _weighed(amounts[at], weight)
-    return end - begin
+        column = columns[at]
+        before = sums[column]
+        is_empty = mask_if_below(before, origin.base)
+        total = (before ^ (before ^ origin.zero) & is_empty) + _weighed(amounts[at], weight)
+        sums[column] = total
+        if total >= noted_from:
+            noted[np.uint64(found)] = column
+            found += before < noted_from
+    return found
 
 
 @helper
 def take_out_known(
-    user: int, users: Users, lists: NeighborLists, sums: Array, slots: Array, in_floats: bool
+    user: int,
+    users: Users,
+    lists: NeighborLists,
+    sums: Array,
+    origin: Origin,
+    slots: Array,
+    in_floats: bool,
 ) -> None:
     """Sums are by column, or by slot if there are any."""
     stripes = np.uint32(lists.stripes)
@@ -177,8 +265,8 @@ def take_out_known(
         column, stripe = divmod(users.known.items[at], stripes)
         if stripe == lists.stripe:
             place = slots[column] if len(slots) else column
-            if len(users.known_totals) and sums[place] != NO_SUM:
-                users.known_totals[at] = as_float(sums[place], in_floats) * lists.unit
+            if len(users.known_totals) and sums[place] >= origin.base:
+                users.known_totals[at] = as_float(sums[place] - origin.zero, in_floats) * lists.unit
             sums[place] = NO_SUM
     if users.own_account[user] >= 0:
         column, stripe = divmod(np.uint32(users.own_account[user]), stripes)
@@ -188,9 +276,13 @@ def take_out_known(
 
 @helper
 def _worst_sum(best: Heaps, user: int, unit: float) -> int:
-    """Less a margin, since sums that differ by little may round to one float, and tie."""
-    worst = signed(best.scores[user, 0] / unit)
-    return worst - (abs(worst) >> 40)
+    return _less_a_margin(signed(best.scores[user, 0] / unit))
+
+
+@helper
+def _less_a_margin(total: int) -> int:
+    """Sums that differ by little may round to one float, and tie."""
+    return total - (abs(total) >> 40)
 
 
 @helper
@@ -199,25 +291,6 @@ def bar_of(best: Heaps, user: int, length: int, unit: float, in_floats: bool) ->
     if best.sizes[user] < length:
         return _LEAST
     return _as_bits(best.scores[user, 0] / unit) if in_floats else _worst_sum(best, user, unit)
-
-
-@helper
-def _offer_sum(
-    column: np.uint32,
-    bar: int,
-    user: int,
-    lists: NeighborLists,
-    sums: Array,
-    best: Heaps,
-    in_floats: bool,
-) -> int:
-    """Returns the new bar."""
-    total, sums[column] = sums[column], NO_SUM
-    if total < bar:
-        return bar
-    account = signed(column) * lists.stripes + lists.stripe
-    offer(best, user, as_float(total, in_floats) * lists.unit, (LAST_INDEX - account) << 32)
-    return bar_of(best, user, best.scores.shape[1], lists.unit, in_floats)
 
 
 @helper

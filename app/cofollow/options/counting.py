@@ -10,7 +10,7 @@ from cofollow.options.kinds import Choice, Int, ListOf, Real, Size, Switch
 
 LARGEST_COUNT = 2**31 - 1
 LONGEST_LIST = 1_000_000
-USUAL_NEIGHBORS = 500
+USUAL_NEIGHBORS, RIDGE_NEIGHBORS = 500, 200
 USUAL_ALPHA, USUAL_BETA = 0.7, 0.25
 
 
@@ -134,8 +134,13 @@ class ListOptions(Options):
     top: Annotated[int, Int("how many entries a list has", 1, LONGEST_LIST)] = 10
     neighbors: Annotated[
         int | Sequence[int],
-        ListOf("how many neighbours of each account to use", Int("", 1, LONGEST_LIST), metavar="N"),
-    ] = USUAL_NEIGHBORS
+        ListOf(
+            "how many neighbours of each account to use "
+            f"(default {RIDGE_NEIGHBORS} with ridge, and otherwise {USUAL_NEIGHBORS})",
+            Int("", 1, LONGEST_LIST),
+            metavar="N",
+        ),
+    ] = ()
     fill: Annotated[bool, Switch("fill short lists with the most followed accounts")] = False
     repeats: Annotated[bool, Switch("also suggest what a user already has")] = False
     exclude_followed: Annotated[
@@ -161,8 +166,10 @@ class ListOptions(Options):
     resolution: Annotated[float, Real("raise it for more and smaller groups", 0.001, 1000)] = 1.0
     seed: Annotated[int, Int("fixes the random choices", 0, 2**63 - 1)] = 0
 
-    def neighbor_count(self) -> int:
-        return int((*several(self.neighbors), USUAL_NEIGHBORS)[0])
+    def neighbor_count(self, score: str) -> int:
+        """Ridge gives little weight to the end of a list, so a shorter one loses no recall."""
+        usual = RIDGE_NEIGHBORS if score == RIDGE else USUAL_NEIGHBORS
+        return int((*several(self.neighbors), usual)[0])
 
     def conflicts(self) -> Iterator[str]:
         if self.fill and self.exclude_followed:

@@ -22,7 +22,7 @@ from cofollow.counting.threshold.qualifying import (
     worker_bytes,
 )
 from cofollow.counting.threshold.survey import Extra, Occurrences, Survey
-from cofollow.options.counting import USUAL_NEIGHBORS, ThresholdOptions
+from cofollow.options.counting import RIDGE_NEIGHBORS, ThresholdOptions
 from cofollow.spark.executor_memory import as_setting
 from cofollow.spark.runtime import Runtime
 
@@ -183,7 +183,7 @@ class CostModel:
         id_bytes = histogram.text_bytes_from(threshold) // max(accounts, 1)
         most_rows = forecast.rows[0]
         usually_summed = sum(
-            plan.size.summed_entries(USUAL_NEIGHBORS)
+            plan.size.summed_entries(RIDGE_NEIGHBORS)
             for plan in plans
             if not plan.size.query.by_owner
         )
