@@ -20,8 +20,9 @@ NO_WEIGHTS, NO_DETAILS = np.empty(0), np.empty((0, 3), np.uint16)
 WHOLE_SHARE = 65_535
 NO_SUM = np.iinfo(np.int64).min
 _LEAST = NO_SUM + 1
+_FIRST_BASE = NO_SUM + 2**32  # the values below it mark the slots of a list
 _FAINT_WEIGHT = 2.0**-12
-_LISTS_AHEAD = 6
+_LISTS_AHEAD, _SUMS_AHEAD = 6, 24
 
 
 class NeighborLists(NamedTuple):
@@ -60,15 +61,15 @@ class Workspace(NamedTuple):
     base: Array
     cleared_sums: Array  # for a user whose sums cannot start from a base. Left at NO_SUM
     noted: Array  # columns
-    slots: Array  # by column. Left at 0
-    cells: Array  # by slot, and only for caps
+    slots: Array  # only for caps: by column, and left at 0
+    cells: Array  # by slot
 
     @classmethod
     def of(cls, width: int) -> "Workspace":
         size = width + 1
         return cls(
             np.full(size, NO_SUM),
-            np.array([_LEAST]),
+            np.array([_FIRST_BASE]),
             np.full(size, NO_SUM),
             np.empty(size, np.uint32),
             np.zeros(size, np.uint32),
@@ -126,7 +127,7 @@ def _offer_users(
                 offer(best, user, score, (LAST_INDEX - account) << 32)
                 bar = bar_of(best, user, length, lists.unit, in_floats)
         if best.sizes[user]:
-            _explain(user, history, lists, space.slots, largest, best)
+            _explain(user, history, lists, sums, largest, best)
 
 
 @helper
@@ -157,7 +158,7 @@ def _bounds(
 def _raise_base(space: Workspace, lowest: int, highest: int) -> Origin:
     """Take the next range of values for one user's sums."""
     if space.base[0] >= ~NO_SUM - (highest - lowest):
-        space.sums[:], space.base[0] = NO_SUM, _LEAST
+        space.sums[:], space.base[0] = NO_SUM, _FIRST_BASE
     origin = Origin(space.base[0], space.base[0] - lowest)
     space.base[0] = origin.zero + highest + 1
     return origin
@@ -239,6 +240,7 @@ def _add_list(
         return found
     for at in range(len(columns)):
         column = columns[at]
+        prefetch(sums, columns[np.uint64(min(at + _SUMS_AHEAD, len(columns) - 1))])
         before = sums[column]
         is_empty = mask_if_below(before, origin.base)
         total = (before ^ (before ^ origin.zero) & is_empty) + _weighed(amounts[at], weight)
@@ -295,14 +297,17 @@ def bar_of(best: Heaps, user: int, length: int, unit: float, in_floats: bool) ->
 
 @helper
 def _explain(
-    user: int, history: History, lists: NeighborLists, slots: Array, largest: Array, best: Heaps
+    user: int, history: History, lists: NeighborLists, sums: Array, largest: Array, best: Heaps
 ) -> None:
-    """Find each winner's largest term. It is no less than the mean, so it is in a list's head."""
+    """Find each winner's largest term. It is no less than the mean, so it is in a list's head.
+
+    The winners are marked in `sums`, which are in the cache by now.
+    """
     stripes = np.uint32(lists.stripes)
     for slot in range(best.sizes[user]):
         column, stripe = divmod(np.uint32(LAST_INDEX - (best.keys[user, slot] >> 32)), stripes)
         if stripe == lists.stripe:
-            slots[column], largest[slot] = slot + 1, NO_SUM
+            sums[column], largest[slot] = _LEAST + slot, NO_SUM
     worst = _worst_sum(best, user, lists.unit)
     least = min(worst, worst // len(history.lists))
     if history.in_floats:
@@ -316,11 +321,11 @@ def _explain(
             amount = term_of(amounts[at], weight, history.in_floats)
             if amount < least:
                 break
-            if slots[columns[at]]:
-                slot = slots[columns[at]] - 1
+            if np.uint64(sums[columns[at]] - _LEAST) < np.uint64(len(largest)):
+                slot = sums[columns[at]] - _LEAST
                 key = best.keys[user, slot]
                 smaller_id = cause < key & LAST_INDEX
                 if amount > largest[slot] or (amount == largest[slot] and smaller_id):
                     largest[slot], best.keys[user, slot] = amount, key >> 32 << 32 | cause
     for slot in range(best.sizes[user]):
-        slots[np.uint32(LAST_INDEX - (best.keys[user, slot] >> 32)) // stripes] = 0
+        sums[np.uint32(LAST_INDEX - (best.keys[user, slot] >> 32)) // stripes] = NO_SUM
