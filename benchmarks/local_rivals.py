@@ -1,4 +1,4 @@
-"""Rivals on one machine: local_rivals.py similar|recommend NAME INPUT OUTPUT THRESHOLD CORES.
+"""Rivals on one machine: local_rivals.py similar|recommend|rules NAME INPUT OUTPUT THRESHOLD CORES.
 
 All share one fast loader and writer. "kernel" is our own kernel on threads, without Spark.
 """
@@ -107,6 +107,15 @@ def with_sparse_dot_topn(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatr
     return sp_matmul_topn(unit, unit.T.tocsr(), TOP + 1, n_threads=cores)
 
 
+def with_sp_matmul_rs(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatrix:
+    """Its default chunks suit long lists. Short ones want all their columns in one."""
+    from sp_matmul_rs import sp_matmul_topn
+
+    unit, has_short_lists = _unit_rows(matrix), matrix.nnz < 10 * matrix.shape[1]
+    chunk = 1 << 18 if has_short_lists else None
+    return sp_matmul_topn(unit, unit.T.tocsr(), TOP + 1, n_threads=cores, chunk_cols=chunk)
+
+
 def with_our_kernel(matrix: sparse.csr_matrix, cores: int) -> sparse.spmatrix:
     from cofollow.kernels.csr import Csr
     from cofollow.kernels.heaps import Heaps, neighbor_and_count
@@ -172,6 +181,7 @@ KERNELS = {
     "similaripy": with_similaripy,
     "implicit": with_implicit,
     "sparse_dot_topn": with_sparse_dot_topn,
+    "sp_matmul_rs": with_sp_matmul_rs,
     "kernel": with_our_kernel,
 }
 
@@ -226,5 +236,22 @@ def similar(name: str, path: str, output: str, threshold: str, cores: str) -> No
     Path(output, "run.json").write_text(json.dumps({"kernel_seconds": seconds}))
 
 
+def rules(_: str, path: str, output: str, floor: str, cores: str) -> None:
+    """fastapriori's rules of two and three accounts. The triples are built on the pairs."""
+    from fastapriori import find_associations
+
+    rows = pq.read_table(path).to_pandas()
+    user, account = rows.columns[:2]
+    settings = {"min_support": (int(floor) - 0.5) / rows[user].nunique(), "sorted_by": None}
+    pairs = find_associations(rows, user, account, 2, n_workers=int(cores), **settings)
+    triples = find_associations(
+        rows, user, account, 3, frequent_lower=pairs, n_workers=int(cores), **settings
+    )
+    Path(output, "rules").mkdir(parents=True)
+    for name, found in (("pairs", pairs), ("triples", triples)):
+        found.to_parquet(f"{output}/rules/{name}.parquet")
+    Path(output, "run.json").write_text(json.dumps({"rows": len(pairs) + len(triples)}))
+
+
 if __name__ == "__main__":
-    {"similar": similar, "recommend": recommend}[sys.argv[1]](*sys.argv[2:])
+    {"similar": similar, "recommend": recommend, "rules": rules}[sys.argv[1]](*sys.argv[2:])

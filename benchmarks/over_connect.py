@@ -12,8 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -23,6 +23,7 @@ from pyspark.sql import functions as F
 import cofollow
 from cofollow.spark.conf import LOOPBACK
 
+CLIENT = Path(sys.prefix, "connect-client", "bin", "python")
 SETTINGS = cofollow.spark_defaults() | LOOPBACK | {"spark.driver.memory": "4g"}
 SETTINGS |= {"spark.sql.shuffle.partitions": "8", "spark.ui.showConsoleProgress": "false"}
 del SETTINGS["spark.python.worker.memory"]  # each side has its own default
@@ -63,19 +64,9 @@ def in_session(address: str, orders: str, lists: str, threshold: str) -> None:
         timed("SQL self-join", lambda own: self_join(own, int(threshold)), follows)
 
 
-def main() -> None:
-    import workloads
-
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0)
-    scale, folder = parser.parse_args().scale, Path(tempfile.gettempdir(), "cofollow-bench")
-    folder.mkdir(exist_ok=True)
-    inputs = [workloads.orders(folder, round(5e6 * scale)), workloads.workload(folder, scale)]
-    inputs.append(round(1000 * scale))
-    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
-    subprocess.run(
-        [sys.executable, __file__, "classic", *map(str, inputs)], check=True, timeout=600
-    )
+@contextmanager
+def connect_server(folder: Path) -> Iterator[tuple[psutil.Process, str]]:
+    """On loopback, with its address. A client waits for it to start."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -93,19 +84,36 @@ def main() -> None:
         "spark-internal",
     ]
     server = psutil.Popen(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    python, largest = Path(sys.prefix, "connect-client", "bin", "python"), 0
-    try:  # the client waits for the server
-        client = subprocess.Popen([python, __file__, f"sc://127.0.0.1:{port}", *map(str, inputs)])
+    try:
+        yield server, f"sc://127.0.0.1:{port}"
+    finally:
+        for member in [*server.children(recursive=True), server]:
+            with suppress(psutil.Error):
+                member.kill()
+
+
+def main() -> None:
+    import workloads
+
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0)
+    scale, folder = parser.parse_args().scale, Path(tempfile.gettempdir(), "cofollow-bench")
+    folder.mkdir(exist_ok=True)
+    inputs = [workloads.orders(folder, round(5e6 * scale)), workloads.workload(folder, scale)]
+    inputs.append(round(1000 * scale))
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    subprocess.run(
+        [sys.executable, __file__, "classic", *map(str, inputs)], check=True, timeout=600
+    )
+    largest = 0
+    with connect_server(folder) as (server, address):
+        client = subprocess.Popen([CLIENT, __file__, address, *map(str, inputs)])
         while client.poll() is None:
             for worker in server.children(recursive=True):
                 with suppress(psutil.Error):
                     largest = max(largest, worker.memory_info().rss)
             time.sleep(0.1)
-        print(f"The largest worker: {largest / 1e9:.2f} GB")
-    finally:
-        for member in [*server.children(recursive=True), server]:
-            with suppress(psutil.Error):
-                member.kill()
+    print(f"The largest worker: {largest / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":

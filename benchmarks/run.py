@@ -57,7 +57,7 @@ class Jobs:
         return entries + self.bench.rivals(entries[0], "pairs", self._follows(), threshold, *rivals)
 
     def top(self, threshold: int) -> list[Entry]:
-        return self._top(self._follows(), threshold, "kernel", *LOCAL_RIVALS)
+        return self._top(self._follows(), threshold, "kernel", *LOCAL_RIVALS, "sp_matmul_rs")
 
     def floor(self, threshold: int) -> list[Entry]:
         return self._top(self._follows(), threshold, "empty", *LOCAL_RIVALS[:2])
@@ -89,12 +89,13 @@ class Jobs:
         return entries
 
     def orders(self, millions: int) -> list[Entry]:
-        return self._top(self._orders(millions), 1, *LOCAL_RIVALS[:2], "duckdb", "self-join-top")
+        rivals = (*LOCAL_RIVALS[:2], "sp_matmul_rs", "duckdb", "self-join-top")
+        return self._top(self._orders(millions), 1, *rivals)
 
     def rules(self, millions: int) -> list[Entry]:
         source = self._orders(millions)
         ours = self.bench.ours("rules", source, "--min-count", 10)
-        rivals = self.bench.rivals(ours, "rules", source, 10, "fp-growth")
+        rivals = self.bench.rivals(ours, "rules", source, 10, "fastapriori", "fp-growth")
         return [ours, self.bench.ours("similar", source), *rivals]
 
     def network(self, percent: int) -> list[Entry]:
@@ -112,7 +113,9 @@ class Jobs:
         return entries
 
     def uuids(self, millions: int) -> list[Entry]:
-        return self._top(self._orders(millions, "--uuid"), 1, *LOCAL_RIVALS[:2], "duckdb")
+        return self._top(
+            self._orders(millions, "--uuid"), 1, *LOCAL_RIVALS[:2], "sp_matmul_rs", "duckdb"
+        )
 
     def shop(self, millions: int) -> list[Entry]:
         source = self._orders(millions)

@@ -272,7 +272,11 @@ class Job:
         accounts = model.popular(max(model.threshold, 1 + bool(gone)))
         accounts = [x for x in accounts if not (self.same_ids and x in gone)]
         for x, rank, y, score, count, _ in model.similar():
-            if rank <= self.option("neighbors", 200 if option("score", None) == "ridge" else 500) and count > bool(gone) and x in accounts:
+            if (
+                rank <= self.option("neighbors", 200 if option("score", None) == "ridge" else 500)
+                and count > bool(gone)
+                and x in accounts
+            ):
                 lists[model.target, x].append((y, score))
         return Recommender(self.model, lists, accounts, self.same_ids, self.option)
 

@@ -50,10 +50,10 @@ class Heaps(NamedTuple):
     def ranked(self, start: int, stop: int) -> tuple[Array, Array, Array, Array]:
         """Use up the heaps of some rows: each entry's row, rank from 1, score and key."""
         part = Heaps(*(values[start:stop] for values in self))
-        _sort(part)
-        filled = np.arange(self.scores.shape[1]) < part.sizes[:, None]
-        rows, positions = np.nonzero(filled)
-        return rows + start, positions + 1, part.scores[filled], part.keys[filled]
+        size = int(part.sizes.sum())
+        rows, ranks, scores, keys = (np.empty(size, kind) for kind in ("i8", "i8", "f8", "i8"))
+        _take_in_order(part, rows, ranks, scores, keys)
+        return rows + start, ranks, scores, keys
 
 
 @helper
@@ -102,24 +102,26 @@ def sink(heaps: Heaps, row: int, size: int, at: int, score: float, key: int) -> 
     child = 2 * at + 1
     while child < size:
         if child + 1 < size:
-            child += is_worse(scores[child + 1], keys[child + 1], scores[child], keys[child])
-        if not is_worse(scores[child], keys[child], score, key):
+            one, other = np.uint64(child), np.uint64(child + 1)
+            child += is_worse(scores[other], keys[other], scores[one], keys[one])
+        one, here = np.uint64(child), np.uint64(at)
+        if not is_worse(scores[one], keys[one], score, key):
             break
-        scores[at], keys[at] = scores[child], keys[child]
+        scores[here], keys[here] = scores[one], keys[one]
         at, child = child, 2 * child + 1
     scores[at], keys[at] = score, key
 
 
 @kernel
-def _sort(heaps: Heaps) -> None:
+def _take_in_order(heaps: Heaps, rows: Array, ranks: Array, scores: Array, keys: Array) -> None:
+    first = 0
     for row in range(len(heaps.sizes)):
-        for last in range(heaps.sizes[row] - 1, 0, -1):
-            score, key = heaps.scores[row, last], heaps.keys[row, last]
-            heaps.scores[row, last], heaps.keys[row, last] = (
-                heaps.scores[row, 0],
-                heaps.keys[row, 0],
-            )
-            sink(heaps, row, last, 0, score, key)
+        for last in range(heaps.sizes[row] - 1, -1, -1):
+            at = np.uint64(first + last)
+            rows[at], ranks[at] = row, last + 1
+            scores[at], keys[at] = heaps.scores[row, 0], heaps.keys[row, 0]
+            sink(heaps, row, last, 0, heaps.scores[row, last], heaps.keys[row, last])
+        first += heaps.sizes[row]
 
 
 def neighbor_and_count(keys: Array) -> tuple[Array, Array]:
