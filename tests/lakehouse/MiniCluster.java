@@ -17,6 +17,10 @@ public class MiniCluster {
     conf.set("yarn.nodemanager.disk-health-checker.enable", "false");
     // One check still runs at the start, and would refuse a disk that is nine tenths full.
     conf.set("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "100");
+    // Without the first, the mini cluster turns the second off.
+    conf.set("yarn.minicluster.control-resource-monitoring", "true");
+    conf.set("yarn.nodemanager.pmem-check-enabled", "true");
+    conf.set("yarn.nodemanager.container-monitor.interval-ms", "500");
     conf.set("yarn.nodemanager.vmem-check-enabled", "false");
     conf.set("yarn.minicluster.yarn.nodemanager.resource.memory-mb", "12288");
     conf.set("yarn.scheduler.minimum-allocation-mb", "256");

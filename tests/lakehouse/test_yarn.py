@@ -7,7 +7,9 @@ from contextlib import suppress
 from itertools import takewhile
 from types import SimpleNamespace
 
+import numpy as np
 import psutil
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from services import (
@@ -23,7 +25,7 @@ from services import (
 
 import cofollow
 from cofollow.launcher.site import spark_home
-from support import ROOT, SUBMIT, write_edges
+from support import ROOT, SUBMIT, stored, write_edges
 
 pytestmark = pytest.mark.lakehouse
 ONE_EXECUTOR, TWO_EXECUTORS = {"executor.instances": 1}, {"executor.instances": 2}
@@ -120,6 +122,30 @@ def test_dynamic_allocation_plans_as_fixed_executors_do(cluster, tmp_path_factor
 def test_recommend_in_cluster_mode(cluster, tmp_path):
     words = ["recommend", "/data/follows", "/three", *WHOLE_LISTS]
     fetch(cluster, start(cluster, "cluster", ONE_EXECUTOR, *words), "/three", tmp_path)
+
+
+def test_follows_too_large_for_a_worker_are_shared_under_the_memory_check(
+    cluster, command, tmp_path
+):
+    settings = cluster.hdfs(
+        "-cat", f"file://{cluster.environment['HADOOP_CONF_DIR']}/yarn-site.xml"
+    )
+    assert b"pmem-check-enabled</name><value>true" in settings
+    chance, size = np.random.default_rng(1), 4 * 10**6
+    edges = {"user": chance.integers(10**5, size=size), "item": chance.integers(10**4, size=size)}
+    pq.write_table(pa.table(edges), source := tmp_path / "large.parquet", row_group_size=size // 8)
+    cluster.hdfs("-put", source, "/")
+    sizes = {"executor.cores": 2, "python.worker.memory": "12m", "executor.memoryOverhead": "1700m"}
+    run = start(cluster, "client", ONE_EXECUTOR | sizes, "similar", "/large.parquet", "/six")
+    log = run.communicate(timeout=400)[1]
+    assert run.returncode == 0, log[-4000:]
+    cluster.hdfs("-get", "/six", tmp_path / "far")
+    record = json.loads((tmp_path / "far" / "run.json").read_text())
+    pairs = record["phases"][-1]
+    assert (record["plan_shares_follows"], record["plan_tasks"] > 2) == (True, True)
+    assert pairs["fetch_bytes"] < 1.05 * pairs["shuffle_bytes"]
+    command("similar", source, tmp_path / "near")
+    assert stored(tmp_path / "far" / "similar") == stored(tmp_path / "near" / "similar") != []
 
 
 def test_bad_input_fails_in_cluster_mode(cluster):

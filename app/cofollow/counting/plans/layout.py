@@ -39,7 +39,8 @@ def copy_words(size: ProblemSize) -> tuple[int, int]:
 def _with_one_copy(size: ProblemSize) -> PlanCost | None:
     """If the follows do not fit a worker, but do fit its executor."""
     query, words = size.query, copy_words(size)
-    if _fits(size, 1, _slices(size, 1)) or max(words) > _MOST_WORDS:
+    fits_a_worker = 4 * sum(words) <= size.memory and _fits(size, 1, _slices(size, 1))
+    if fits_a_worker or max(words) > _MOST_WORDS:
         return None
     sees_each_cell = query.has_filters or not (query.top or query.needs_whole_users)
     if sees_each_cell and size.columns > _CACHED_COLUMNS:  # only stripes keep its counters cached
