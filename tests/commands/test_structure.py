@@ -79,19 +79,30 @@ def test_the_librarys_errors_name_keywords_and_leave_the_users_text_alone(spark,
         cofollow.read_follows(spark, tmp_path)
 
 
-def test_a_whole_job_leaves_nothing_cached(spark, tmp_path):
+@pytest.fixture
+def cached(spark):
+    """How many RDDs this test has cached. An earlier one's model may not be collected yet."""
+
+    def every():
+        return set(spark.sparkContext._jsc.getPersistentRDDs())
+
+    earlier = every()
+    return lambda: len(every() - earlier)
+
+
+def test_a_whole_job_leaves_nothing_cached(spark, tmp_path, cached):
     cofollow.run(spark, "similar", write_edges(tmp_path / "f.csv", F_EDGES), tmp_path / "out")
-    assert spark.sparkContext._jsc.getPersistentRDDs().size() == 0
+    assert cached() == 0
 
 
-def test_a_second_call_reuses_the_counts_and_release_frees_them(spark, follows):
-    loaded, cached = follows(F_EDGES), spark.sparkContext._jsc.getPersistentRDDs
+def test_a_second_call_reuses_the_counts_and_release_frees_them(spark, follows, cached):
+    loaded = follows(F_EDGES)
     expected = rows(cofollow.pairs(loaded))
     with cofollow.measure(spark) as run:
         pairs = cofollow.pairs(loaded)
-    assert sum(phase.tasks for phase in run.phases) == 0 < cached().size()
+    assert sum(phase.tasks for phase in run.phases) == 0 < cached()
     cofollow.release(spark)
-    assert (cached().size(), rows(pairs)) == (0, expected)
+    assert (cached(), rows(pairs)) == (0, expected)
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ PAIRING = NAMED | SCORED | {"category_rule": None}
 PAIRING |= dict.fromkeys(
     ["from_action", "only_accounts", "candidates", "categories", "significance"]
 )
-SUGGESTING = SCORED | {"weight_column": None, "half_life": (), "top": 10, "neighbors": 500}
+SUGGESTING = SCORED | {"weight_column": None, "half_life": (), "top": 10, "neighbors": ()}
 SUGGESTING |= {"score": (), "repeats": False, "fill": False, "candidates": None}
 DEFAULTS = {
     "read_follows": READING,

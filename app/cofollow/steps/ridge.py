@@ -192,7 +192,7 @@ class _Solver:
         stripes, scorer = self.layout.striping.stripes, self.product.scorer
         followers = self.product.left.vocabulary.followers
         of_row, of_column = powers(followers, scorer.alpha), powers(followers, scorer.beta)
-        for turn, block in enumerate(blocks):
+        for turn, block in enumerate(one for one in blocks if len(one.rank)):
             number, firsts = turn * tasks + task, np.flatnonzero(block.rank == 1)
             shared = block.score * (of_row[block.account] * of_column[block.neighbor])
             piece = _Piece(
