@@ -1,4 +1,4 @@
-"""The kernels for caps, against a walk down each user's whole ranking."""
+"""The kernels for sums and caps, against a walk down each user's whole ranking."""
 
 import random
 from collections import defaultdict
@@ -10,7 +10,7 @@ import job_oracle
 from cofollow.kernels.caps import Cap, Caps, shortlist, walk
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import Entries, Heaps, account_and_cause
-from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace
+from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace, offer_candidates
 
 LISTS, ACCOUNTS, USERS = 12, 30, 8
 
@@ -81,3 +81,36 @@ def test_capped_lists_equal_the_walk_with_ties_groups_and_faint_weights(monkeypa
             for user, own in enumerate(zip(histories, known, strict=True))
             for entry in walked(lists, *own, categories, per_category, per_cause, top)
         ], seed
+
+
+@pytest.mark.parametrize(
+    "unit", [16, 2**50, 2**56], ids=["a rising base", "often cleared", "never"]
+)
+def test_plain_lists_equal_the_whole_ranking_whatever_the_sums_start_from(unit):
+    for seed in range(100):
+        chance, space = random.Random(seed), Workspace.of(4_000)
+
+        def some(among, most, chance=chance):
+            return chance.sample(range(among), chance.randrange(most))
+
+        lowest, top, groups = chance.choice([0, -1]), chance.choice([1, 3]), chance.choice([1, 2])
+        lists = [
+            [(one, unit * chance.randint(lowest, 4)) for one in some(ACCOUNTS, ACCOUNTS)]
+            for _ in range(LISTS)
+        ]
+        lists = [sorted(one, key=lambda entry: -entry[1]) for one in lists]
+        weights = chance.choice([[1.0], [1.0, 0.5], [1.0, 2.0**-20]])
+        histories = [{one: chance.choice(weights) for one in some(LISTS, 7)} for _ in range(USERS)]
+        known = [some(ACCOUNTS, 4) for _ in range(USERS)]
+        every = np.array([weight for own in histories for weight in own.values()])
+        users = Users(matrix(histories), every, matrix(known), NO_WEIGHTS, np.full(USERS, -1))
+        best, space.base[0] = Heaps.empty(USERS, top), 2**63 - 2**54  # near its first clearing
+        for group in range(groups):
+            offer_candidates(users, group_of(lists, group, groups), space, best)
+        rows, _, scores, keys = best.ranked(0, USERS)
+        accounts, causes = account_and_cause(keys)
+        assert list(zip(rows, accounts, scores, causes, strict=True)) == [
+            (user, *entry)
+            for user in range(USERS)
+            for entry in walked(lists, histories[user], known[user], [], None, None, top)
+        ]
