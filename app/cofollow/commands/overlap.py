@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cofollow.commands.base import NAMES, Command
-from cofollow.commands.result import Result, check_lookups, input_record
+from cofollow.commands.result import Result, check_lookups, record_without_pairs
 from cofollow.common.arrays import Array
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
@@ -79,8 +79,9 @@ class Overlap(Command):
         accounts, order = decoder.accounts_table(liked), liked.most_followed()
         shared = np.array([has[one].T @ users[one] for one in has.T])[order][:, order]
         is_alone, described = has.sum(axis=1) == 1, accounts.rows()
-        record = input_record(inputs, followers)
-        record |= _without_threshold(record, runtime) | RunRecord(
+        reasons = "overlap needs none", "one pass over the follows, and no pair"
+        record = record_without_pairs(inputs, followers, *reasons) | RunRecord(
+            predicted_disk_bytes=runtime.spent(),
             rows=len(users),
             reach=int(users.sum()),
             leading_rows=first(LEADING_SETS).rows(),
@@ -116,19 +117,3 @@ def _combinations(inputs: Inputs, liked: Vocabulary, runtime: Runtime) -> tuple[
     masks = np.flatnonzero(users[1:]) + 1
     masks = masks[np.argsort(-users[masks], kind="stable")]
     return np.column_stack([masks >> bit & 1 > 0 for bit in range(len(liked))]), users[masks]
-
-
-def _without_threshold(record: RunRecord, runtime: Runtime) -> RunRecord:
-    """The keys that every record has."""
-    return RunRecord(
-        min_followers=1,
-        threshold_reason="overlap needs none",
-        qualifying_accounts=record["accounts"],
-        qualifying_follows=record["follows"],
-        pair_occurrences=0,
-        plan="none",
-        plan_reason="one pass over the follows, and no pair",
-        predicted_disk_bytes=runtime.spent(),
-        predicted_fetch_by_phase={},
-        cost_table=[],
-    )

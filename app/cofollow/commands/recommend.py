@@ -8,7 +8,7 @@ from cofollow.commands.result import (
     Result,
     check_lookups,
     examples,
-    input_record,
+    record_without_pairs,
     start_result,
 )
 from cofollow.commands.suggesting import Suggesting
@@ -28,6 +28,7 @@ from cofollow.reading.inputs import Inputs, Origin
 from cofollow.report.sample import ReportSample
 from cofollow.spark.runtime import Runtime
 
+_GIVEN = "given scores"
 _SCORING = ("score", "min_count", "min_score", "alpha", "beta")
 _FOR_COUNTING = "plan recent basket_column session_gap steps within learn min_users".split()
 _OF_ITS_RESULT = """rows significance change coverage leading_rows accounts_without_neighbors
@@ -68,7 +69,7 @@ class Recommend(Suggesting):
         stored = StoredModel.of(runtime, self.lookups.from_run)  # first, as it is quick to refuse
         inputs, listing = self.inputs(runtime, origin), self.listing
         earlier = stored.record or RunRecord()
-        score = (*several(earlier.get("options", {}).get("score")), "given scores")[0]
+        score = (*several(earlier.get("options", {}).get("score")), _GIVEN)[0]
         length = listing.neighbor_count(score)
         loaded, notes = Recommender.load(stored, inputs, listing, length, runtime)
         accounts, read = loaded.model.index.accounts.value, inputs.model.record
@@ -118,19 +119,6 @@ class Recommend(Suggesting):
 
 def _of_given_lists(inputs: Inputs, accounts: int, runtime: Runtime) -> RunRecord:
     """Lists from elsewhere have no record, so it gives the input's totals, and no threshold."""
-    reason, record = (
-        "the lists were given",
-        input_record(inputs, count_followers(inputs.model, runtime)),
-    )
-    return record | RunRecord(
-        qualifying_follows=record["follows"],
-        options={"score": ["given scores"]},
-        min_followers=1,
-        threshold_reason=reason,
-        qualifying_accounts=accounts,
-        pair_occurrences=0,
-        plan="none",
-        plan_reason=reason,
-        predicted_disk_bytes=0,
-        cost_table=[],
-    )
+    followers, reason = count_followers(inputs.model, runtime), "the lists were given"
+    record = record_without_pairs(inputs, followers, reason, reason)
+    return record | RunRecord(options={"score": [_GIVEN]}, qualifying_accounts=accounts)

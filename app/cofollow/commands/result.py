@@ -57,6 +57,25 @@ def input_record(inputs: Inputs, followers: FollowerCounts) -> RunRecord:
     )
 
 
+def record_without_pairs(
+    inputs: Inputs, followers: FollowerCounts, threshold_reason: str, plan_reason: str
+) -> RunRecord:
+    """The keys that every record has, for a run that stops after stage 1."""
+    record = input_record(inputs, followers)
+    return record | RunRecord(
+        min_followers=1,
+        threshold_reason=threshold_reason,
+        qualifying_accounts=record["accounts"],
+        qualifying_follows=record["follows"],
+        pair_occurrences=0,
+        plan="none",
+        plan_reason=plan_reason,
+        predicted_disk_bytes=0,
+        predicted_fetch_by_phase={},
+        cost_table=[],
+    )
+
+
 def start_result(counted: Counted, sample: ReportSample | None) -> Result:
     """A result without tables yet, which has all that is known before any pair is counted."""
     threshold = counted.threshold

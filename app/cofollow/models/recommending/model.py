@@ -36,10 +36,16 @@ class Model:
             return shards.flat_map(
                 lambda shard: Suggester(shard, index, rules).read_stripe(None, True)
             )
-        held = self.sizes.users * rules.held_bytes(self.sizes.mean, len(index.accounts.value))
         return self.lists.brought_to(
-            shards, held, lambda shard, own: Suggester(shard, index, rules, own).read_stripe
+            shards,
+            self.held_bytes(),
+            lambda shard, own: Suggester(shard, index, rules, own).read_stripe,
         )
+
+    def held_bytes(self) -> float:
+        """What all users together keep from one stripe of lists to the next."""
+        width = len(self.index.accounts.value)
+        return self.sizes.users * self.rules.held_bytes(self.sizes.mean, width)
 
     def baseline(self, **rules: Any) -> "Model":
         """It has no lists. Without `again`, what a user has seen goes by popularity."""

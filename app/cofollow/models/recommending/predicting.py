@@ -66,8 +66,7 @@ def predictions(model: Model, shards: Dataset[Shard], with_ranks: bool) -> Datas
 
         return read
 
-    held = model.sizes.users * rules.held_bytes(model.sizes.mean, len(index.accounts.value))
-    return model.lists.brought_to(shards, held, start)
+    return model.lists.brought_to(shards, replace(model, rules=rules).held_bytes(), start)
 
 
 def _places(cells: Array, block: Suggestions, width: int) -> Array:
