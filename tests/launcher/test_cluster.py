@@ -56,11 +56,15 @@ def read_by_counting_tasks(folder):
     return totals["internal.metrics.input.bytesRead"]
 
 
-def test_two_executors_equal_local_mode_and_fetch_as_predicted(cluster, command, tmp_path):
+@pytest.mark.parametrize("overhead", ["100m", "1g"], ids=["in stripes", "a copy on each"])
+def test_two_executors_equal_local_mode_and_fetch_as_predicted(
+    cluster, command, tmp_path, overhead
+):
     source = write_edges(tmp_path / "f.csv", random_edges(1, 3000, 4000, 280_000))
     settings = {"executor.cores": 1, "executor.memory": "600m", "executor.extraJavaOptions": _QUICK}
     settings |= {"python.worker.memory": "1m", "scheduler.minRegisteredResourcesRatio": 1}
     settings |= {"cores.max": 2, "ui.enabled": "false", "driver.extraJavaOptions": _QUICK}
+    settings["executor.memoryOverhead"] = overhead
     (tmp_path / "events").mkdir()
     settings |= {"eventLog.enabled": "true", "eventLog.dir": tmp_path / "events"}
     settings |= {"eventLog.compress": "false", "eventLog.rolling.enabled": "false"}
@@ -74,10 +78,12 @@ def test_two_executors_equal_local_mode_and_fetch_as_predicted(cluster, command,
     command("similar", source, tmp_path / "local")
     assert stored(tmp_path / "cluster" / "similar") == stored(tmp_path / "local" / "similar") != []
     record = json.loads(run.stdout)
-    assert record["plan_stripes"] > 1
+    assert record["plan_shares_follows"] == (record["plan_stripes"] == 1) == (overhead == "1g")
     assert record["phases"][-1]["fetch_bytes"] == pytest.approx(
         record["predicted_fetch_bytes"], rel=0.25
     )
+    if record["plan_shares_follows"]:
+        return
     # That figure is mostly our own tally, so hold it to what Spark's tasks say that they read.
     assert read_by_counting_tasks(tmp_path / "events") == pytest.approx(
         record["predicted_fetch_bytes"], rel=0.35

@@ -48,6 +48,8 @@ def again(name, released, output):
         options += ["--min-count", "1"] * (verb == "similar" and "--min-count" not in options)
         is_by_default = not {"--score", "--from", "--sequence"} & {*options}
         options += ["--score", "rp3"] * (verb in ("recommend", "evaluate") and is_by_default)
+    elif verb in ("recommend", "evaluate") and "--neighbors" not in options:
+        options += ["--neighbors", "500"]
     results = str((released / name).parent)
     return [verb, source, output, *(word.replace("RESULTS", results) for word in options)]
 

@@ -41,6 +41,11 @@ def executor_heap(settings: Mapping[str, str]) -> int:
     return _size(settings.get("spark.executor.memory", "1g"))
 
 
+def given_overhead(settings: Mapping[str, str]) -> int:
+    """0 if it is not set."""
+    return _size(settings.get("spark.executor.memoryOverhead", "0"))
+
+
 @dataclass(frozen=True)
 class Container:
     """An executor on YARN or Kubernetes, which is killed if its processes outgrow it."""
@@ -60,9 +65,7 @@ class Container:
         factor = "0.1" if is_yarn else settings.get("spark.kubernetes.memoryOverheadFactor", "0.1")
         factor = settings.get("spark.executor.memoryOverheadFactor", factor)
         least = _size(settings.get("spark.executor.minMemoryOverhead", "384m"))
-        overhead = max(int(heap * float(factor)), least)
-        if "spark.executor.memoryOverhead" in settings:
-            overhead = _size(settings["spark.executor.memoryOverhead"])
+        overhead = given_overhead(settings) or max(int(heap * float(factor)), least)
         python = _size(settings.get("spark.executor.pyspark.memory", "0"))
         # That setting limits each worker's addresses, shared or not.
         return cls(heap, overhead, python, tasks_of_an_executor(settings), not (is_yarn or python))

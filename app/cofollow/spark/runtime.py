@@ -23,6 +23,7 @@ from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.executor_memory import (
     Container,
     executor_heap,
+    given_overhead,
     room_on_a_machine,
     tasks_of_an_executor,
     this_machine,
@@ -155,14 +156,17 @@ class Runtime:
             return 0
         if self.container:
             return self.container.room_for_a_copy(self.memory)
+        settings = self.settings()
         if self.is_local:
-            beside_heap = internals.memory_beside_heap(self.context) * can_share_memory()
-            return room_on_a_machine(beside_heap, self.cores, self.memory)
-        asked = self.distribute([None]).map(lambda _: (*this_machine(), can_share_memory()))
-        [(memory, all_cores, can_share)], settings = asked.collect(), self.settings()
-        cores = min(int(settings.get("spark.executor.cores", all_cores)), all_cores)
-        beside_heap = (memory * cores // all_cores - executor_heap(settings)) * can_share
-        return room_on_a_machine(beside_heap, cores, self.memory)
+            beside_heap, cores = internals.memory_beside_heap(self.context), self.cores
+            can_share = can_share_memory()
+        else:
+            asked = self.distribute([None]).map(lambda _: (*this_machine(), can_share_memory()))
+            [(memory, all_cores, can_share)] = asked.collect()
+            cores = min(int(settings.get("spark.executor.cores", all_cores)), all_cores)
+            beside_heap = memory * cores // all_cores - executor_heap(settings)
+        beside_heap = min(beside_heap, given_overhead(settings) or beside_heap)
+        return room_on_a_machine(beside_heap, cores, self.memory) if can_share else 0
 
     @property
     def executors(self) -> int:
