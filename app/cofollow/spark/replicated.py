@@ -29,7 +29,7 @@ T = TypeVar("T")
 Record = tuple[int, list[Piece]]  # a stripe's number, and some of its pieces
 _KEY_BYTES = 4 << 20  # the shuffle would leave several copies of larger values in the JVM
 _KEYS_IN_A_RECORD = 8  # not fewer, as a task is sent its own block again with each record
-_PADDING_BYTES = 16 << 20  # more than the socket between the JVM and a worker holds
+_PADDING_BYTES = 40 << 20  # Linux lets the socket between the JVM and a worker grow to 36 MB
 
 
 class Striping(NamedTuple):
