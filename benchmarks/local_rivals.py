@@ -236,17 +236,14 @@ def similar(name: str, path: str, output: str, threshold: str, cores: str) -> No
     Path(output, "run.json").write_text(json.dumps({"kernel_seconds": seconds}))
 
 
-def rules(_: str, path: str, output: str, floor: str, cores: str) -> None:
-    """fastapriori's rules of two and three accounts. The triples are built on the pairs."""
+def rules(_: str, path: str, output: str, floor: str, _cores: str) -> None:
+    """fastapriori's rules of two and three accounts. Giving it the pairs only slows the triples."""
     from fastapriori import find_associations
 
     rows = pq.read_table(path).to_pandas()
     user, account = rows.columns[:2]
     settings = {"min_support": (int(floor) - 0.5) / rows[user].nunique(), "sorted_by": None}
-    pairs = find_associations(rows, user, account, 2, n_workers=int(cores), **settings)
-    triples = find_associations(
-        rows, user, account, 3, frequent_lower=pairs, n_workers=int(cores), **settings
-    )
+    pairs, triples = (find_associations(rows, user, account, k, **settings) for k in (2, 3))
     Path(output, "rules").mkdir(parents=True)
     for name, found in (("pairs", pairs), ("triples", triples)):
         found.to_parquet(f"{output}/rules/{name}.parquet")

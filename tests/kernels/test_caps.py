@@ -84,7 +84,7 @@ def test_capped_lists_equal_the_walk_with_ties_groups_and_faint_weights(monkeypa
 
 
 @pytest.mark.parametrize(
-    "unit", [16, 2**50, 2**56], ids=["a rising base", "often cleared", "never"]
+    "unit", [16, 2**50, 2**54], ids=["a rising base", "often cleared", "never"]
 )
 def test_plain_lists_equal_the_whole_ranking_whatever_the_sums_start_from(unit):
     for seed in range(100):
@@ -94,14 +94,17 @@ def test_plain_lists_equal_the_whole_ranking_whatever_the_sums_start_from(unit):
             return chance.sample(range(among), chance.randrange(most))
 
         lowest, top, groups = chance.choice([0, -1]), chance.choice([1, 3]), chance.choice([1, 2])
+        highest, longest = chance.choice([4, 30]), chance.choice([3, 7])
         lists = [
-            [(one, unit * chance.randint(lowest, 4)) for one in some(ACCOUNTS, ACCOUNTS)]
+            [(one, unit * chance.randint(lowest, highest)) for one in some(ACCOUNTS, ACCOUNTS)]
             for _ in range(LISTS)
         ]
         lists = [sorted(one, key=lambda entry: -entry[1]) for one in lists]
         weights = chance.choice([[1.0], [1.0, 0.5], [1.0, 2.0**-20]])
-        histories = [{one: chance.choice(weights) for one in some(LISTS, 7)} for _ in range(USERS)]
-        known = [some(ACCOUNTS, 4) for _ in range(USERS)]
+        histories = [
+            {one: chance.choice(weights) for one in some(LISTS, longest)} for _ in range(USERS)
+        ]
+        known = [some(ACCOUNTS, 12) for _ in range(USERS)]
         every = np.array([weight for own in histories for weight in own.values()])
         users = Users(matrix(histories), every, matrix(known), NO_WEIGHTS, np.full(USERS, -1))
         best, space.base[0] = Heaps.empty(USERS, top), 2**63 - 2**54  # near its first clearing
