@@ -52,11 +52,8 @@ class Similar(Listing):
         return inputs
 
     def broadcasts(self, inputs: Inputs, size: ProblemSize) -> list[int]:
-        sizes, catalog, names = (
-            super().broadcasts(inputs, size),
-            inputs.lookups.catalog,
-            inputs.lookups.names,
-        )
+        sizes = super().broadcasts(inputs, size)
+        catalog, names = inputs.lookups.catalog, inputs.lookups.names
         if catalog is not None and names is not None:
             sizes.append(catalog_bytes(catalog, names))
         return sizes

@@ -167,7 +167,7 @@ class ListOptions(Options):
     seed: Annotated[int, Int("fixes the random choices", 0, 2**63 - 1)] = 0
 
     def neighbor_count(self, score: str) -> int:
-        """Ridge gives little weight to the end of a list, so a shorter one loses no recall."""
+        """Ridge gives little weight to the end of a list, so a shorter one loses little."""
         usual = RIDGE_NEIGHBORS if score == RIDGE else USUAL_NEIGHBORS
         return int((*several(self.neighbors), usual)[0])
 

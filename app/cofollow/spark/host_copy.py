@@ -59,13 +59,13 @@ def copy_in_memory(name: str, build: Callable[[Allocate], T]) -> Iterator[T]:
                 value = _claimed(path, claims)
             except OSError:  # nobody has made it, or its holder has ended
                 claims.close()
-                free_unused_copies()
+                _free_unused_copies()
                 _hand_to_holder(path, build)
                 value = _claimed(path, claims)
         yield cast(T, value)
 
 
-def free_unused_copies() -> None:
+def _free_unused_copies() -> None:
     """In a worker that is about to need their memory."""
     for path in _scratch_folder().glob("*.claim"):
         with suppress(FileNotFoundError):

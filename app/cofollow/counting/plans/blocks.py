@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.counting.data.product import Neighbors, Product
+from cofollow.counting.data.product import Neighbors, Operands, Product
 from cofollow.counting.plans.layout import cheapest_layout, is_alone
 from cofollow.counting.plans.pieces import (
     StripePiece,
@@ -30,7 +30,7 @@ from cofollow.counting.plans.unpacking import (
     list_stack,
     unpack_rows,
 )
-from cofollow.data.shard import Shard
+from cofollow.data.shard import Shard, ShardKey
 from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.offering import RowSide
@@ -42,6 +42,7 @@ from cofollow.spark.runtime import Runtime
 _PACKED_BYTES = 3  # about, for each follow
 Loaded = tuple[Array, int, Factors]  # a task's rows, against the stripe of that number
 Work = Callable[[Iterable[Loaded]], Iterable[Any]]  # for one task
+_Pieces = Iterator[tuple[int, StripePiece]]  # each with its stripe's number
 
 
 class BlocksPlan(Plan):
@@ -88,25 +89,27 @@ class BlocksPlan(Plan):
         words = min(4 * size.right_follows, size.memory // 4)
         loading = _Loading(product, stripes, slices, Room.of(size), words)
 
-        def right_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
-            _, right, degrees, own_row = without_idle_users(product.operands(shard), product)
-            width = stripe_width(product.right, stripes)
-            return pack_stripes(shard.key, right, degrees, own_row, stripes, width)
+        def operands(shard: Shard) -> Operands:
+            return without_idle_users(product.operands(shard), product)
 
-        def left_pieces(shard: Shard) -> Iterator[tuple[int, StripePiece]]:
-            left = without_idle_users(product.operands(shard), product).left
+        def right_pieces(key: ShardKey, own: Operands) -> _Pieces:
+            width = stripe_width(product.right, stripes)
+            return pack_stripes(key, own.right, own.degrees, own.own_row, stripes, width)
+
+        def left_pieces(key: ShardKey, own: Operands) -> _Pieces:
             width = stripe_width(product.left, stripes)
-            return pack_stripes(shard.key, left, NOTHING, NOTHING, stripes, width)
+            return pack_stripes(key, own.left, NOTHING, NOTHING, stripes, width)
 
         def both_sides(shard: Shard) -> tuple[int, Sides]:
             makers = [right_pieces] if product.query.has_one_matrix else [right_pieces, left_pieces]
-            return 0, [piece for make in makers for _, piece in make(shard)]
+            own = operands(shard)
+            return 0, [piece for make in makers for _, piece in make(shard.key, own)]
 
         def replicated(
-            pieces: Callable[[Shard], Iterator[tuple[int, StripePiece]]], striping: Striping
+            make: Callable[[ShardKey, Operands], _Pieces], striping: Striping
         ) -> Replicated[StripePiece]:
-            on_disk = self.cost.kept_bytes > 0
-            return Replicated.of(shards.flat_map(pieces), striping, runtime, on_disk=on_disk)
+            pieces = shards.flat_map(lambda shard: make(shard.key, operands(shard)))
+            return Replicated.of(pieces, striping, runtime, on_disk=self.cost.kept_bytes > 0)
 
         if self.cost.is_shared:
             striping = Striping.of(1, self.cost.shuffle_bytes, is_shared=True)

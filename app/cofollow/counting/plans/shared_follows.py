@@ -50,9 +50,10 @@ class SharedFollows(NamedTuple):
                 placed = right.add(users.follows, product.weights(users.degrees))
                 is_row = np.flatnonzero(users.own_row >= 0)
                 own_users[users.own_row[is_row]] = placed[is_row]
-                numbers.append(users.numbers.copy())
-                positions.append(placed)
-            if of_left and numbers:
+                if of_left:
+                    numbers.append(users.numbers.copy())
+                    positions.append(placed)
+            if numbers:
                 known, placed = np.concatenate(numbers), np.concatenate(positions)
                 for users in unpacked_users(of_left, product.left.size):
                     at = np.minimum(np.searchsorted(known, users.numbers), len(known) - 1)

@@ -97,15 +97,12 @@ class CostModel:
 
     def fitting_settings(self, threshold: int) -> str:
         """Those under which the accounts that reach a threshold would fit."""
-        memory, container = (
-            max(self._needed_memory(threshold), self.runtime.memory),
-            self.runtime.container,
-        )
+        memory = max(self._needed_memory(threshold), self.runtime.memory)
         settings = []
         if memory > self.runtime.memory:
             memory = (memory >> 20) + 1 << 20
             settings.append(f"--conf spark.python.worker.memory={as_setting(memory)}")
-        if container:
+        if container := self.runtime.container:
             settings.append(container.fitting_overhead(memory, self._charged(threshold)))
         return " ".join(settings)
 
@@ -117,10 +114,8 @@ class CostModel:
         """To an executor, for a shared copy of the accounts. Both workers of a core map it."""
         if self.workers_sharing == 1:
             return 0
-        size, container = (
-            shared_bytes(self.followers, threshold, self.runtime),
-            self.runtime.container,
-        )
+        size = shared_bytes(self.followers, threshold, self.runtime)
+        container = self.runtime.container
         return container.charge(size, 2) if container else size
 
     def _room_for_follows(self, threshold: int) -> int:

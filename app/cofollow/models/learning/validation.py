@@ -73,10 +73,8 @@ def _learned(counted: Counted, summing: Summing) -> Learned:
 
     def validated() -> Examples | None:
         own = Inputs.of(rest, reading, inputs.lookups, runtime, now)
-        uncapped, sampled = (
-            replace(options, max_per_category=None),
-            sizes._replace(users=MOST_USERS),
-        )
+        uncapped = replace(options, max_per_category=None)
+        sampled = sizes._replace(users=MOST_USERS)
         steps: list[Step] = [one for one in counted.workload.steps if isinstance(one, Ridge)]
         steps.append(Summing(own, uncapped, summing.length, sampled))
         same = ThresholdOptions(
