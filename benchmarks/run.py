@@ -130,14 +130,14 @@ class Jobs:
 
     def after(self, millions: int) -> list[Entry]:
         source = self._orders(millions, "--times")
-        ordered = self.bench.ours("after", source, "--time-column", "time")
-        return [ordered, self.bench.ours("similar", source)]
+        ordered = self.bench.ours_and_earlier("after", source, "--time-column", "time")
+        return [*ordered, self.bench.ours("similar", source)]
 
     def learn(self, millions: int) -> list[Entry]:
         plain = ("recommend", self._orders(millions, "--times"), "--separate-ids")
-        learned = self.bench.ours(*plain, "--time-column", "time", "--learn")
-        print("The ranker is in use:", learned.facts["learning"]["used"])
-        return [learned, self.bench.ours(*plain)]
+        learned = self.bench.ours_and_earlier(*plain, "--time-column", "time", "--learn")
+        print("The ranker is in use:", learned[0].facts["learning"]["used"])
+        return [*learned, self.bench.ours(*plain)]
 
     def caps(self, millions: int) -> list[Entry]:
         plain = ("recommend", self._orders(millions), "--separate-ids")
@@ -147,8 +147,8 @@ class Jobs:
             "--max-per-category",
             2,
         )
-        caps = [(), ("--max-per-because", 3, *by_aisle)]
-        return [self.bench.ours(*plain, *flags) for flags in caps]
+        capped = self.bench.ours_and_earlier(*plain, "--max-per-because", 3, *by_aisle)
+        return [*capped, self.bench.ours(*plain)]
 
     def change(self, millions: int) -> list[Entry]:
         first = self.bench.ours("similar", self._orders(millions))
