@@ -4,9 +4,9 @@
 
 On the reference workload or --input, with a threshold: pairs:N, top:N, cores:N, recommend:N,
 scale:N, floor:N, groups:N. On the order workload, with millions of users: orders:N, uuids:N,
-shop:N, events:N, after:N, learn:N, caps:N, change:N, serve:N, daily:N, where:N, rules:N. And
-limits:1, and mahout:N for N thousand order rows or --input. On a network of N% of Twitter's size:
-network:N, before:N, everyone:N.
+shop:N, events:N, repeats:N, after:N, learn:N, caps:N, change:N, serve:N, daily:N, where:N, rules:N.
+And limits:1, and mahout:N for N thousand order rows or --input. On a network of N% of Twitter's
+size: network:N, before:N, everyone:N.
 """
 
 import argparse
@@ -32,6 +32,7 @@ ORDER_JOBS = (
     "uuids:5",
     "shop:5",
     "events:5",
+    "repeats:5",
     "after:5",
     "learn:1",
     "caps:5",
@@ -127,6 +128,10 @@ class Jobs:
         plain = ("recommend", self._orders(millions, "--times"), "--separate-ids")
         timed = [("--time-column", "time", flag, "90d") for flag in ("--recent", "--half-life")]
         return [self.bench.ours(*plain, *flags) for flags in [(), *timed]]
+
+    def repeats(self, millions: int) -> list[Entry]:
+        plain = ("recommend", self._orders(millions, "--times"), "--separate-ids")
+        return self.bench.ours_and_earlier(*plain, "--time-column", "time", "--repeats", "--fill")
 
     def after(self, millions: int) -> list[Entry]:
         source = self._orders(millions, "--times")

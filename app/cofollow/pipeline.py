@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from cofollow.counting.chance_order import with_chance
 from cofollow.counting.data.product import Product
 from cofollow.counting.filters import with_filters
 from cofollow.counting.plans.planner import PlannedProduct
@@ -94,9 +95,10 @@ def run(
         return counted
 
     # 4. Filter each user's follows, count pairs and combine with reduceByKey, on the cheapest plan.
+    products = [Product.of(one, qualifying, followers.users) for one in queries]
     planned = [
-        PlannedProduct(Product.of(one, qualifying, followers.users), plan, follows.shards, runtime)
-        for one, plan in zip(queries, threshold.chosen.plans, strict=True)
+        PlannedProduct(with_chance(one, follows.shards), plan, follows.shards, runtime)
+        for one, plan in zip(products, threshold.chosen.plans, strict=True)
     ]
     planned, significance = with_filters(planned, followers, inputs.lookups.categories)
     pairs = [one.pairs() for one in planned if not one.product.query.needs_whole_users]

@@ -18,11 +18,13 @@ from job_oracle import (
     Model,
     Recommender,
     Refused,
+    as_summed,
     counting,
     evaluation,
     read,
     usual_score,
     walk,
+    with_bestsellers,
 )
 from option_cases import label_of
 from support import close_to, stored
@@ -53,7 +55,7 @@ class Job:
         self.option = option.but(same_ids=self.same_ids)
         if case.command.name == "rules":
             self.option = self.option.but(rules=True)
-        if case.command.name in ("recommend", "evaluate"):
+        if case.command.name in ("recommend", "evaluate") or option("repeats"):
             self.option = self.option.but(keeps_histories=True)
         if catalog := option("catalog"):
             gone = option("exclude_users", ()) if self.same_ids else ()
@@ -136,8 +138,11 @@ class Job:
         accounts = sorted(self.option("catalog") or model.accounts(model.target))
         found = [record[key] for key in ("min_followers", "users", "pair_occurrences")]
         assert found == [model.threshold, model.users, model.occurrences()]
-        followers = [(x, model.sales(x)) for x in accounts]
-        assert stored(output / "accounts") == self.named(followers, 0)
+        rows = [(x, model.sales(x)) for x in accounts]
+        if self.option("repeats"):
+            rates = model.rates(model.accounts(model.target))
+            rows = [(*row, *rates.get(row[0], (0.0, 0.0))) for row in rows]
+        assert stored(output / "accounts") == close_to(self.named(rows, 0), 1e-6)
 
     def check_stats(self, record, output):
         model = self.model
@@ -203,6 +208,11 @@ class Job:
         assert found == close_to(self.named(ranked, *[1][: self.same_ids]))
         assert found == sorted(found, key=lambda row: (-row[2], row[1]))
 
+    def has_bestsellers(self):
+        """Whether fillers compete for every place, and no ranker gives them theirs."""
+        is_learned = self.option("learn") and self.case.has_ranker
+        return self.option("repeats") and self.option("fill") and not is_learned
+
     def check_recommend(self, record, output, top=None):
         """Returns each user's list, and the oracle's recommender."""
         option, top = self.option, top or self.option("top", 10)
@@ -211,10 +221,7 @@ class Job:
         else:
             self.check_counts(record, output)
             recommender = Recommender.counted(self.model, self.same_ids)
-        known = {one.user for one in self.rows} - {None}
-        asked = set(option("only_users", known)) - set(option("exclude_users", ()))
-        asked = asked if option("fill") else asked & known
-        lists = defaultdict(list)
+        asked, lists = self.asked(), defaultdict(list)
         for row in stored(output / "recommendations"):
             lists[row[0]].append(row)
         assert lists.keys() <= asked
@@ -238,24 +245,47 @@ class Job:
                 self.check_list(lists[user], recommender.ranking(user), top)
         return lists, recommender
 
+    def check_whole(self, record, output):
+        """The run without caps, whose lists are long enough for every account."""
+        option = self.option
+        self.option = option.but(fill=None) if self.has_bestsellers() else option
+        self.model.option = self.option
+        lists, recommender = self.check_recommend(record, output, 70)
+        self.option = recommender.option = option
+        return lists, recommender
+
+    def asked(self):
+        option, known = self.option, {one.user for one in self.rows} - {None}
+        asked = set(option("only_users", known)) - set(option("exclude_users", ()))
+        return asked if option("fill") else asked & known
+
     def check_capped(self, output, whole, recommender):
         """`whole` has each user's whole ranking, which was held to the oracle."""
         option, lists = self.option, defaultdict(list)
         for user, rank, *entry in stored(output / "recommendations"):
             lists[user].append(tuple(entry[:3]))
             assert rank == len(lists[user])
-        for user, rows in whole.items():
-            ranking = [row[2:5] for row in rows if row[4] is not None]
+        top = option("top", 10)
+        for user in whole.keys() | (self.asked() if self.has_bestsellers() else set()):
+            ranking = [row[2:5] for row in whole[user] if row[3] or row[4] is not None]
             if option("fill"):
-                allowed = {row[2] for row in rows}
+                allowed = {row[2] for row in whole[user]}
                 ranking += [(x, 0, None) for x in recommender.accounts if x in allowed]
-            expected = walk(ranking, option("top", 10), option, lambda one: one[2])
+            if self.has_bestsellers():
+                every = recommender.ranking(user, refills=True)
+                fillers = [(*one[:2], None) for one in every if one.reason == "popular"]
+                own = [one for one in ranking if one[2] is not None]
+                own = walk(own, top, option, lambda one: one[2])
+                expected = with_bestsellers(own, fillers, top, option)
+            else:
+                expected = walk(ranking, top, option, lambda one: one[2])
             assert lists.pop(user, []) == [(x, near(s), cause) for x, s, cause in expected]
         assert not lists
 
     def reordered(self, plain, others):
         """By `known_trees`. All else is as in the candidates' own rankings."""
-        ranked = {one.account: one for one in others + plain if one.reason != "popular"}
+        every = others + plain
+        ranked = {x.account: x for x in every if x.reason != "popular" or self.option("repeats")}
         fillers = [one for one in plain if one.account not in ranked]
         followers = {x: len(self.model.followers[self.model.target, x]) for x in ranked}
         ranking = [
@@ -271,14 +301,15 @@ class Job:
         gone = self.option("exclude_users", ())
         accounts = model.popular(max(model.threshold, 1 + bool(gone)))
         accounts = [x for x in accounts if not (self.same_ids and x in gone)]
+        length = self.option("neighbors", 200 if option("score") == "ridge" else 500)
+        allowed = set(accounts) & set(self.option("candidates", accounts))
         for x, rank, y, score, count, _ in model.similar():
-            if (
-                rank <= self.option("neighbors", 200 if option("score", None) == "ridge" else 500)
-                and count > bool(gone)
-                and x in accounts
-            ):
+            if rank <= length and count > bool(gone) and x in accounts and y in allowed:
                 lists[model.target, x].append((y, score))
-        return Recommender(self.model, lists, accounts, self.same_ids, self.option)
+        length = min(length, option("top"))
+        lists = {key: as_summed(own, option("score"), length) for key, own in lists.items()}
+        rates = model.rates(model.accounts(model.target)) if option("repeats") else None
+        return Recommender(self.model, lists, accounts, self.same_ids, self.option, rates)
 
     def check_list(self, found, ranking, top):
         """Sums that are equal on paper may differ in their last bits, and so in their order."""
@@ -290,13 +321,13 @@ class Job:
             noise = 1e-9 if self.option("repeats") and noise else noise
             assert row[3] == pytest.approx(own.score, rel=1e-6, abs=noise)
             assert own.score == pytest.approx(wanted.score, rel=1e-6, abs=noise)
-            if "popular" in (own.reason, wanted.reason):
+            if "popular" in (own.reason, wanted.reason) and not self.option("repeats"):
                 assert own == wanted
             assert row[4] in causes_of(own)
             [named] = self.named([row[:5]], *[0, 2, 4][not self.same_ids :])
             assert (row[1], row) == (rank, (*named, own.reason))
         for one, other in pairwise(found):
-            is_filler = by_account[other[2]].reason == "popular"
+            is_filler = by_account[other[2]].reason == "popular" and not self.option("repeats")
             assert (
                 is_filler or (-one[3], one[2]) < (-other[3], other[2]) or one[3] == near(other[3])
             )
@@ -395,6 +426,14 @@ def ties(ranking):
 
 def possible_walks(ranking, top, option):
     """The capped lists of every order of the ties, with every `because` that each could have."""
+    bestsellers = [one for one in ranking if one.reason == "popular"]
+    own = [one for one in ranking if one.reason != "popular"]
+    if option("max_per_because") and any(one.score for one in bestsellers):
+        lists = (
+            [one for one in own if one.account in kept] for kept in possible_walks(own, top, option)
+        )
+        merged = (with_bestsellers(one, bestsellers, top, option) for one in lists)
+        return {tuple(one.account for one in entries) for entries in merged}
     walks = {((), ())}  # the accounts taken so far, with their causes
     for run in ties(ranking):
         ends = {one for one in walks if len(one[0]) == top}
@@ -486,7 +525,7 @@ def _run(case, spark, worker_memory, tmp_path, session):
         reading["skip_bad_rows"] = "basket_column" in keywords or reading.get("skip_bad_rows")
         own = dict(job.option("from_run"))
         listing = "after" if own.pop("sequence", None) else "similar"
-        if listing == "similar":
+        if listing == "similar" and "repeats" not in own:
             reading.pop("order_column", None)
         cofollow.run(spark, listing, source, tmp_path / "model", **reading, **own)
     if kind := job.refusal():
@@ -497,6 +536,8 @@ def _run(case, spark, worker_memory, tmp_path, session):
     if name == "recommend" and job.has_caps() and not kind:
         caps = ("max_per_category", "max_per_because", "categories", "category_column")
         whole = keywords | dict.fromkeys(caps) | {"top": 70}
+        if job.has_bestsellers():  # which would hide the scores that the caps go by
+            whole["fill"] = False
         uncapped = cofollow.run(spark, name, source, tmp_path / "whole", **whole)
     for plan, memory in [(keywords.pop("plan", "tiles"), 1 << 29), ("blocks", 7_000)] * (not kind):
         worker_memory(memory)
@@ -517,7 +558,7 @@ def _run(case, spark, worker_memory, tmp_path, session):
 
     def hold(job):
         assert job.refusal() == kind
-        whole = uncapped and job.check_recommend(uncapped, tmp_path / "whole", 70)
+        whole = uncapped and job.check_whole(uncapped, tmp_path / "whole")
         for output, record in runs.items():
             if whole:
                 job.check_capped(output, *whole)

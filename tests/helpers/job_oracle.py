@@ -133,7 +133,7 @@ class Model:
         self.rows, self.option, self.target = rows, option, option("target_action")
         self.actions = sorted({one.action for one in rows}, key=lambda one: one != self.target)
         self.sources = sources or [option("from_action", self.target)]
-        self.now = now or option("until") or max(one.day for one in rows if not one.is_bot)
+        self.now = now or option("until") or max([0, *(one.day for one in rows if not one.is_bot)])
         self.followers, self.follows = defaultdict(set), defaultdict(set)
         counted = [one for one in rows if one.day >= self.now - option("recent", math.inf)]
         counted = [one for one in counted if one.counts]
@@ -156,7 +156,7 @@ class Model:
             self.nearest[first, second][user] = distance
         self.followers, self.follows = dict(self.followers), dict(self.follows)
         self.users = len({owner for _, owner in self.follows})
-        self.cells, self.ridge = cache(self._cells), cache(self._ridge)
+        self.cells, self.ridge, self.chance = map(cache, (self._cells, self._ridge, self._chance))
         if not self.accounts(self.target, 1):
             raise Refused("empty_result")
 
@@ -235,6 +235,26 @@ class Model:
         held = (own & liked for (done, _), own in self.follows.items() if done == self.target)
         return Counter(tuple(sorted(own)) for own in held if own)
 
+    def rates(self, accounts):
+        """For each account, its rate of being bought again, and its buyers for each basket."""
+        option, offered, taken, buyers, baskets = self.option, Counter(), Counter(), Counter(), 0
+        start = self.now - option("recent", math.inf)
+        rows = [one for one in self.rows if one.action == self.target and one.user is not None]
+        for steps in steps_of([one for one in rows if not one.is_bot], option).values():
+            bought = [{one.account for one in step} for step in steps]
+            counted = [at for at, step in enumerate(steps) if step[0].day >= start]
+            baskets += len(counted)
+            buyers.update(set().union(*(bought[at] for at in counted)))
+            for at in counted:
+                taken.update(bought[at] & set().union(*bought[:at]))
+                for back, earlier in enumerate(reversed(bought[:at])):
+                    offered.update(dict.fromkeys(earlier, 0.93**back))
+        usual = (sum(taken[x] for x in accounts) + 1) / (sum(offered[x] for x in accounts) + 10)
+        return {
+            x: ((taken[x] + 300 * usual) / (offered[x] + 300), buyers[x] / max(baskets, 1))
+            for x in accounts
+        }
+
     def sales(self, x):
         return len(self.followers.get((self.target, x), ()))
 
@@ -282,13 +302,22 @@ class Model:
             return len(self.nearest[(action, x), y])
         return len(self.followers[action, x] & self.followers[self.target, y])
 
+    def nearness(self, action, x, y):
+        return math.fsum(distance**-0.5 for distance in self.nearest[(action, x), y].values())
+
+    def _chance(self, action):
+        sides = [[(one, x) for x in self.accounts(one)] for one in (action, self.target)]
+        total = math.fsum(self.nearness(*x, y[1]) for x, y in product(*sides) if x != y)
+        return total / math.prod(sum(len(self.followers[x]) for x in side) for side in sides)
+
     def score(self, name, action, x, y, backwards=False):
         own, other = self.followers[action, x], self.followers[self.target, y]
         a, b = (len(other), len(own)) if backwards else (len(own), len(other))
         if self.option("sequence"):
-            distances = self.nearest[(action, x), y].values()
-            nearness = math.fsum(distance**-0.5 for distance in distances)
-            return float(len(distances)) if name == "count" else nearness / a**0.5 / b**0.1
+            if name == "count":
+                return float(self.count(action, x, y))
+            expected = self.chance(action) * (a * b)
+            return math.log(1 + self.nearness(action, x, y) / (1 + 3 * expected) ** 0.4)
         degrees = [
             math.sqrt(len(self.follows[action, one]) * len(self.follows[self.target, one]))
             for one in own & other
@@ -438,16 +467,24 @@ def usual_score(option):
     return "next" if option("sequence") else "rp3" if is_rp3 else "ridge"
 
 
+def as_summed(neighbors, name, length):
+    """Under next, a full list loses nearly all of its last score."""
+    is_cut = name == "next" and len(neighbors) == length
+    cut = neighbors[-1][1] * (length - 1) / length if is_cut else 0
+    return [(y, score - cut) for y, score, *_ in neighbors]
+
+
 class Recommender:
     """`lists` maps an action and an account to its neighbours, each with its score."""
 
-    def __init__(self, model, lists, accounts, same_ids, option):
+    def __init__(self, model, lists, accounts, same_ids, option, rates=None):
         """`accounts` may be suggested, and are in the order in which they fill a list."""
         rows = [*model.every_row, *histories(option)]
         self.steps = steps_of(rows, option)
         self.barred = {(one.user, one.account) for one in set(rows) - set(counting(rows, option))}
         self.model, self.lists, self.same_ids, self.option = model, lists, same_ids, option
         self.accounts = [one for one in accounts if one in option("candidates", accounts)]
+        self.rates = rates or model.rates(accounts)
 
     @classmethod
     def counted(cls, model, same_ids):
@@ -455,7 +492,7 @@ class Recommender:
         length = model.option("neighbors", 200 if name == "ridge" else 500)
         model.option, option = model.option.but(categories=None), model.option  # only for the cap
         lists = {
-            (action, x): model.neighbors(action, x, name, length)
+            (action, x): as_summed(model.neighbors(action, x, name, length), name, length)
             for action in model.sources
             for x in model.accounts(action)
         }
@@ -465,26 +502,46 @@ class Recommender:
         option, terms, met = self.option, defaultdict(list), set()
         half_life, in_order = option("half_life", math.inf), bool(option("sequence"))
         by_step = in_order or option("order_column") or half_life < 1e9 or option("repeats")
+        later, purchases = Counter(), defaultdict(dict)  # by action
         for back, step in enumerate(reversed(self.steps.get(user, []))):
             for one in step:
+                fade = 0.93 ** later[one.action] if option("repeats") else 1
+                purchases[one.action][one.account, back] = fade
                 weight = 0.5 ** ((self.model.now - one.day) / half_life) / (1 + back * in_order)
+                weight *= fade
                 moment = one.action, one.account, back if by_step else 0
                 if option("weight_column"):
                     terms[one.action, one.account].append(one.value * weight)
                 elif moment not in met:
                     terms[one.action, one.account].append(weight)
                     met.add(moment)
-        return {key: math.fsum(own) for key, own in terms.items()}
+            later.update({one.action for one in step})
+        weights = {key: math.fsum(own) for key, own in terms.items()}
+        for action, own in purchases.items() if option("repeats") else ():
+            keys = [key for key in weights if key[0] == action]
+            factor = math.fsum(own.values()) / math.fsum(weights[key] for key in keys)
+            weights |= {key: weights[key] * factor for key in keys}
+        return weights
 
-    def ranking(self, user, again=None, seen=True, by_followers=False, refills=False):
-        """Every candidate, best first, and then the fillers. The keywords are for baselines."""
+    def purchases(self, user, x):
+        wanted = self.model.target, x
+        return sum(
+            wanted in [(one.action, one.account) for one in step] for step in self.steps[user]
+        )
+
+    def ranking(self, user, again=None, seen=True, baseline=False, refills=False):
+        """Every candidate, best first, and then the fillers. The keywords are for baselines.
+
+        With repeats, a filler stands where its score puts it. With `refills`, they all come last,
+        and an account may be there twice.
+        """
         option, target = self.option, self.model.target
         again = option("repeats") if again is None else again
         history, terms = self.history(user), defaultdict(list)
         for (action, x), weight in history.items():
             for y, score, *_ in self.lists.get((action, x), ()) if weight else ():
                 terms[y].append((weight * score, x))
-        found, fillers = [], []
+        found, fillers, has_chances = [], [], again and not baseline
         for y in self.accounts:
             has = (target, y) in history
             others = sum((action, y) in history for action in self.model.actions[1:])
@@ -495,17 +552,39 @@ class Recommender:
             reason = "again" if has else "seen" if others else "related"
             if {"again": again, "seen": seen, "related": terms[y]}[reason]:
                 total = math.fsum(term for term, _ in terms[y]) * (1 + 30 * others)
-                total = len(self.model.followers[target, y]) if by_followers else total
+                if baseline:
+                    total = 1000 * (has and self.purchases(user, y)) + self.model.sales(y)
                 found.append(Suggestion(y, total, reason, terms[y]))
-            if option("fill") and (refills or not found or found[-1].account != y):
-                fillers.append(Suggestion(y, 0, "popular", []))
-        if again and found:
-            own = {one.account: history.get((target, one.account), 0) for one in found}
-            most, best = max(own.values()) or 1, max(0, *(one.score for one in found)) or 1
+            if option("fill"):
+                fillers.append(
+                    Suggestion(y, self.rates[y][1] / 2 if has_chances else 0, "popular", [])
+                )
+        if has_chances:
+            best = max([0, *(one.score for one in found)]) or 1
+            own = {x: history.get((target, x), 0) * self.rates[x][0] for x in self.accounts}
             found = [
-                one._replace(score=own[one.account] / most + one.score / best / 2) for one in found
+                one._replace(score=math.tanh(own[one.account] + 0.05 * one.score / best))
+                for one in found
             ]
-        return sorted(found, key=lambda one: (-one.score, one.account)) + fillers
+            fillers = best_first(fillers)
+        found = best_first(found) + fillers
+        if refills:
+            return found
+        return each_once(best_first(found) if has_chances else found)
+
+
+def best_first(entries):
+    """An entry starts with its account and its score."""
+    return sorted(entries, key=lambda one: (-one[1], one[0]))
+
+
+def each_once(entries):
+    return walk(entries, None, Asked({}))
+
+
+def with_bestsellers(entries, bestsellers, top, option):
+    """With repeats, they compete with a list that is capped already."""
+    return walk(best_first([*entries, *bestsellers]), top, option)
 
 
 def is_held_out(event, share, seed):
@@ -587,9 +666,7 @@ def evaluation(rows, option, same_ids):
         return model
 
     def add(entries, name, recommender, **rules):
-        rules["refills"] = option(
-            "max_per_because"
-        )  # what that cap skips may come back as a filler
+        rules["refills"] = option("max_per_because")  # what that skips may come back as a filler
         entries.append((name, {user: recommender.ranking(user, **rules) for user in test}))
 
     recents, half_lives = option("recent", [None]), option("half_life", [None])
@@ -614,10 +691,18 @@ def evaluation(rows, option, same_ids):
                     models.append(((f"{score} + ranker", model.threshold), None))
                 add(models, (score, model.threshold), Recommender.counted(model, same_ids))
                 bare = Recommender(model, {}, model.popular(), same_ids, model.option)
-                if option("repeats") and not number:
-                    add(baselines, ("buy again", model.threshold), bare, seen=False)
+                if option("repeats") and not number and half_life == half_lives[0]:
+                    filled = bare.option.but(fill=True)
+                    frequent = Recommender(model, {}, model.popular(), same_ids, filled)
+                    add(
+                        baselines,
+                        ("buy again", model.threshold),
+                        frequent,
+                        seen=False,
+                        baseline=True,
+                    )
                 if actions[1:] and not number and half_life == half_lives[0]:
-                    add(baselines, ("seen", model.threshold), bare, again=False, by_followers=True)
+                    add(baselines, ("seen", model.threshold), bare, again=False, baseline=True)
     lately = option("recent", [30]) if option("time_column") else []
     for recent in [None, *lately]:
         model = model_of(recent=recent, half_life=None, fill=True)

@@ -200,6 +200,7 @@ class Case:
             "from_run": lambda: (
                 {"score": scores()[0], "top": 6, "min_followers": 2}
                 | ({"sequence": True} if "sequence" in self.options else {})
+                | ({"repeats": True} if chance.random() < 0.5 else {})
             ),
         }
         if name in fixed:

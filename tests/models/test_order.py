@@ -1,5 +1,6 @@
 """Steps, sessions, `after`, and lists for what comes next."""
 
+import math
 import random
 
 import pyarrow as pa
@@ -29,6 +30,10 @@ CAMERAS = """user,item,step
 ORDER = ("--order-column", "step")
 
 
+def next_score(nearness, a, b, of_all_pairs, follows):
+    return math.log(1 + nearness / (1 + 3 * a * b * of_all_pairs / follows**2) ** 0.4)
+
+
 @pytest.fixture
 def cameras(tmp_path, here):
     (tmp_path / "cameras.csv").write_text(CAMERAS)
@@ -38,12 +43,13 @@ def cameras(tmp_path, here):
 def test_a_card_follows_a_camera_and_not_the_other_way_round(command, cameras, tmp_path):
     record = command("after", cameras, tmp_path / "out", *ORDER, "--min-followers", 2)
     # The rare item is below the threshold, and still keeps user 2's card two steps away.
+    totals = 5 + 2**-0.5, 8
     assert [row[:5] for row in stored(tmp_path / "out" / "after")] == close_to(
         [
-            ("camera", 1, "strap", 2 / 3**0.5 / 2**0.1, 2),
-            ("camera", 2, "card", (1 + 2**-0.5) / 3**0.5 / 3**0.1, 2),
-            ("card", 1, "strap", 1 / 3**0.5 / 2**0.1, 1),
-            ("strap", 1, "card", 1 / 2**0.5 / 3**0.1, 1),
+            ("camera", 1, "strap", next_score(2, 3, 2, *totals), 2),
+            ("camera", 2, "card", next_score(1 + 2**-0.5, 3, 3, *totals), 2),
+            ("card", 1, "strap", next_score(1, 3, 2, *totals), 1),
+            ("strap", 1, "card", next_score(1, 2, 3, *totals), 1),
         ]
     )
     assert (record["plan"], record["pair_occurrences"]) == ("sequences", 8)
@@ -61,8 +67,10 @@ def test_suggest_takes_a_sequence_as_recommend_does(command, cameras, tmp_path):
     (tmp_path / "new.csv").write_text("\n".join(["user,item,step", *lines]))
     words = ("--sequence", *ORDER, "--from", tmp_path / "model")
     command("recommend", tmp_path / "new.csv", tmp_path / "out", *words)
-    card = (1 + 1 / 4) / 2**0.5 / 3**0.1 + (1 + 2**-0.5) / 2 / 3**0.5 / 3**0.1
-    expected = close_to([("card", card, "strap"), ("rare", 1 / 2 / 3**0.5, "camera")])
+    totals = 7 + 2**-0.5, 9
+    card = (1 + 1 / 4) * next_score(1, 2, 3, *totals) + next_score(1 + 2**-0.5, 3, 3, *totals) / 2
+    rare = next_score(1, 3, 1, *totals) / 2
+    expected = close_to([("card", card, "strap"), ("rare", rare, "camera")])
     assert [one[:3] for one in cofollow.load(tmp_path / "model").suggest(history)] == expected
     assert [row[2:5] for row in stored(tmp_path / "out" / "recommendations")] == expected
 

@@ -2,6 +2,7 @@
 
 import shutil
 
+import pandas as pd
 import pytest
 
 from support import public
@@ -64,7 +65,34 @@ def test_three_actions_lose_nothing(command, tmp_path):
     assert learned["recall"] > plain["recall"]
 
 
-def test_a_ranker_for_the_next_basket_learns_repeats(command):
-    words = "--order-column step --separate-ids --holdout last --repeats --fill --learn".split()
-    learned, plain, *_ = command("evaluate", public("ta-feng/baskets.csv.gz"), *words)["metrics"]
-    assert learned["recall"] > plain["recall"] > 0.119
+def next_basket(command, source, *words):
+    """The recall of the ranker, of the plain list, and of each user's most frequent accounts."""
+    words += ("--separate-ids", "--holdout", "last", "--repeats", "--fill", "--learn")
+    found = {row["model"]: row["recall"] for row in command("evaluate", source, *words)["metrics"]}
+    print(found)
+    return found["rp3 + ranker"], found["rp3"], found["buy again"]
+
+
+def test_the_next_basket_at_a_grocer(command):
+    source = public("ta-feng/baskets.csv.gz")
+    learned, plain, frequent = next_basket(command, source, "--order-column", "step")
+    assert learned > plain >= 0.153 > frequent >= 0.127
+
+
+def test_the_next_basket_of_simulated_households(command):
+    source = public("complete-journey/transactions.parquet")
+    words = ["--user-column", "household_id", "--item-column", "product_id"]
+    learned, plain, frequent = next_basket(
+        command, source, *words, "--time-column", "transaction_timestamp"
+    )
+    assert learned >= plain >= 0.155 > frequent >= 0.143
+
+
+def test_a_wholesalers_next_day_of_orders(command, tmp_path):
+    rows = pd.read_csv(public("online-retail/online-retail.csv.gz"), dtype=str)
+    rows = rows[rows.Quantity.astype(int) > 0].dropna(subset="CustomerID")
+    rows["day"] = pd.to_datetime(rows.InvoiceDate).dt.normalize()
+    rows[["CustomerID", "StockCode", "day"]].to_parquet(tmp_path / "days.parquet", index=False)
+    words = ["--user-column", "CustomerID", "--item-column", "StockCode", "--time-column", "day"]
+    learned, plain, frequent = next_basket(command, tmp_path / "days.parquet", *words)
+    assert learned >= plain >= 0.198 > frequent >= 0.186

@@ -72,7 +72,7 @@ def columns_of(folder):
     return {one[0]: (first.name, one[1:]) for one in zip(*csv.reader(lines), strict=True)}
 
 
-def assert_holds(new, old):
+def assert_holds(new, old, is_rescored=False):
     """The new table has the old one's columns first, and the same rows in those."""
 
     def rows(columns):
@@ -92,7 +92,7 @@ def assert_holds(new, old):
         new = {name: new[name] for name in old}
     kinds = [[(name, kind) for name, (kind, _) in one.items()] for one in (new, old)]
     assert kinds[0][: len(old)] == kinds[1]
-    assert rows(new) == rows(old)
+    assert is_rescored or rows(new) == rows(old)
 
 
 def tables(output):
@@ -129,11 +129,14 @@ def test_overwrite_replaces_it_with_the_same_tables(
         return
     described = {one["name"]: one for one in new["contents"]}
     assert all(one.items() <= described[one["name"]].items() for one in contents(old))
+    # These scores were made better since, and the property test holds them to brute force.
+    scores = {*np.ravel(old["options"].get("score"))} if "--from" not in RUNS[name] else set()
+    is_rescored = bool(scores & {"ridge", "next"}) or "--repeats" in RUNS[name]
     for table in tables(released / name):
-        assert_holds(output / table, released / name / table)
+        assert_holds(output / table, released / name / table, is_rescored and table != "accounts")
     if name in SAVED:
         spark.table(saved.name).write.parquet(str(tmp_path / "saved"))
-        assert_holds(tmp_path / "saved", saved)
+        assert_holds(tmp_path / "saved", saved, is_rescored)
     for record in (new, old):
         record["removed"].pop("excluded_users_found", None)
     assert [new.get(key) for key in FIGURES] == [old.get(key) for key in FIGURES]
@@ -146,7 +149,7 @@ def test_overwrite_replaces_it_with_the_same_tables(
     for key in was.keys() & {"min_followers", "alpha", "beta", "neighbors"}:  # now always lists
         was[key] = [one for one in np.ravel(was[key]).tolist() if one is not None]
     assert {key: was.get(key, now) for key, now in new["options"].items()} == new["options"]
-    for key in ("metrics", "strongest_pairs"):
+    for key in () if is_rescored else ("metrics", "strongest_pairs"):
         before = [tuple(row.values()) for row in old.get(key, ())]
         after = [tuple(row[column] for column in old[key][0]) for row in new.get(key, ())]
         assert sorted(after[: len(before)]) == close_to(before)

@@ -60,7 +60,11 @@ def test_serving_and_the_guard(spark, tmp_path):
     assert run.table().column_names == "account rank neighbor score count reason".split()
     [one] = run.suggest(["tea"], top=1, exclude=(), fill=True, max_per_because=None)
     assert (one.because, one.account_name, one.because_name) == ("tea", None, None)
-    assert (one.account, one.score) == pytest.approx(run.neighbors("tea")[0][:2])
+    first, *_, last = run.neighbors("tea")  # a full list, which is summed above its cut
+    assert (one.account, one.score) == (
+        first.account,
+        pytest.approx(first.score - 0.9 * last.score),
+    )
 
 
 @pytest.mark.usefixtures("here")

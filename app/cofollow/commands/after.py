@@ -16,4 +16,7 @@ class After(Listing):
     formats = ("parquet", "csv", "sqlite", "jsonl")
     takes = (*Listing.takes, *ORDER)
     defaults = {"score": (NEXT,), "min_count": 1, "sequence": True}
-    helps = {"score": "how to score a pair: next, which favours what comes soon after, or count"}
+    helps = {
+        **Listing.helps,
+        "score": "how to score a pair: next, which favours what comes soon after, or count",
+    }

@@ -23,6 +23,7 @@ from cofollow.counting.threshold.qualifying import most_followed
 from cofollow.data.events import layer_of
 from cofollow.data.interactions import Interactions
 from cofollow.kernels.scores import ORDERED_SCORES, RIDGE, SCORES
+from cofollow.models.recommending.rates import CountingRates
 from cofollow.options.base import several
 from cofollow.options.counting import ListOptions, ScoreOptions, ThresholdOptions
 from cofollow.options.holding import HoldsOptions
@@ -106,8 +107,9 @@ class Command(HoldsOptions, ABC):
         begin_phase("read")
         options, needing = self.reading, self.needing_same_ids()
         tables = SideTables(runtime, self.lookups, options)
-        asked = self.name if self.names_users else None, needing, tables.excluded
-        if not (self.names_users or options.max_follows or options.drop_self_follows):
+        needing_users = self.name if self.names_users else "--repeats" * self.listing.repeats
+        asked = needing_users or None, needing, tables.excluded
+        if not (needing_users or options.max_follows or options.drop_self_follows):
             actions = several(options.target_action) + several(options.from_action)
             with suppress(WindowTooNarrow):  # no history is needed
                 return read_log(runtime, origin, options, *asked, Window(True, actions)), tables
@@ -118,7 +120,7 @@ class Command(HoldsOptions, ABC):
         check_counts(count_followers(self.inputs(runtime, origin).model, runtime), self.reading)
 
     def workload(self, inputs: Inputs) -> Workload[Step]:
-        asked = [one.needing_users(inputs.has_owners) for one in self.queries(inputs)]
+        asked = [one.needing_users(inputs.rules.keeps_owners) for one in self.queries(inputs)]
         queries = with_helpers(list(map(as_counted, asked)))
         solving = [Ridge(asked[0])] if asked[0].score == RIDGE else []
         is_lean = all(one.is_lean for one in queries)
@@ -160,8 +162,8 @@ class Command(HoldsOptions, ABC):
         )
 
     def steps(self, inputs: Inputs) -> list[Step]:
-        """What is done with the pairs before `finish`."""
-        return []
+        """What is done between the counting and `finish`."""
+        return [CountingRates(inputs)] if self.listing.repeats else []
 
     def broadcasts(self, inputs: Inputs, size: ProblemSize) -> list[int]:
         """A bound on the bytes of each value that `finish` broadcasts."""

@@ -15,7 +15,9 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row
 from cofollow.counting.threshold.followers import count_followers
 from cofollow.counting.threshold.qualifying import most_followed
+from cofollow.data.events import PURCHASES, WEIGHT
 from cofollow.data.interactions import Interactions
+from cofollow.data.shard import Layer, Shard
 from cofollow.models.learning.validation import Learned
 from cofollow.models.recommending import metrics
 from cofollow.models.recommending.fitting import AccountLists, Summing, fit
@@ -44,6 +46,18 @@ class _Entry(NamedTuple):
 def _merit(entry: _Entry) -> tuple[float, bool]:
     """Between equals, no ranker is better than one."""
     return entry.row["recall"], not (entry.model and entry.model.listing.learn)
+
+
+def _by_frequency(inputs: Inputs) -> Inputs:
+    """With histories in which an account weighs as much as its purchases are many."""
+    histories, target = inputs.histories, inputs.target
+
+    def counted(shard: Shard) -> Shard:
+        follows, values = shard.matrix(target), shard.layer(target).values
+        weights = {WEIGHT: values[PURCHASES].astype(float)} if values else {}
+        return shard.with_layers({**shard.layers, target: Layer(follows, weights)})
+
+    return replace(inputs, histories=replace(histories, shards=histories.shards.map(counted)))
 
 
 class Comparison:
@@ -78,9 +92,10 @@ class Comparison:
             plain = self._judge_model(command, labels, self._counted(command, inputs))
             baseline = {"min_followers": self._results[-1].record["min_followers"]}
             is_first_half_life = half_life in (None, *several(options.reading.half_life)[:1])
-            if plain.rules.again and not number:
-                hits = self._hits(plain.baseline(seen=False), inputs)
-                self._add({"model": "buy again"} | baseline, labels, hits, None)
+            if plain.rules.again and not number and is_first_half_life:
+                frequent = plain.baseline(seen=False, seen_boost=0, fill=True)
+                hits = self._hits(frequent, _by_frequency(inputs))
+                self._add({"model": "buy again"} | baseline, {"recent": recent}, hits, None)
             if plain.rules.seen and not number and is_first_half_life:
                 hits = self._hits(plain.baseline(again=False, seen_boost=0), inputs)
                 self._add({"model": "seen"} | baseline, {"recent": recent}, hits, None)

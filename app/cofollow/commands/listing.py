@@ -7,12 +7,14 @@ import numpy as np
 
 from cofollow.commands.base import PAIRING, Command
 from cofollow.commands.result import SIGNIFICANCE_FIELDS, Result, decoder_for, start_result
-from cofollow.common.arrays import take, to_arrow
+from cofollow.common.arrays import Array, take, to_arrow
 from cofollow.common.record import RunRecord
 from cofollow.counting.data.product import Neighbors, Query
+from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.counting.plans.plan import ProblemSize
 from cofollow.data import ids
 from cofollow.models.catalog import ALIKE, Catalog
+from cofollow.models.recommending.blending import Rates
 from cofollow.models.recommending.padding import Padding
 from cofollow.output.decoding import LIST_FIELDS, Columns, Indexed, list_columns
 from cofollow.pipeline import Counted
@@ -29,7 +31,10 @@ class Listing(Command):
         "top",
         "exclude_followed",
         "fill",
+        "repeats",
     )
+
+    helps = {"repeats": "also store how often each account is bought again, to serve with repeats"}
 
     def queries(self, inputs: Inputs) -> list[Query]:
         top, most = self.listing.top, self.listing.max_per_category
@@ -79,7 +84,7 @@ class Listing(Command):
             owners = take(owners, np.flatnonzero(left.among(wanted.value)))
             asked = len(owners) if catalog else len(wanted.value)
         table = replace(table, list_owners=owners, in_order=bool(product.query.steps))
-        result.tables = [table, decoder.accounts_table(right)]
+        result.tables = [table, decoder.accounts_table(right, figures=_rates(counted, right))]
         if allowed := inputs.lookups.candidates:  # whoever serves the lists fills from them
             result.tables.append(decoder.accounts_table(right, "candidates", allowed.value))
         result.after_writing = lambda written: RunRecord(
@@ -88,3 +93,11 @@ class Listing(Command):
             coverage=written.coverage(asked),
         )
         return result
+
+
+def _rates(counted: Counted, accounts: Vocabulary) -> dict[str, Array] | None:
+    """With repeats. An account that only a catalog has was never bought."""
+    if not counted.inputs.rules.repeats:
+        return None
+    at = counted.qualifying[counted.inputs.target].value.locate(accounts.ids)
+    return {name: np.append(own, 0)[at] for name, own in counted.made(Rates)._asdict().items()}

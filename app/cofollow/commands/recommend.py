@@ -92,7 +92,7 @@ class Recommend(Suggesting):
 
     def _with_lists(self, recommender: Recommender, result: Result) -> Result:
         only = recommender.inputs.lookups.users
-        asked, accounts = recommender.asked(only), recommender.model.index.accounts.value
+        asked = recommender.asked(only)
         result.record["users_asked"] = asked.users
         if only is not None:
             result.record["unknown_users"] = asked.strangers
@@ -113,7 +113,7 @@ class Recommend(Suggesting):
 
         result.after_writing = count_left_out
         lists = recommender.suggestions(asked.shards, self.listing.top)
-        result.tables = [lists, recommender.decoder.accounts_table(accounts)]
+        result.tables = [lists, recommender.accounts()]
         return result
 
 

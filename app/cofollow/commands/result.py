@@ -101,6 +101,8 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         cost_table=[one.row for one in threshold.costs],
     )
 
+    if counted.planned and counted.products[0].scorer.chance:
+        record["chance_nearness"] = counted.products[0].scorer.chance
     significance = counted.significance
     chance = significance.test if significance else None
 

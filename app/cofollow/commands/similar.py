@@ -32,9 +32,10 @@ class Similar(Listing):
     )
     formats = ("parquet", "csv", "sqlite", "jsonl", "mahout")
     has_ridge = True
-    takes = (*Listing.takes, *POWERS, "significance", "catalog")
+    takes = (*Listing.takes, *POWERS, "significance", "catalog", "order_column")
     defaults = {"score": ("cosine",)}
     helps = {
+        **Listing.helps,
         "score": f"how to score a pair: {', '.join(SCORES)}, {RIDGE}",
         "min_count": "keep the pairs that at least N users or baskets share (default 2 for "
         f"{', '.join(_RATIOS)}, and otherwise 1)",
@@ -42,6 +43,8 @@ class Similar(Listing):
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
+        if self.reading.order_column is not None and not self.listing.repeats:
+            yield "similar uses --order-column only for --repeats. For what comes next, run after."
         if self.lookups.catalog is not None and self.listing.exclude_followed:
             yield "--catalog could add what an account follows, against --exclude-followed."
 

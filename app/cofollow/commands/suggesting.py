@@ -93,7 +93,7 @@ class Suggesting(Command):
 
     def steps(self, inputs: Inputs) -> list[Step]:
         summing = Summing(inputs, self.listing, self.neighbor_count())
-        steps = [_Sampling(self.keeps_lists), summing]
+        steps = [*super().steps(inputs), _Sampling(self.keeps_lists), summing]
         return [*steps, Ranking(summing)] if self.listing.learn else steps
 
 

@@ -4,7 +4,7 @@ The *model* counts distinct users, and is never weighted. A *history* is what on
 and is all that weights touch. Both have a layer for each action.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.data import ids
+from cofollow.data.purchases import Purchases, faded
 from cofollow.data.shard import BARRED, EMPTY, FOLLOWS, TEST, Layer, Shard
 from cofollow.data.steps import (
     OrderRules,
@@ -25,6 +26,8 @@ from cofollow.data.values import ACTION, NO_OWNER, ORDER, OWNER, TIME, VALUE
 from cofollow.kernels.csr import Csr
 
 WEIGHT = "weight"  # of an account in a history
+# With repeats, a history also says how often it had each account, and how long ago it last did.
+PURCHASES, STEPS_SINCE, TIME_SINCE = "purchases", "steps since", "time since"
 MOST_ACTIONS = 20
 _AGE, _STEPS_BACK = "age", "steps back"
 _BATCH_ROWS = 1 << 18  # weighing takes a dozen arrays as long
@@ -56,7 +59,7 @@ class EventRules:
     session_gap: int | None = None  # where sessions are counted in place of users
     order: OrderRules | None = None
     keeps_owners: bool = False  # of baskets or sessions
-    counts_steps: bool = False  # whether an account weighs more for each step that had it
+    repeats: bool = False  # whether a history's purchases fade, step by step
 
     def layers(self) -> list[str]:
         return [layer_of(action) for action in self.actions or [None]]
@@ -75,7 +78,7 @@ class EventRules:
 
     def histories(self, shard: Shard) -> Shard:
         """Any test follows, barred accounts and empty rows stay."""
-        pieces = [self._histories(rows) for rows in shard.layer().in_pieces(_BATCH_ROWS)]
+        pieces = [self.weighed(rows) for rows in shard.layer().in_pieces(_BATCH_ROWS)]
         layers = {name: Layer.stacked([one.pop(name) for one in pieces]) for name in self.layers()}
         others = {
             name: Layer(shard.layer(name).distinct())
@@ -83,10 +86,21 @@ class EventRules:
         }
         return shard.with_layers(layers | others)
 
+    def purchases(self, shard: Shard) -> Iterator[Purchases]:
+        """Those of the target action, for some users at a time."""
+        for rows in shard.layer().in_pieces(_BATCH_ROWS):
+            own = self._by_action(rows)[self.layers()[0]]
+            if len(own.follows.items):
+                yield Purchases.of(own)
+
+    def window_start(self) -> int | None:
+        """The time from which the model counts rows."""
+        return None if self.recent is None else self.now - self.recent
+
     def _recent(self, rows: Layer) -> Layer:
         if self.recent is None or not len(rows.follows.items):
             return rows
-        return rows.where(rows.values[TIME] >= self.now - self.recent)
+        return rows.where(rows.values[TIME] >= self.window_start())
 
     def _sequences(self, rows: Layer) -> dict[str, Layer]:
         if self.order is None:
@@ -101,16 +115,18 @@ class EventRules:
             for name in self.layers()
         }
 
-    def _histories(self, rows: Layer) -> dict[str, Layer]:
-        # Without an order column, the times themselves tell the steps apart.
-        if self.order is not None or ORDER in rows.values:
+    def weighed(self, rows: Layer) -> dict[str, Layer]:
+        """The histories of some whole users, by action."""
+        # Without an order column, the times themselves tell the steps apart. So do `Purchases`.
+        needs_steps = ORDER in rows.values and (self.half_life is not None or not self.repeats)
+        if self.order is not None or needs_steps:
             steps = Steps.of(rows)
             back = steps.for_each_row(steps.still_to_come())
             rows = Layer(rows.follows, {**rows.values, _STEPS_BACK: back})
         if self.half_life is not None and len(rows.follows.items):
             ages = np.maximum(self.now - rows.values[TIME], 0) / self.half_life
             rows = Layer(rows.follows, {**rows.values, _AGE: _within_floats(ages, rows.follows)})
-        return {name: self._weighed(own) for name, own in self._by_action(rows).items()}
+        return {name: self._history(own) for name, own in self._by_action(rows).items()}
 
     def _by_action(self, rows: Layer) -> Mapping[str, Layer]:
         if not self.actions:
@@ -119,12 +135,33 @@ class EventRules:
         actions = rows.values.get(ACTION, NOTHING)  # a shard of test users has no rows
         return {name: rows.where(actions == code) for name, code in codes}
 
-    def _weighed(self, rows: Layer) -> Layer:
+    def _history(self, rows: Layer) -> Layer:
+        has_rows = len(rows.follows.items) > 0
+        if has_rows and self.repeats:
+            return self._faded(rows)
+        if has_rows and _has_weights(rows):
+            return self._added(rows, np.ones(len(rows.follows.items)))
+        return Layer(rows.distinct())
+
+    def _faded(self, rows: Layer) -> Layer:
+        """Other weights only share a user's total out anew, so that it still counts purchases."""
+        bought = Purchases.of(rows)
+        weights = bought.weights()
+        if _has_weights(rows):
+            own = self._added(rows, faded(bought.row_ages)).values[WEIGHT]
+            user = bought.follows.row_of_item()
+            weights = own / np.bincount(user, own)[user] * np.bincount(user, weights)[user]
+        values = {WEIGHT: weights, PURCHASES: bought.ages.lengths()}
+        values[STEPS_SINCE] = bought.last_ages()
+        if TIME in rows.values:
+            values[TIME_SINCE] = bought.last_pauses()
+        return Layer(bought.follows, values)
+
+    def _added(self, rows: Layer, weights: Array) -> Layer:
+        """Each follow once, with the sum of its rows. `weights` is what those start with."""
         values, follows = rows.values, rows.follows
-        is_weighed = self.counts_steps or values.keys() & {VALUE, _AGE, _STEPS_BACK}
-        if not (len(follows.items) and is_weighed):
-            return Layer(rows.distinct())
-        weights = values[VALUE].copy() if VALUE in values else np.ones(len(follows.items))
+        if VALUE in values:
+            weights *= values[VALUE]
         if self.half_life is not None:
             weights *= np.exp2(-values[_AGE])
         if self.order is not None:
@@ -141,6 +178,10 @@ class EventRules:
             weights[repeated[1:][again]] = 0
         totals = np.add.reduceat(weights, np.flatnonzero(is_first))
         return Layer(follows.where(is_first), {WEIGHT: totals})
+
+
+def _has_weights(rows: Layer) -> bool:
+    return bool(rows.values.keys() & {VALUE, _AGE, _STEPS_BACK})
 
 
 def _owners(rows: Layer, shard: Shard) -> Layer:

@@ -38,6 +38,7 @@ from cofollow.kernels.summing import (
 )
 
 NO_CAP = LAST_INDEX
+POPULAR = LAST_INDEX  # a filler's cause, which no cap counts
 MOST_HEAP_ENTRIES = 1 << 20  # a user whose causes need more takes them in several rounds
 # Of a cell. The cause is the list of the largest term << 32 | its turn in the history.
 _SUM, _LARGEST, _CAUSE, _COLUMN = range(4)
@@ -120,7 +121,7 @@ def count_in(cap: Cap, index: int, change: int) -> None:
 
 
 @helper
-def _offer_capped(
+def offer_capped(
     heaps: Heaps, row: int, length: int, score: float, key: int, shift: int, cap: Cap, most: int
 ) -> None:
     """The account is in the key's bits from `shift` on."""
@@ -144,9 +145,7 @@ def _offer_capped(
 @kernel
 def _offer_all(heaps: Heaps, rows: Array, scores: Array, keys: Array, cap: Cap) -> None:
     for at in range(len(rows)):
-        _offer_capped(
-            heaps, rows[at], heaps.scores.shape[1], scores[at], keys[at], 0, cap, cap.most
-        )
+        offer_capped(heaps, rows[at], heaps.scores.shape[1], scores[at], keys[at], 0, cap, cap.most)
 
 
 @helper
@@ -239,7 +238,7 @@ def _gather(
                     account = cells[slot, _COLUMN] * lists.stripes + lists.stripe
                     key = (LAST_INDEX - account) << 32 | cause >> 32
                     score = as_float(total, in_floats) * lists.unit
-                    _offer_capped(heaps, row, length, score, key, 32, caps.category, most)
+                    offer_capped(heaps, row, length, score, key, 32, caps.category, most)
                     bars[row] = bar_of(heaps, row, length, lists.unit, in_floats)
             for row in range(rows):
                 size = _empty_heap(heaps, row, user, out, size)
@@ -266,13 +265,14 @@ def _walk(entries: Entries, caps: Caps, ranking: Heaps, best: Heaps) -> None:
             score, key = -ranking.scores[0, 0], -ranking.keys[0, 0]
             sink(ranking, 0, last, 0, ranking.scores[0, last], ranking.keys[0, last])
             account, cause = _account_and_cause(key, caps)
-            if not (is_full(caps.category, account) or is_full(caps.cause, cause)):
+            has_cause = key & LAST_INDEX != POPULAR
+            if not (is_full(caps.category, account) or (has_cause and is_full(caps.cause, cause))):
                 count_in(caps.category, account, 1)
-                count_in(caps.cause, cause, 1)
+                count_in(caps.cause, cause, signed(has_cause))
                 offer(best, row, score, key)
                 if best.sizes[row] == best.scores.shape[1]:
                     break
         for key in best.keys[row, : best.sizes[row]]:
             account, cause = _account_and_cause(key, caps)
             count_in(caps.category, account, -1)
-            count_in(caps.cause, cause, -1)
+            count_in(caps.cause, cause, -signed(key & LAST_INDEX != POPULAR))

@@ -1,16 +1,15 @@
-"""Fill short lists with the most followed accounts."""
+"""Fill short lists with the most followed accounts, or let those compete for every place."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, typed
-from cofollow.kernels.caps import NO_CAP, Cap, count_in, is_full
+from cofollow.kernels.caps import NO_CAP, POPULAR, Cap, count_in, is_full, offer_capped
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.heaps import LAST_INDEX, Heaps, offer
+from cofollow.kernels.heaps import LAST_INDEX, Heaps, is_worse, offer, sink
 from cofollow.kernels.jit import helper, kernel, signed
 
-POPULAR = LAST_INDEX  # a filler's cause
 FILLER_SCORE = -1e250  # times its position, so that fillers come last and keep their order
 
 
@@ -34,6 +33,33 @@ class Fillers(NamedTuple):
     ) -> None:
         """Keys are as the summing kernel's. `skipped` is a category for each row to do without."""
         _fill(best, self, excluded, typed(own_account, np.int64), typed(skipped, np.int64))
+
+    def compete(self, best: Heaps, scores: Array, excluded: Csr, own_account: Array) -> None:
+        """Each takes any place that its score earns. `popular` must go by falling `scores`."""
+        _compete(best, self, scores, excluded, typed(own_account, np.int64))
+
+
+@kernel
+def _compete(
+    best: Heaps, fillers: Fillers, scores: Array, excluded: Csr, own_account: Array
+) -> None:
+    length, (popular, cap, marks) = best.scores.shape[1], fillers
+    for user in range(len(best.sizes)):
+        _mark_excluded(user, marks, excluded, own_account, True)
+        for account in popular:
+            score, key = scores[account], (LAST_INDEX - account) << 32 | POPULAR
+            size, slot = best.sizes[user], 0
+            if size == length and is_worse(score, key, best.scores[user, 0], best.keys[user, 0]):
+                break
+            while slot < size and best.keys[user, slot] >> 32 != key >> 32:
+                slot += 1
+            if marks[account]:
+                continue
+            if slot == size:
+                offer_capped(best, user, length, score, key, 32, cap, cap.most)
+            elif score > best.scores[user, slot]:
+                sink(best, user, size, slot, score, key)
+        _mark_excluded(user, marks, excluded, own_account, False)
 
 
 @kernel
@@ -60,10 +86,15 @@ def _fill(best: Heaps, fillers: Fillers, excluded: Csr, own_account: Array, skip
 def _mark(
     user: int, best: Heaps, fillers: Fillers, excluded: Csr, own_account: Array, on: bool
 ) -> None:
-    fillers.marks[own_account[user]] = on
-    for at in range(excluded.starts[user], excluded.starts[user + 1]):
-        fillers.marks[signed(excluded.items[at])] = on
+    _mark_excluded(user, fillers.marks, excluded, own_account, on)
     for slot in range(best.sizes[user]):
         account = LAST_INDEX - (best.keys[user, slot] >> 32)
         fillers.marks[account] = on
         count_in(fillers.cap, account, 1 if on else -1)
+
+
+@helper
+def _mark_excluded(user: int, marks: Array, excluded: Csr, own_account: Array, on: bool) -> None:
+    marks[own_account[user]] = on
+    for at in range(excluded.starts[user], excluded.starts[user + 1]):
+        marks[signed(excluded.items[at])] = on

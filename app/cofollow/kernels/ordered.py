@@ -14,7 +14,7 @@ from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of, offer
 from cofollow.kernels.jit import helper, kernel, prefetch, signed
-from cofollow.kernels.scores import Scorer, powers, score
+from cofollow.kernels.scores import Score, Scorer, is_below_bar, next_bar, score
 from cofollow.kernels.top import Floors
 
 BARRED = 2**32 - 1  # in place of a visit's user: its window holds what is no neighbour of the row
@@ -29,15 +29,22 @@ class Visits(NamedTuple):
     nearness: Array  # by distance in steps: a weight in fixed point
 
 
-class Accounts(NamedTuple):
-    """The rows or the columns."""
+class Events(NamedTuple):
+    """Some users' events, step by step."""
 
-    followers: Array
-    damping: Array
+    accounts: Csr
+    steps: Array
 
-    @classmethod
-    def of(cls, followers: Array, exponent: float) -> "Accounts":
-        return cls(typed(followers, np.int64), powers(followers, exponent))
+
+def nearest_distances(
+    left: Events, right: Events, spans: Array, width: int, steps: int, skips_itself: bool
+) -> Array:
+    """By distance from 1: the pairs that are no nearer, with each counted once for each user."""
+    left, right = (one._replace(steps=typed(one.steps, np.uint32)) for one in (left, right))
+    by_account = left.accounts.order_by([left.accounts.items])
+    met, pairs = np.zeros((width, 2), np.uint32), np.zeros(steps + 1, np.int64)
+    _find_nearest(left, right, spans, by_account, skips_itself, met, pairs)
+    return pairs[1:]
 
 
 def count_ordered(visits: Visits, width: int, batch: int) -> Iterator[Cells]:
@@ -52,15 +59,16 @@ def count_ordered(visits: Visits, width: int, batch: int) -> Iterator[Cells]:
 
 def offer_ordered(
     visits: Visits,
-    rows: Accounts,
+    rows: Array,
     own_column: Array,
-    columns: Accounts,
+    columns: Array,
     id_index: Array,
     scorer: Scorer,
     floors: Floors,
     best: Heaps,
 ) -> None:
-    """Keys are as the top kernel's."""
+    """`rows` and `columns` are their followers. Keys are as the top kernel's."""
+    rows, columns = typed(rows, np.int64), typed(columns, np.int64)
     cells, touched = np.zeros((len(id_index), 4), np.int64), np.empty(len(id_index) + 1, np.uint32)
     own_column, id_index = typed(own_column, np.int64), typed(id_index, np.int64)
     floors = Floors(int(floors.min_count), float(floors.min_score))
@@ -118,9 +126,9 @@ def _list_rows(
 @kernel
 def _offer_rows(
     visits: Visits,
-    rows: Accounts,
+    rows: Array,
     own_column: Array,
-    columns: Accounts,
+    columns: Array,
     id_index: Array,
     scorer: Scorer,
     floors: Floors,
@@ -128,14 +136,44 @@ def _offer_rows(
     touched: Array,
     best: Heaps,
 ) -> None:
+    is_next = scorer.code == Score.NEXT
     for row in range(len(own_column)):
-        floor = floors.min_score
+        floor, bar = floors.min_score, 0.0
         for column in touched[: _count_row(visits, row, cells, touched)]:
             count, total = _take(cells, column)
-            damping = rows.damping[row] * columns.damping[column]
-            value = score(
-                scorer, count, rows.followers[row], columns.followers[column], total, damping
-            )
+            if is_below_bar(scorer, rows[row], columns[column], total, bar):
+                continue
+            value = score(scorer, count, rows[row], columns[column], total, 1.0)
             if value >= floor and count >= floors.min_count and column != own_column[row]:
                 offer(best, row, value, count << 32 | LAST_INDEX - id_index[column])
-                floor = floor_of(best, row, floor)
+                before, floor = floor, floor_of(best, row, floor)
+                if is_next and floor > before:
+                    bar = next_bar(floor)
+
+
+@kernel
+def _find_nearest(
+    left: Events,
+    right: Events,
+    spans: Array,
+    by_account: Array,
+    skips_itself: bool,
+    met: Array,
+    pairs: Array,
+) -> None:
+    """`met` has, by column, the last run of one user's account that met it, and how near."""
+    accounts, run = left.accounts, 0
+    for user in range(len(accounts.starts) - 1):
+        account = -1
+        for event in by_account[accounts.starts[user] : accounts.starts[user + 1]]:
+            run += signed(accounts.items[event]) != account
+            account, step = signed(accounts.items[event]), signed(left.steps[event])
+            for later in range(np.uint64(spans[0, event]), np.uint64(spans[1, event])):
+                column, distance = right.accounts.items[later], signed(right.steps[later]) - step
+                earlier = signed(met[column, 1]) if met[column, 0] == run else 0
+                if (earlier == 0 or distance < earlier) and not (
+                    skips_itself and column == account
+                ):
+                    pairs[earlier] -= 1
+                    pairs[distance] += 1
+                    met[column, 0], met[column, 1] = run, distance

@@ -27,11 +27,13 @@ class Score(IntEnum):
     NPMI = auto()
     LLR = auto()
     RP3 = auto()
+    NEXT = auto()
 
 
-SCORES = tuple(member.name.lower() for member in Score)
-NEXT = "next"  # rp3's formula, in which a user weighs distance ** -NEXT_FADING
-NEXT_ALPHA, NEXT_BETA, NEXT_FADING = 0.5, 0.1, 0.5
+NEXT = "next"  # of pairs in order, where a user weighs distance ** -NEXT_FADING
+NEXT_FADING = 0.5
+_CHANCE_TIMES, _CHANCE_POWER = 3, 0.4  # how far it is damped by what chance would give
+SCORES = tuple(member.name.lower() for member in Score if member != Score.NEXT)
 RIDGE = "ridge"  # solved from lists that are ranked by rp3's formula
 RIDGE_ALPHA, RIDGE_BETA = 0.75, 0.25  # their sum of 1 tells `_largest` that no weight is above 1
 ORDERED_SCORES = (NEXT, "count")
@@ -44,11 +46,10 @@ class Scorer(NamedTuple):
     alpha: float
     beta: float
     weight_unit: float
+    chance: float = 0.0  # for next: the weight that chance gives a pair, over a times b
 
     @classmethod
     def named(cls, name: str, users: int, alpha: float = 0, beta: float = 0) -> "Scorer":
-        if name == NEXT:
-            name, alpha, beta = "rp3", NEXT_ALPHA, NEXT_BETA
         if name == RIDGE:
             name, alpha, beta = "rp3", RIDGE_ALPHA, RIDGE_BETA
         # The finest unit in which a weight of 1 from every user fits 64 bits.
@@ -56,10 +57,12 @@ class Scorer(NamedTuple):
         return cls(Score[name.upper()].value, users, float(alpha), float(beta), unit)
 
     @classmethod
-    def of_run(cls, options: Mapping[str, Any], users: int) -> "Scorer":
-        """From a stored run's options."""
+    def of_run(cls, record: Mapping[str, Any]) -> "Scorer":
+        """From a stored run's record."""
+        options = record["options"]
         powers = (np.ravel(options.get(one, 0))[0] for one in ("alpha", "beta"))  # once no lists
-        return cls.named(options["score"][0], users, *powers)
+        scorer = cls.named(options["score"][0], record["users"], *powers)
+        return scorer._replace(chance=record.get("chance_nearness", 0.0))
 
     def of(self, count: Array, a: Array, b: Array, weight: Array | None = None) -> Array:
         scores = np.empty(len(count))
@@ -86,7 +89,17 @@ class Scorer(NamedTuple):
         """The finest power of two in which so many scores add up within 64 bits."""
         return float(2.0 ** (int(self._largest() * terms).bit_length() - 62))
 
+    def share_cut_off(self, length: int | None) -> float:
+        """When a full list is summed, each of its scores loses this share of its last.
+
+        That is about the first score past its end. Under next, which is a logarithm, it is
+        large, and an account would gain far too much by only just being in a list.
+        """
+        return (length - 1) / length if self.chance and length else 0.0
+
     def _largest(self) -> float:
+        if self.code == Score.NEXT:
+            return float(max(1.0, self.users**0.4))  # which is never below ln(1 + users)
         if self.code == Score.RP3:
             return float(max(1.0, self.users ** (1 - self.alpha - self.beta)))
         return 2.0 * self.users if self.code in (Score.COUNT, Score.LIFT, Score.LLR) else 1.0
@@ -107,6 +120,9 @@ def score(scorer: Scorer, c: int, a: int, b: int, weight: int, damping: float) -
         return math.sqrt(c * c / (a * b))
     if code == Score.RP3:
         return weight * scorer.weight_unit / damping
+    if code == Score.NEXT:
+        damping = math.pow(_by_chance(scorer, a, b), _CHANCE_POWER)
+        return math.log1p(weight * scorer.weight_unit / damping)
     if code == Score.JACCARD:
         return c / (a + b - c)
     if code == Score.COUNT:
@@ -124,6 +140,24 @@ def score(scorer: Scorer, c: int, a: int, b: int, weight: int, damping: float) -
     if code == Score.LLR:
         return _signed_g2(c, min(a, b), max(a, b), n)
     return math.nan
+
+
+@helper
+def next_bar(floor: float) -> float:
+    """A floor on next, as `is_below_bar` takes it. Rounding never makes it too high."""
+    return math.pow(math.expm1(max(floor, 0.0)), 1 / _CHANCE_POWER) * (1 - 1e-9)
+
+
+@helper
+def is_below_bar(scorer: Scorer, a: int, b: int, weight: int, bar: float) -> bool:
+    """It spares most cells the power and the logarithm. 2.5 is 1 / `_CHANCE_POWER`."""
+    nearness = weight * scorer.weight_unit
+    return nearness * nearness * math.sqrt(nearness) < bar * _by_chance(scorer, a, b)
+
+
+@helper
+def _by_chance(scorer: Scorer, a: int, b: int) -> float:
+    return 1 + _CHANCE_TIMES * scorer.chance * (a * b)
 
 
 @helper

@@ -115,7 +115,9 @@ def _finish(follows: Csr) -> None:
     no_caps = caps.Caps(caps.Cap.of(None), caps.Cap.of(None), 1)
     found = caps.shortlist(users, lists, Workspace.of(1), no_caps, 1, Entries.none())
     caps.walk(found, no_caps, best)
-    Fillers.of(zero, 1, no_caps.category, 0).fill(best, follows, zero)
+    fillers = Fillers.of(zero, 1, no_caps.category, 0)
+    fillers.fill(best, follows, zero)
+    fillers.compete(best, np.ones(1), follows, zero)
     caps.offer_all_capped(best, zero, zero, zero, no_caps.category)
     offer_all(best, zero, zero, zero)
     best.ranked(0, 1)
@@ -129,9 +131,10 @@ def _in_order(follows: Csr) -> None:
     work.sum_ordered_work(follows, zero, spans, zero, 1)
     visits = ordered.Visits(follows, np.zeros(4, np.uint32), np.zeros(2, np.uint32), one)
     list(ordered.count_ordered(visits, 1, 1))
-    accounts, scorer = ordered.Accounts.of(one, 1), Scorer.named("count", 1)
-    floors, best = top.Floors(1, 0.0), Heaps.empty(1, 1)
-    ordered.offer_ordered(visits, accounts, zero, accounts, zero, scorer, floors, best)
+    scorer, floors, best = Scorer.named("count", 1), top.Floors(1, 0.0), Heaps.empty(1, 1)
+    ordered.offer_ordered(visits, one, zero, one, zero, scorer, floors, best)
+    events = ordered.Events(follows, zero)
+    ordered.nearest_distances(events, events, spans, 1, 1, True)
 
 
 def _learn(follows: Csr) -> None:

@@ -15,15 +15,14 @@ from cofollow.common.record import Row, RunRecord
 from cofollow.data.ids import spelling
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
-from cofollow.models.recommending.serving import (
+from cofollow.models.recommending.ranked_lists import (
     FetchedLists,
     Id,
     Neighbor,
     RankedLists,
-    Server,
-    Suggestion,
     ranked_pairs,
 )
+from cofollow.models.recommending.serving import Request, Server, Suggestion
 from cofollow.output.records import as_damage, check_rows, stored_candidates
 from cofollow.output.snapshot import Snapshot
 from cofollow.storage.locations import local_path
@@ -68,17 +67,20 @@ class StoredRun:
 
     def suggest(
         self,
-        accounts: Iterable[Id],
+        accounts: Iterable[Id | Iterable[Id]],
         top: int = 10,
         *,
         exclude: Iterable[Id] = (),
         fill: bool = False,
+        repeats: bool = False,
         max_per_because: int | None = None,
     ) -> list[Suggestion]:
         """What `recommend` would give a user who follows these, from this run's lists.
 
-        An `after` run takes the accounts as a sequence, oldest first. Nothing in `exclude` is
-        suggested. With `fill`, a new visitor and an unknown account get the most followed.
+        Nothing in `exclude` is suggested. With `fill`, a new visitor and an unknown account get
+        the most followed. `repeats` predicts the next basket, from a run made with `repeats`.
+        With that, and in an `after` run, `accounts` are steps, oldest first. A step is one account,
+        or a list of them for a basket.
         """
         if self.result["row"] != "neighbor":
             command = self.record["command"]
@@ -90,10 +92,11 @@ class StoredRun:
             raise CofollowError(
                 f"max_per_because must be 1 or more, not {max_per_because}.", "usage"
             )
-        given, barred = _spellings(accounts), _spellings(exclude)
-        if top < 1 or not (given or fill):
+        steps = list(map(_spellings, _several(accounts)))
+        if top < 1 or not (steps or fill):
             return []
-        return self._server.suggest(given, top, barred, fill, max_per_because)
+        request = Request(top, _spellings(exclude), fill, repeats, max_per_because)
+        return self._server.suggest(steps, request)
 
     def pair_columns(self) -> list[str]:
         if self.result["row"] not in ("pair", "neighbor"):
@@ -189,14 +192,15 @@ class StoredRun:
 
     @cached_property
     def _server(self) -> Server:
-        scorer = Scorer.of_run(self.record["options"], self.record["users"])
+        scorer = Scorer.of_run(self.record)
         with ThreadPoolExecutor(1) as reader:  # reading and loading numba take about as long
             lists = reader.submit(lambda: self._lists)
             Heaps.empty(1, 1).ranked(0, 1)
         source = stored_candidates(self.record)
         allowed = self._read(source[0], [source[1]], {}).column(0) if source else None
         in_order = self.result["direction"] == "time"
-        return Server(lists.result(), self.table("accounts"), allowed, scorer, in_order)
+        length = self.record["options"].get("top")
+        return Server(lists.result(), self.table("accounts"), allowed, scorer, in_order, length)
 
 
 def load(output: str | os.PathLike[str]) -> StoredRun:
@@ -204,9 +208,12 @@ def load(output: str | os.PathLike[str]) -> StoredRun:
     return StoredRun(output)
 
 
-def _spellings(accounts: Iterable[Id]) -> list[str]:
-    is_several = isinstance(accounts, Iterable) and not isinstance(accounts, str)
-    return list(map(spelling, accounts if is_several else [accounts]))
+def _several(given: Any) -> Iterable[Any]:
+    return given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+
+
+def _spellings(accounts: Id | Iterable[Id]) -> list[str]:
+    return list(map(spelling, _several(accounts)))
 
 
 def _plain(text: str) -> str:

@@ -142,7 +142,9 @@ class ListOptions(Options):
         ),
     ] = ()
     fill: Annotated[bool, Switch("fill short lists with the most followed accounts")] = False
-    repeats: Annotated[bool, Switch("also suggest what a user already has")] = False
+    repeats: Annotated[bool, Switch("predict the next basket, with what a user already has")] = (
+        False
+    )
     exclude_followed: Annotated[
         bool,
         Switch("leave out whom the account follows already: people you may know", filters=True),

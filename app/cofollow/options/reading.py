@@ -402,11 +402,6 @@ class HistoryOptions(EventOptions, MinUsers):
         """A dislike holds at any age."""
         return self.has_window() and not (self.exclude_action or self.weight_column)
 
-    def counts_steps(self) -> bool:
-        """Whether an account weighs more in a history for each step at which the user had it."""
-        is_timed = self.time_column is not None and bool(self.purpose.repeats or self.half_life)
-        return is_timed or self.order_column is not None
-
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
         yield from self.needing_column("time", "half_life", "within")

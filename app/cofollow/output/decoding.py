@@ -132,17 +132,25 @@ class IdDecoder:
         )
 
     def accounts_table(
-        self, accounts: Vocabulary, name: str = "accounts", among: IdSet | None = None
+        self,
+        accounts: Vocabulary,
+        name: str = "accounts",
+        among: IdSet | None = None,
+        figures: Mapping[str, Array] | None = None,
     ) -> ResultTable:
+        """`figures` are more columns, of floats."""
+        by_account = {"followers": accounts.followers, **(figures or {})}
+
         def columns(_: None) -> Columns:
             rows = (
                 np.arange(len(accounts)) if among is None else np.flatnonzero(accounts.among(among))
             )
-            return {"account": Indexed(accounts.ids, rows), "followers": accounts.followers[rows]}
+            own = {name: column[rows] for name, column in by_account.items()}
+            return {"account": Indexed(accounts.ids, rows), **own}
 
-        return self.table(
-            name, {"account": ACCOUNT, "followers": pa.int64()}, [None], columns, "account"
-        )
+        fields = {"account": ACCOUNT, "followers": pa.int64()}
+        fields |= dict.fromkeys(figures or (), pa.float64())
+        return self.table(name, fields, [None], columns, "account")
 
 
 class _Decoding:

@@ -80,8 +80,9 @@ class Written:
                 if "reason" in batch.schema.names:
                     is_filler = _fillers(batch)
                     self.fillers += int(np.count_nonzero(is_filler))
-                    self.lists_of_fillers += int(np.count_nonzero(is_filler[firsts]))
-                    reasons = take(batch["reason"], firsts[is_filler[firsts]])
+                    bare = firsts[np.logical_and.reduceat(is_filler, firsts)]
+                    self.lists_of_fillers += len(bare)
+                    reasons = take(batch["reason"], bare)
                     self.borrowed += reasons.to_pylist().count("alike")
                 if kind == "mahout":
                     self.listed.append(take(batch["account"], firsts))

@@ -88,8 +88,7 @@ class Inputs:
     lookups: Lookups
     options: HistoryOptions
     log: Log  # that both were made of
-    now: int = 0
-    has_owners: bool = False  # whether the model knows the users of its baskets or sessions
+    rules: EventRules = EventRules()  # by which they were
     for_report: bool = False  # whether anyone will look at highlights of the result
 
     @classmethod
@@ -128,7 +127,8 @@ class Inputs:
                 "dislikes" in by_user.record["removed"]
             ):  # some users may have a history, but no follow
                 by_user = replace(by_user)
-            return cls(counted, by_user, layer_of(None), lookups, options, log)
+            rules = EventRules(repeats=options.purpose.repeats)
+            return cls(counted, by_user, layer_of(None), lookups, options, log, rules)
         actions, record, warnings = _actions(counted, options), RunRecord(), counted.warnings
         times = log.times()
         now = options.moment(options.until) if now is None else now
@@ -143,37 +143,37 @@ class Inputs:
         if options.sequence:  # then users are counted, and a pause only ends a pair's reach
             gap, order = None, OrderRules(options.steps, options.span("within"), gap)
         spans = options.span("recent"), options.span("half_life"), gap
-        rules = EventRules(actions, now, *spans, order, keeps_owners, options.counts_steps())
+        rules = EventRules(actions, now, *spans, order, keeps_owners, options.purpose.repeats)
         layers = tuple(rules.layers())
         shards = counted.derived(runtime, rules.model)
         model = replace(
             counted, shards=shards, layers=layers, record=counted.record | record, warnings=warnings
         )
         histories = replace(by_user, shards=by_user.shards.map(rules.histories), layers=layers)
-        return cls(model, histories, layers[0], lookups, options, log, now, keeps_owners)
+        return cls(model, histories, layers[0], lookups, options, log, rules)
 
 
 def read_log(
     runtime: Runtime,
     origin: Origin,
     options: HistoryOptions,
-    names_users: str | None,
+    needing_users: str | None,
     needing_same_ids: list[str],
     excluded: Shared[Exclusion] | None,
     window: Window = ALL_ROWS,
 ) -> Log:
-    """`names_users` is the command, if its result does."""
-    asked = bool(names_users), window, excluded
+    """`needing_users` is any command or option that needs the users and all their rows."""
+    asked = bool(needing_users), window, excluded
     if options.basket_column is None:
         log = Log(read_rows(runtime, origin, options, *asked, needing_same_ids))
     else:
         log = _read_baskets(runtime, origin, options, *asked)
     rows = log.by_user
-    if names_users and rows.baskets:
-        raise no_users(names_users)
-    if names_users and rows.user_doubt:
+    if needing_users and rows.baskets:
+        raise no_users(needing_users)
+    if needing_users and rows.user_doubt:
         raise rows.user_doubt
-    if names_users and rows.sides_are_open and rows.has_user_among_accounts():
+    if needing_users and rows.sides_are_open and rows.has_user_among_accounts():
         raise open_sides()
     return log
 

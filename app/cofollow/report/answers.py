@@ -143,7 +143,7 @@ def _lists(record: RunRecord, words: Words) -> list[Section]:
 def _score_meaning(score: str, words: Words) -> str:
     shared, popular = f"{words.counted}s", f"popular {words.account}s"
     meaning = {
-        "next": f"adds up the {shared} who had the two in this order, the sooner the more",
+        "next": f"grows with the {shared} who had the two in this order, the sooner the more",
         "llr": "says how far a count is above chance",
         "rp3": f"adds up the {shared} in common, with less for very active ones and for {popular}",
         "ridge": "is a weight from 0 to 1, in which near-identical neighbours share their credit",

@@ -17,7 +17,7 @@ from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import ENTRY_BYTES, Heaps
-from cofollow.kernels.ordered import BARRED, Accounts, Visits, count_ordered, offer_ordered
+from cofollow.kernels.ordered import BARRED, Visits, count_ordered, offer_ordered
 from cofollow.kernels.packing import (
     packed_bytes,
     unpack_counts,
@@ -66,9 +66,9 @@ class SequencesPlan(Plan):
             best = Heaps.empty(len(rows), min(query.top or 1, len(column_ids)))
             offer_ordered(
                 visits,
-                Accounts.of(left.followers[row_ids], scorer.alpha),
+                left.followers[row_ids],
                 np.where(query.is_symmetric, rows, -1),
-                Accounts.of(right.followers[column_ids], scorer.beta),
+                right.followers[column_ids],
                 column_ids,
                 scorer,
                 Floors(query.min_count, query.min_score),

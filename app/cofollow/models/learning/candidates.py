@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.arrays import Array, sort_order
-from cofollow.data.events import WEIGHT
-from cofollow.data.shard import Shard
+from cofollow.data.events import PURCHASES, STEPS_SINCE, TIME_SINCE, WEIGHT
+from cofollow.data.shard import Layer, Shard
+from cofollow.data.time_span import DAY
 from cofollow.kernels import signals
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import account_and_cause
@@ -31,6 +32,9 @@ _UNSHARED = (
     "length of the history",
     "followers, against those of the history",
 )
+# With repeats. The first of them are 0 for an account that the user never had.
+_OF_PURCHASES = ("purchases", "steps since the last purchase", "time since the last purchase")
+_OF_RATES = ("rate of being bought again", "buyers for each basket")
 PLAIN_RANK = -len(_UNSHARED)  # its column
 
 
@@ -40,10 +44,11 @@ class FeatureIndex:
 
     index: ModelIndex
     kinds: tuple[str, ...]
+    repeats: bool
     lately: Shared[Array]  # by account
 
     def signal_count(self) -> int:
-        return len(_signal_names(self.index, self.kinds))
+        return len(_signal_names(self.index, self.kinds, self.repeats))
 
     def length(self, top: int) -> int:
         """Of the candidates from one kind."""
@@ -58,11 +63,11 @@ def candidates_of_a_kind(kinds: tuple[str, ...], top: int) -> int:
     return max(top, CANDIDATES[len(kinds)])
 
 
-def feature_names(index: ModelIndex, kinds: tuple[str, ...]) -> list[str]:
-    return [*_signal_names(index, kinds) * 2, *_UNSHARED]
+def feature_names(index: ModelIndex, kinds: tuple[str, ...], repeats: bool) -> list[str]:
+    return [*_signal_names(index, kinds, repeats) * 2, *_OF_RATES * repeats, *_UNSHARED]
 
 
-def _signal_names(index: ModelIndex, kinds: tuple[str, ...]) -> list[str]:
+def _signal_names(index: ModelIndex, kinds: tuple[str, ...], repeats: bool) -> list[str]:
     """The features that come twice: as they are, and as shares of the user's highest."""
     names = [
         f"{kind}{f' from {source}' if len(index.sources) > 1 else ''}: {name}"
@@ -72,7 +77,18 @@ def _signal_names(index: ModelIndex, kinds: tuple[str, ...]) -> list[str]:
     ]
     names += [f"{kind}: {name}" for kind in kinds for name in SECOND_HOP]
     names += [f"{kind}: the list's own score" for kind in kinds]
-    return names + [f"the user's own {layer}" for layer in index.layers]
+    names += [f"the user's own {layer}" for layer in index.layers]
+    return [*names, *_OF_PURCHASES * repeats]
+
+
+def _purchase_terms(own: Layer) -> list[Terms]:
+    """As `_OF_PURCHASES` names them. What is longer ago is nearer to 0, which is never."""
+    nothing = np.zeros(len(own.follows.items))
+    count, steps, time = (
+        own.values.get(one, nothing) for one in (PURCHASES, STEPS_SINCE, TIME_SINCE)
+    )
+    figures = count.astype(np.float64), 1 / (1 + steps), 1 / (1 + time / DAY)
+    return [Terms(own.follows, one) for one in figures]
 
 
 class Described(NamedTuple):
@@ -96,7 +112,8 @@ class Describer:
 
     def __init__(self, shard: Shard, features: FeatureIndex, rules: Rules, own: range) -> None:
         index, self._features = features.index, features
-        wide = replace(rules, top=features.length(rules.top), fill=False)
+        # With repeats, the bestsellers are candidates like any other.
+        wide = replace(rules, top=features.length(rules.top), fill=rules.fill and features.repeats)
         wide = replace(wide, max_per_category=None, max_per_because=None)
         self._finder = finder = Suggester(shard, index, wide, own)
         self._finders = [finder, *(finder.afresh() for _ in features.kinds[1:])]
@@ -109,6 +126,8 @@ class Describer:
         found = index.accounts.value.find(shard.accounts)
         layers = [shard.layer(name).renumbered(found) for name in index.layers]
         self._own = [Terms(one.follows, one.values.get(WEIGHT, NO_WEIGHTS)) for one in layers]
+        if features.repeats:
+            self._own += _purchase_terms(layers[index.layers.index(index.target)])
         self._log_followers, self._lengths = np.log(self._followers), finder.lists.lengths()
         logs = np.log(of_lists)[finder.lists.items]
         totals = np.bincount(finder.lists.row_of_item(), logs, len(self._lengths))
@@ -171,10 +190,12 @@ class Describer:
             )
         followers, lately = self._followers[account], self._features.lately.value[account]
         sums[:, COSINE : self._first_hop : len(DIRECT)] /= np.sqrt(followers)[:, None]
-        features = np.empty((len(account), 2 * sums.shape[1] + len(_UNSHARED)), np.float32)
-        signals.shares_of_highest(found.accounts.starts, sums, features)
         user = found.accounts.row_of_item() + batch.start
         against = self._log_followers[account] - self._usual_log[user]
         unshared = plain_rank, followers, lately, lately / followers, self._lengths[user], against
-        features[:, PLAIN_RANK:] = np.column_stack(unshared)
+        rates = self._finder.rates.take(account) if self._finder.rates else ()
+        last = np.column_stack((*rates, *unshared))
+        features = np.empty((len(account), 2 * sums.shape[1] + last.shape[1]), np.float32)
+        signals.shares_of_highest(found.accounts.starts, sums, features)
+        features[:, -last.shape[1] :] = last
         return Described(batch, found.accounts, keys, features)

@@ -68,13 +68,25 @@ class Sample(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """Users with a held-out follow among their candidates. No order could help the others."""
+    """Users with a held-out follow among their candidates. No order could help the others.
+
+    A user is there once for each step that was held out.
+    """
 
     draws: Array  # by user
     wanted: Array  # how many follows were held out
     lengths: Array
     is_hit: Array  # by candidate
     features: Array
+
+    @classmethod
+    def joined(cls, parts: list["Examples"]) -> "Examples | None":
+        """It empties `parts`. No partitioning changes its order, which is by user."""
+        if not parts:
+            return None
+        every = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        parts.clear()
+        return every.take(np.argsort(every.draws, kind="stable"))
 
     def take(self, users: Array) -> "Examples":
         ends, lengths = np.cumsum(self.lengths), self.lengths[users]
@@ -86,8 +98,7 @@ class Examples(NamedTuple):
 
 def collect_examples(
     model: Model, features: FeatureIndex, tested: Dataset[Shard], sample: Sample
-) -> Examples | None:
-    """In an order that no partitioning changes."""
+) -> list[Examples]:
     accounts = model.index.accounts
 
     def start(shard: Shard) -> Callable[[Described], Examples]:
@@ -104,12 +115,7 @@ def collect_examples(
         return examples
 
     shards = tested.map(lambda shard: shard.keep_users(sample.has(shard)))
-    found = for_each_batch(model, features, shards, start).collect()
-    if not found:
-        return None
-    joined = Examples(*map(np.concatenate, zip(*found, strict=True)))
-    found.clear()
-    return joined.take(np.argsort(joined.draws))
+    return for_each_batch(model, features, shards, start).collect()
 
 
 def lately(

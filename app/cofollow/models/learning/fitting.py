@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cofollow.common.arrays import Array
+from cofollow.common.arrays import NOTHING, Array
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Learning
 from cofollow.kernels.trees import LEAVES, Trees
@@ -49,10 +49,11 @@ def fit_trees(
     examples: Examples | None, names: list[str], top: int, seed: int
 ) -> tuple[Trees | None, Learning]:
     """No trees, if the plain list is as good."""
-    users = len(examples.draws) if examples else 0
+    draws, user = np.unique(examples.draws if examples else NOTHING, return_inverse=True)
+    users = len(draws)
     if examples is None or users < FEWEST_USERS:
         return None, Learning(used=False, users=users)
-    is_checked = np.arange(users) % _CHECKED_SHARE == 0
+    is_checked = user % _CHECKED_SHARE == 0
     taught, checked = (examples.take(np.flatnonzero(is_checked == way)) for way in (False, True))
     lightgbm = library()
     data = lightgbm.Dataset(taught.features, taught.is_hit, group=taught.lengths)
@@ -104,10 +105,12 @@ def trees_of(booster: Any) -> Trees:
 
 
 def _ndcg(examples: Examples, scores: Array, top: int) -> Array:
-    """By user."""
+    """By user, as the mean over its held-out steps."""
     user = np.repeat(np.arange(len(examples.lengths)), examples.lengths)
     place = np.arange(len(user)) - np.searchsorted(user, user)
     is_hit = examples.is_hit[np.lexsort((-scores, user))] & (place < top)
     gains = 1 / np.log2(np.arange(2, top + 2))
     found = np.bincount(user[is_hit], gains[place[is_hit]], len(examples.lengths))
-    return found / np.cumsum(gains)[np.minimum(examples.wanted, top) - 1]
+    by_step = found / np.cumsum(gains)[np.minimum(examples.wanted, top) - 1]
+    owner = np.unique(examples.draws, return_inverse=True)[1]
+    return np.bincount(owner, by_step) / np.bincount(owner)

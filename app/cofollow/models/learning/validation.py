@@ -12,16 +12,20 @@ from cofollow.counting.threshold.qualifying import broadcast_bytes
 from cofollow.models.learning import examples
 from cofollow.models.learning.candidates import FeatureIndex, candidates_of_a_kind, feature_names
 from cofollow.models.learning.examples import MOST_USERS, Examples, Sample
-from cofollow.models.learning.fitting import fit_trees
+from cofollow.models.learning.fitting import FEWEST_USERS, fit_trees
 from cofollow.models.learning.ranker import TreeRanker
 from cofollow.models.recommending import holdout, metrics
 from cofollow.models.recommending.fitting import Summing
 from cofollow.models.recommending.model import Model
+from cofollow.models.recommending.rates import CountingRates
 from cofollow.options.counting import ThresholdOptions
+from cofollow.options.reading import HistoryOptions
 from cofollow.pipeline import Counted, Step
-from cofollow.reading.inputs import Inputs
+from cofollow.reading.inputs import Inputs, Log
 from cofollow.spark.measure import begin_phase
 from cofollow.steps.ridge import Ridge
+
+_MOST_HELD_OUT_STEPS = 4  # of each user, as each takes a validation run
 
 
 class Learned(NamedTuple):
@@ -42,10 +46,26 @@ class Ranking(Step):
         adding = adding_disk(size.shards, listed, len(plans) * followers.follows.rows)
         again = before.disk_bytes + followers.shuffled_bytes + adding  # in its survey
         lately = adding + runtime.broadcast_bytes(8 * size.columns + 500)
-        return before.writing(again + 2 * (lately + broadcast_bytes(followers, 1, runtime)))
+        sent = lately + broadcast_bytes(followers, 1, runtime)
+        runs = _validation_runs(self.summing.inputs.options, followers.users)
+        return before.writing(runs * (again + sent) + sent)
 
     def run(self, counted: Counted) -> Counted:
         return counted.having_made(_learned(counted, self.summing))
+
+
+def _holds_out_steps(reading: HistoryOptions) -> bool:
+    """Whether users' last steps are held out, in place of a last period or of random follows."""
+    if reading.time_column is None or reading.sequence:
+        return reading.sequence or reading.order_column is not None
+    return reading.purpose.repeats and not reading.given("recent", "half_life", "basket_column")
+
+
+def _validation_runs(reading: HistoryOptions, users: int) -> int:
+    """With few users, each further run holds out the step before."""
+    if users < FEWEST_USERS or not _holds_out_steps(reading):
+        return 1
+    return min(max(round(MOST_USERS / users), 1), _MOST_HELD_OUT_STEPS)
 
 
 def _learned(counted: Counted, summing: Summing) -> Learned:
@@ -54,28 +74,30 @@ def _learned(counted: Counted, summing: Summing) -> Learned:
     begin_phase("learning")
     reading, action, sizes = inputs.options, inputs.options.target_action, log.by_user.sizes()
     kinds = tuple(one.query.score for one in counted.products[:: len(counted.qualifying)])
-    names = feature_names(plain.index, kinds)
+    names = feature_names(plain.index, kinds, options.repeats)
     candidates = len(kinds) * candidates_of_a_kind(kinds, options.top)
-    sample, since, period = Sample.of(sizes.users, len(names), candidates, options.seed), None, 0
-    held_out, now = sample.by_hash(action), inputs.now
+    runs, since, period = _validation_runs(reading, counted.followers.users), None, 0
+    sample = Sample.of(runs * sizes.users, len(names), candidates, options.seed)
+    held_out, now = sample.by_hash(action), inputs.rules.now
     if reading.time_column is not None:
         since = sample.last_period(log.by_user)
-        held_out, period = holdout.from_time(since), inputs.now - since
-    if reading.sequence or (reading.order_column is not None and since is None):
+        held_out, period = holdout.from_time(since), now - since
+    moment = None if _holds_out_steps(reading) else since
+    if _holds_out_steps(reading):
         held_out = sample.last_steps(action)
     elif since is not None:
         now = since
-    rest = holdout.split(log, held_out, action, runtime, None if reading.sequence else since)
 
     def features(model: Model, own: Inputs, since: int | None) -> FeatureIndex:
         lately = examples.lately(own.log.by_user, model.index.accounts, since, runtime)
-        return FeatureIndex(model.index, kinds, runtime.broadcast(lately))
+        return FeatureIndex(model.index, kinds, options.repeats, runtime.broadcast(lately))
 
-    def validated() -> Examples | None:
+    def validated(rest: Log) -> list[Examples]:
         own = Inputs.of(rest, reading, inputs.lookups, runtime, now)
         uncapped = replace(options, max_per_category=None)
         sampled = sizes._replace(users=MOST_USERS)
         steps: list[Step] = [one for one in counted.workload.steps if isinstance(one, Ridge)]
+        steps += [CountingRates(own)] * options.repeats
         steps.append(Summing(own, uncapped, summing.length, sampled))
         same = ThresholdOptions(
             min_followers=counted.threshold.value, plan=counted.workload.options.plan
@@ -86,13 +108,15 @@ def _learned(counted: Counted, summing: Summing) -> Learned:
         described = features(model, own, None if since is None else now - period)
         return examples.collect_examples(model, described, tested, sample)
 
+    found: list[Examples] = []
     try:
-        found = validated()
+        for _ in range(runs):
+            log = holdout.split(log, held_out, action, runtime, moment)
+            found += validated(log)
     except CofollowError as error:
         if error.kind != "empty_result":
             raise
-        found = None
     begin_phase("learning")
-    trees, record = fit_trees(found, names, options.top, options.seed)
+    trees, record = fit_trees(Examples.joined(found), names, options.top, options.seed)
     ranker = trees and TreeRanker(features(plain, inputs, since), trees)
     return Learned(replace(plain, ranker=ranker), record)

@@ -5,18 +5,48 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from cofollow.common.arrays import Array
 from cofollow.data.ids import IdSet
-from cofollow.kernels.filling import POPULAR
-from cofollow.kernels.heaps import ENTRY_BYTES, LAST_INDEX, Entries
+from cofollow.kernels.caps import POPULAR
+from cofollow.kernels.heaps import ENTRY_BYTES, LAST_INDEX, Entries, account_and_cause
 from cofollow.spark.dataset import Shared
 
 # A suggestion's cause is the list that added most, one of these, or POPULAR.
 AGAIN, SEEN = POPULAR - 2, POPULAR - 1
 REASONS = ("related", "again", "seen", "popular")
 SEEN_BOOST = 30.0  # for each other action that the user took on the account
-RELATED_SHARE = 0.5  # with repeats: the best related account against the user's own favourite
+RELATED_CHANCE = 0.05  # with repeats: what the user's most related account gains
+BESTSELLER_SHARE = 0.5  # of its buyers for each basket, which is the least that an account scores
+_RELATED_SHARE = 0.5  # without rates: the most related account against the user's favourite
+
+
+class Rates(NamedTuple):
+    """By account. With repeats, they make a score the chance of being in the next basket.
+
+    A stored model has them as columns of its `accounts`.
+    """
+
+    repeat_rate: Array  # the chance that a purchase is repeated at the next step
+    buyers_per_basket: Array
+
+    @classmethod
+    def stored_in(cls, accounts: pa.Table) -> "Rates | None":
+        if not set(cls._fields) <= set(accounts.column_names):
+            return None
+        return cls(*(accounts[name].to_numpy() for name in cls._fields))
+
+    def take(self, accounts: Array) -> "Rates":
+        return Rates(*(column[accounts] for column in self))
+
+    def bestsellers(self) -> Array:
+        """The accounts, by falling buyers."""
+        return np.argsort(-self.buyers_per_basket, kind="stable")
+
+    def as_bestsellers(self) -> Array:
+        """What each account scores for any user."""
+        return BESTSELLER_SHARE * self.buyers_per_basket
 
 
 @dataclass(frozen=True)
@@ -26,6 +56,7 @@ class Rules:
     candidates: Shared[IdSet] | None = None
     repeats: bool = False  # whether what the user has may be in the list at all
     again: bool = False  # and whether it is put there for that reason
+    rates: Shared[Rates] | None = None  # for `again`
     seen: bool = False
     seen_boost: float = SEEN_BOOST
     fill: bool = False
@@ -58,32 +89,44 @@ class OwnEntries(NamedTuple):
     other_actions: Array
 
 
-class Maxima(NamedTuple):
-    """With repeats, each user's heaviest weight and highest sum, of which a score takes shares."""
+class RepeatScores(NamedTuple):
+    """How some users' accounts are scored with repeats. `blend` fills in the arrays, by user."""
 
-    weights: Array
-    sums: Array
+    rates: Rates | None
+    heaviest_weights: Array
+    highest_sums: Array
 
-    def scores(self, users: Array, weights: Array, sums: Array) -> Array:
-        return np.asarray(weights / self.weights[users] + RELATED_SHARE * (sums / self.sums[users]))
+    @classmethod
+    def of(cls, rates: Rates | None, users: int) -> "RepeatScores":
+        return cls(rates, np.ones(users), np.ones(users))
+
+    def of_users(self, start: int, stop: int) -> "RepeatScores":
+        return RepeatScores(self.rates, *(one[start:stop] for one in self[1:]))
+
+    def scores(self, users: Array, accounts: Array, weights: Array, sums: Array) -> Array:
+        """A baseline has no rates, and nor has a model that was saved before there were any."""
+        related = sums / self.highest_sums[users]
+        if self.rates is None:
+            return np.asarray(weights / self.heaviest_weights[users] + _RELATED_SHARE * related)
+        # tanh leaves a small chance as it is, and keeps a large one below 1.
+        return np.tanh(weights * self.rates.repeat_rate[accounts] + RELATED_CHANCE * related)
 
 
-def blend(related: Entries, scale: Array, own: OwnEntries, rules: Rules, maxima: Maxima) -> Entries:
-    """`related` and the totals of `own` are still to be multiplied by their user's `scale`.
-
-    With repeats, it fills in the `maxima` of these users.
-    """
+def blend(
+    related: Entries, scale: Array, own: OwnEntries, seen_boost: float, repeats: RepeatScores | None
+) -> Entries:
+    """`related` and the totals of `own` are still to be multiplied by their user's `scale`."""
     rows = np.append(related.rows, own.user)
     causes = np.where(own.has_target, AGAIN, SEEN)
     keys = np.append(related.keys, (LAST_INDEX - own.account.astype(np.int64)) << 32 | causes)
-    boosted = own.total * (1 + rules.seen_boost * own.other_actions)
+    boosted = own.total * (1 + seen_boost * own.other_actions)
     scores = np.append(related.scores, boosted) * scale[rows]
-    if rules.again:
+    if repeats:
         weights = np.append(np.zeros(len(related.rows)), own.weight)
-        for highest, values in zip(maxima, (weights, scores), strict=True):
+        for highest, values in zip(repeats[1:], (weights, scores), strict=True):
             highest[:] = 0
             np.maximum.at(highest, rows, values)
             highest[highest == 0] = 1
-        scores = maxima.scores(rows, weights, scores)
+        scores = repeats.scores(rows, account_and_cause(keys)[0], weights, scores)
     order = np.argsort(rows, kind="stable")
     return Entries(rows[order], scores[order], keys[order])

@@ -1,7 +1,8 @@
 """Make a model of neighbour lists, whether they were just counted or were stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from cofollow.counting.threshold.forecast import Forecast
 from cofollow.counting.threshold.qualifying import Qualifying
 from cofollow.data.interactions import HistorySizes
 from cofollow.kernels.scores import RIDGE, Scorer
-from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.blending import Rates, Rules
 from cofollow.models.recommending.histories import ModelIndex
 from cofollow.models.recommending.lists import ListLayout, lists_disk, summing_fetch
 from cofollow.models.recommending.model import Model
@@ -30,13 +31,31 @@ class AccountLists(NamedTuple):
     scorers: Sequence[Scorer] = ()
     entries: int = 0  # at most
     are_rounded: bool = False  # to float32, as ridge weights are
+    rates: Rates | None = None  # if they were counted, for repeats
+    length: int | None = None  # of a full list
 
     @classmethod
     def of(cls, counted: Counted) -> "AccountLists":
         scorers = [one.scorer for one in counted.products[:: len(counted.qualifying)]]
         entries = sum(counted.threshold.chosen.forecast.rows)
         are_rounded = all(one.query.score == RIDGE for one in counted.products)
-        return cls(counted.qualifying, counted.pairs, scorers, entries, are_rounded)
+        rates = counted.made(Rates) if counted.inputs.rules.repeats else None
+        length = counted.products[0].query.top
+        return cls(counted.qualifying, counted.pairs, scorers, entries, are_rounded, rates, length)
+
+    def summable(self) -> Iterator[Dataset[Neighbors]]:
+        """The lists, less what `Scorer.share_cut_off` takes from the full ones."""
+        scorers = (one for one in self.scorers for _ in self.accounts)
+        for lists, scorer in zip(self.lists, scorers, strict=True):
+            share = scorer.share_cut_off(self.length)
+            yield lists.map(partial(_cut_off, self.length, share)) if share else lists
+
+
+def _cut_off(length: int | None, share: float, block: Neighbors) -> Neighbors:
+    ends = np.flatnonzero(np.diff(block.account, append=-1)) + 1
+    lengths = np.diff(ends, prepend=0)
+    cuts = share * block.score[ends - 1] * (lengths == length)
+    return block._replace(score=block.score - np.repeat(cuts, lengths))
 
 
 @dataclass(frozen=True)
@@ -81,6 +100,7 @@ def fit(
         inputs.lookups.candidates,
         repeats=options.repeats,
         again=options.repeats,
+        rates=runtime.broadcast(found.rates) if options.repeats and found.rates else None,
         seen=len(histories.layers) > 1,
         fill=options.fill,
         categories=runtime.broadcast(labels.numbers(accounts.value.ids)) if labels else None,
@@ -98,6 +118,6 @@ def fit(
     layout = ListLayout.of(size * kinds, found.entries, unit, options.learn, runtime)
     if found.are_rounded and not rules.has_caps():  # a third less to shuffle, hold and read
         layout = replace(layout, amount_type=np.float32)
-    lists = layout.shuffled(runtime, found.lists, offsets)
+    lists = layout.shuffled(runtime, list(found.summable()), offsets)
     runtime.end_counting()
     return replace(model, lists=lists)

@@ -48,5 +48,6 @@ class Model:
         return self.sizes.users * self.rules.held_bytes(self.sizes.mean, width)
 
     def baseline(self, **rules: Any) -> "Model":
-        """It has no lists. Without `again`, what a user has seen goes by popularity."""
-        return Model(replace(self.index, sources={}), replace(self.rules, **rules), self.sizes)
+        """It has no lists or rates. It ranks by weight if it has `again`, then by popularity."""
+        plain = replace(self.rules, rates=None, **rules)
+        return Model(replace(self.index, sources={}), plain, self.sizes)

@@ -8,9 +8,9 @@ import numpy as np
 from cofollow.common.arrays import NOTHING, Array, split_by, take
 from cofollow.counting.data.product import Neighbors, Product
 from cofollow.counting.plans.plan import BATCH_CELLS
-from cofollow.kernels.caps import NO_CAP, Cap
+from cofollow.kernels.caps import NO_CAP, POPULAR, Cap
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.filling import POPULAR, Fillers
+from cofollow.kernels.filling import Fillers
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, account_and_cause, offer_all
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.runtime import Runtime

@@ -8,7 +8,6 @@ import numpy as np
 from cofollow.common.arrays import NOTHING, Array, take
 from cofollow.data.shard import BARRED, TEST, Shard
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.filling import POPULAR
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.keys import find_sorted
 from cofollow.kernels.summing import NeighborLists, Users, Workspace, offer_candidates
@@ -37,6 +36,7 @@ def predictions(model: Model, shards: Dataset[Shard], with_ranks: bool) -> Datas
         numbers, span = accounts.find(shard.accounts), (own.start, own.stop)
         asked = shard.matrix(TEST).renumbered(numbers)
         totals, ranks = np.zeros(len(asked.items)), np.zeros(len(asked.items), np.int32)
+        listed = np.zeros_like(totals)
         history, nobody = suggester.lists.rows(*span), np.full(len(own), -1)
         users = Users(history, suggester.weights, asked.rows(*span), totals, nobody)
         cells = asked.keys(len(accounts))
@@ -46,10 +46,9 @@ def predictions(model: Model, shards: Dataset[Shard], with_ranks: bool) -> Datas
             offer_candidates(users, lists, space, Heaps.empty(len(own), 1))
             for block in suggester.read_stripe(lists, is_last) if with_ranks or rules.again else ():
                 at = _places(cells, block, len(accounts))
-                ranks[at[at >= 0]] = block.rank[at >= 0]
-                totals[at[(at >= 0) & (block.cause == POPULAR)]] = 0
+                ranks[at[at >= 0]], listed[at[at >= 0]] = block.rank[at >= 0], block.score[at >= 0]
             if is_last:
-                scores = suggester.scores_of(asked, totals)
+                scores = np.where(ranks > 0, listed, suggester.scores_of(asked, totals))
                 scores[
                     _is_among(cells, shard.matrix(BARRED).renumbered(numbers), len(accounts))
                 ] = 0

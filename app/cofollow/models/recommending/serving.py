@@ -1,30 +1,26 @@
-"""A stored run's lists in memory, and suggestions from them for one user at a time."""
+"""Suggestions from a stored run's lists, for one user at a time and without Spark."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from cofollow.common.arrays import NOTHING, Array
-from cofollow.common.contents import LIST_COLUMNS
-from cofollow.data.events import step_weights
-from cofollow.kernels.caps import Cap, Caps, shortlist, walk
+from cofollow.common.errors import CofollowError
+from cofollow.data.events import WEIGHT, EventRules
+from cofollow.data.shard import FOLLOWS, Layer
+from cofollow.data.steps import OrderRules
+from cofollow.data.values import ORDER
+from cofollow.kernels.caps import POPULAR, Cap, Caps, shortlist, walk
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.filling import POPULAR, Fillers
-from cofollow.kernels.heaps import Entries, Heaps, account_and_cause
+from cofollow.kernels.filling import FILLER_SCORE, Fillers
+from cofollow.kernels.heaps import Entries, Heaps, account_and_cause, offer_all
 from cofollow.kernels.scores import Scorer
 from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace, offer_candidates
-
-Id = str | int
-_KEPT_LISTS = 10_000
-
-
-class Neighbor(NamedTuple):
-    account: Id
-    score: float
-    common: int  # the users who follow both
+from cofollow.models.recommending.blending import AGAIN, OwnEntries, Rates, RepeatScores, blend
+from cofollow.models.recommending.ranked_lists import Id, RankedLists
 
 
 class Suggestion(NamedTuple):
@@ -35,42 +31,14 @@ class Suggestion(NamedTuple):
     because_name: str | None
 
 
-class RankedLists:
-    """The rows of `similar`, with each list in one piece, best first."""
+class Request(NamedTuple):
+    """The keywords of `StoredRun.suggest`."""
 
-    def __init__(self, table: pa.Table) -> None:
-        if not _is_in_order(table):
-            table = table.sort_by([("account", "ascending"), ("rank", "ascending")])
-        firsts = np.flatnonzero(table["rank"].to_numpy() == 1)
-        owners = table["account"].take(firsts).to_pylist()
-        bounds = np.append(firsts, len(table)).tolist()
-        self._columns = [table[name] for name in LIST_COLUMNS[2:]]
-        self._spans = dict(
-            zip(map(str, owners), zip(owners, bounds, bounds[1:], strict=False), strict=True)
-        )
-
-    def owner(self, spelling: str) -> Id | None:
-        return self._spans[spelling][0] if spelling in self._spans else None
-
-    def columns(self, spelling: str) -> list[pa.ChunkedArray]:
-        _, start, stop = self._spans.get(spelling, (None, 0, 0))
-        return [column.slice(start, stop - start) for column in self._columns]
-
-    def neighbors(self, spelling: str) -> list[Neighbor]:
-        return list(map(Neighbor, *(column.to_pylist() for column in self.columns(spelling))))
-
-
-class FetchedLists(RankedLists):
-    """For a result of any size, each list is fetched when it is first wanted."""
-
-    def __init__(self, fetch: Callable[[str], pa.Table]) -> None:
-        self._fetched = lru_cache(_KEPT_LISTS)(lambda spelling: RankedLists(fetch(spelling)))
-
-    def owner(self, spelling: str) -> Id | None:
-        return self._fetched(spelling).owner(spelling)
-
-    def columns(self, spelling: str) -> list[pa.ChunkedArray]:
-        return self._fetched(spelling).columns(spelling)
+    top: int
+    exclude: Sequence[str]
+    fill: bool
+    repeats: bool
+    max_per_because: int | None
 
 
 class Server:
@@ -83,53 +51,98 @@ class Server:
         candidates: pa.ChunkedArray | None,
         scorer: Scorer,
         in_order: bool,
+        length: int | None,
     ) -> None:
+        """`length` is that of a full list."""
+        self._length, self._share_cut_off = length, scorer.share_cut_off(length)
         self._lists, self._candidates, self._in_order = lists, candidates, in_order
         self._accounts = accounts.sort_by("account")
         self._ids: list[Id] = self._accounts["account"].to_pylist()
         self._index_of = {str(one): at for at, one in enumerate(self._ids)}
         self._unit = scorer.sum_unit(len(self._ids))
+        self._rates = Rates.stored_in(self._accounts)
+        self._as_bestsellers = self._rates.as_bestsellers() if self._rates else NOTHING
         self._entries: dict[Id, tuple[Array, Array]] = {}
         self._idle: list[tuple[Workspace, Array]] = []  # what no thread is using
 
-    def suggest(
-        self, given: Sequence[str], top: int, exclude: Sequence[str], fill: bool, most: int | None
-    ) -> list[Suggestion]:
-        owners, weights, scale = self._history(given)
-        known = [self._index_of[one] for one in (*given, *exclude) if one in self._index_of]
-        history, lists = _row(range(len(owners))), self._summable(owners)
-        user = Users(history, weights, _row(known), NO_WEIGHTS, np.array([-1]))
-        best = Heaps.empty(1, min(top, len(self._ids)))
+    def suggest(self, steps: Sequence[Sequence[str]], asked: Request) -> list[Suggestion]:
+        """`steps` are the user's, oldest first."""
+        if asked.repeats and not self._rates:
+            raise CofollowError("repeats needs a run that was made with --repeats.", "usage")
+        rates, history = self._rates if asked.repeats else None, self._history(steps, asked.repeats)
+        owners, weights, scale = self._owners(history)
+        barred = self._indexes(asked.exclude)
+        known = _row(sorted({*self._indexes(history), *barred}))
+        totals = np.zeros(len(known.items) if rates else 0)
+        user = Users(_row(range(len(owners))), weights, known, totals, np.array([-1]))
+        lists, length = self._summable(owners), min(asked.top, len(self._ids))
+        best, caps = Heaps.empty(1, length), self._caps(owners, asked)
         space, marks = self._idle.pop() if self._idle else self._room()
-        if most:
-            caps = Caps(Cap.of(None), Cap.of(most, np.arange(len(owners))), len(owners))
-            length = best.scores.shape[1]
-            walk(shortlist(user, lists, space, caps, length, Entries.none()), caps, best)
+        if caps:
+            found = shortlist(user, lists, space, caps, length, Entries.none())
         else:
             offer_candidates(user, lists, space, best)
-        if fill:
-            Fillers(self._popular, Cap.of(None), marks).fill(best, user.known, user.own_account)
+        if rates:
+            own = self._own_entries(user, history, barred)
+            related = found if caps else best.entries()
+            found = blend(related, np.array([scale]), own, 0, RepeatScores.of(rates, 1))
+            best, scale = Heaps.empty(1, length), 1.0
+        if caps:
+            walk(found, caps, best)
+        elif rates:
+            offer_all(best, *found)
+        if asked.fill and rates:
+            bestsellers = Fillers(self._bestsellers, Cap.of(None), marks)
+            bestsellers.compete(best, self._as_bestsellers, _row(barred), user.own_account)
+        elif asked.fill:
+            Fillers(self._popular, Cap.of(None), marks).fill(best, known, user.own_account)
         self._idle.append((space, marks))
-        _, _, totals, keys = best.ranked(0, 1)
-        accounts, causes = (one.tolist() for one in account_and_cause(keys))
-        return [
-            self._named(at, 0.0, None)
-            if cause == POPULAR
-            else self._named(at, total, owners[cause])
-            for at, total, cause in zip(accounts, (totals * scale).tolist(), causes, strict=True)
-        ]
+        _, _, scores, keys = best.ranked(0, 1)
+        scores = np.where(scores <= FILLER_SCORE, 0, scores) * scale
+        entries = (one.tolist() for one in (*account_and_cause(keys), scores))
+        return [self._named(owners, *entry) for entry in zip(*entries, strict=True)]
 
-    def _history(self, given: Sequence[str]) -> tuple[list[Id], Array, float]:
+    def _history(self, steps: Sequence[Sequence[str]], repeats: bool) -> dict[str, float]:
+        """Each account's weight, as `recommend` works it out."""
+        rows = sorted((one, number) for number, step in enumerate(steps) for one in step)
+        distinct = {one: 1.0 for one, _ in rows}
+        if not (rows and (self._in_order or repeats)):
+            return distinct
+        numbers = {one: number for number, one in enumerate(distinct)}
+        follows = _row([numbers[one] for one, _ in rows])
+        rules = EventRules(order=OrderRules(1) if self._in_order else None, repeats=repeats)
+        weighed = rules.weighed(Layer(follows, {ORDER: np.array([step for _, step in rows])}))
+        return dict(zip(distinct, weighed[FOLLOWS].values[WEIGHT].tolist(), strict=True))
+
+    def _owners(self, history: dict[str, float]) -> tuple[list[Id], Array, float]:
         """The accounts that have a list, in order of ID, with their weights and their unit."""
-        weights: dict[Id, float] = {}
-        for back, weight in enumerate(step_weights(np.arange(len(given))).tolist(), 1):
-            if (owner := self._lists.owner(given[-back])) is not None:
-                weights[owner] = weights.get(owner, 0) + weight
-        owners = sorted(weights)
-        if not (self._in_order and owners):
+        weights = {self._lists.owner(one): weight for one, weight in history.items()}
+        owners = sorted(one for one in weights if one is not None)
+        if all(weight == 1 for weight in history.values()) or not owners:
             return owners, NO_WEIGHTS, 1.0
-        highest = max(weights.values())
+        highest = max(weights[one] for one in owners)
         return owners, np.array([weights[one] for one in owners]) / highest, highest
+
+    def _indexes(self, spellings: Iterable[str]) -> list[int]:
+        return [self._index_of[one] for one in spellings if one in self._index_of]
+
+    def _caps(self, owners: list[Id], asked: Request) -> Caps | None:
+        if not asked.max_per_because:
+            return None
+        causes = np.arange(len(owners))
+        if asked.repeats:  # what the user has is its own cause, and so that of its list
+            width = len(self._ids)
+            of_lists = [self._index_of.get(str(one), width + at) for at, one in enumerate(owners)]
+            causes = np.append(np.array(of_lists, np.int64), np.arange(width))
+        return Caps(Cap.of(None), Cap.of(asked.max_per_because, causes), len(owners))
+
+    def _own_entries(self, user: Users, history: dict[str, float], barred: list[int]) -> OwnEntries:
+        """What the user has, and may be suggested."""
+        accounts = user.known.items
+        kept = np.flatnonzero(self._is_allowed[accounts] & ~np.isin(accounts, barred))
+        weights = np.array([history[str(self._ids[one])] for one in accounts[kept].tolist()])
+        none = np.zeros(len(kept), np.int64)
+        return OwnEntries(none, accounts[kept], user.known_totals[kept], none == 0, weights, none)
 
     def _summable(self, owners: list[Id]) -> NeighborLists:
         for owner in owners:
@@ -139,7 +152,8 @@ class Server:
                 )
                 own = counts > 0  # a filler is no neighbour
                 columns = [self._index_of[str(one)] for one in neighbors[own].tolist()]
-                amounts = np.rint(scores[own] / self._unit).astype(np.int64)
+                cut_off = self._share_cut_off * scores[-1] * (len(columns) == self._length)
+                amounts = np.rint((scores[own] - cut_off) / self._unit).astype(np.int64)
                 self._entries[owner] = np.array(columns, np.uint32), amounts
         found = [(np.empty(0, np.uint32), NOTHING), *map(self._entries.__getitem__, owners)]
         ends = np.cumsum([len(columns) for columns, _ in found])
@@ -150,57 +164,35 @@ class Server:
     def _room(self) -> tuple[Workspace, Array]:
         return Workspace.of(len(self._ids)), np.zeros(len(self._ids) + 1, np.bool_)
 
-    def _named(self, account: int, score: float, because: Id | None) -> Suggestion:
-        cause = None if because is None else self._index_of.get(str(because))
-        names = (None if at is None else self._names[at] for at in (account, cause))
+    def _named(self, owners: list[Id], account: int, cause: int, score: float) -> Suggestion:
+        own = {POPULAR: None, AGAIN: self._ids[account]}
+        because = own[cause] if cause in own else owners[cause]
+        of_cause = None if because is None else self._index_of.get(str(because))
+        names = (None if at is None else self._names[at] for at in (account, of_cause))
         return Suggestion(self._ids[account], score, because, *names)
+
+    @cached_property
+    def _is_allowed(self) -> Array:
+        is_allowed = np.full(len(self._ids), self._candidates is None)
+        if self._candidates is not None:
+            is_allowed[self._indexes(map(str, self._candidates.unique().to_pylist()))] = True
+        return is_allowed
 
     @cached_property
     def _popular(self) -> Array:
         order = np.argsort(-self._accounts["followers"].to_numpy(), kind="stable")
-        if self._candidates is None:
-            return order
-        allowed = [self._index_of[str(one)] for one in self._candidates.unique().to_pylist()]
-        return order[np.isin(order, allowed)]
+        return order[self._is_allowed[order]]
+
+    @cached_property
+    def _bestsellers(self) -> Array:
+        assert self._rates
+        order = self._rates.bestsellers()
+        return order[self._is_allowed[order]]
 
     @cached_property
     def _names(self) -> list[str | None]:
         has_names = "account_name" in self._accounts.column_names
         return self._accounts["account_name"].to_pylist() if has_names else [None] * len(self._ids)
-
-
-def ranked_pairs(pairs: pa.Table, users: int, is_ordered: bool) -> pa.Table:
-    """The rows of `pairs` as lists, by llr."""
-    import pyarrow.compute as pc
-
-    counts = (pairs[name].to_numpy() for name in ("count", "followers_a", "followers_b"))
-    scores, names = (
-        Scorer.named("llr", users).of(*counts),
-        ["account", "neighbor", "score", "count"],
-    )
-    ways = ["ab"] if is_ordered else ["ab", "ba"]
-    table = pa.concat_tables(
-        pa.table([pairs[f"account_{a}"], pairs[f"account_{b}"], scores, pairs["count"]], names)
-        for a, b in map(tuple, ways)
-    )
-    order = [("account", "ascending"), ("score", "descending"), ("count", "descending")]
-    table = table.sort_by([*order, ("neighbor", "ascending")])
-    return table.append_column(
-        "rank", pa.array(_ranks(pc.rank(table["account"], tiebreaker="min")))
-    )
-
-
-def _ranks(firsts: pa.Array) -> Array:
-    return np.arange(len(firsts)) + 2 - firsts.to_numpy().astype(np.int64)
-
-
-def _is_in_order(table: pa.Table) -> bool:
-    """A run writes its lists so. A copy made by another tool may not."""
-    import pyarrow.compute as pc
-
-    ranks, accounts = table["rank"].to_numpy(), table["account"]
-    goes_on = (np.diff(ranks) == 1) & pc.equal(accounts[1:], accounts[:-1]).to_numpy()
-    return bool((ranks[:1] == 1).all() and (goes_on | (ranks[1:] == 1)).all())
 
 
 def _row(items: Sequence[int]) -> Csr:

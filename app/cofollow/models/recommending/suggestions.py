@@ -11,11 +11,11 @@ from cofollow.data.events import WEIGHT
 from cofollow.data.shard import BARRED, Shard
 from cofollow.kernels.caps import Cap, Caps, causes_of, shortlist, walk
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.filling import POPULAR, Fillers
+from cofollow.kernels.filling import FILLER_SCORE, Fillers
 from cofollow.kernels.heaps import Entries, Heaps, account_and_cause, offer_all
 from cofollow.kernels.keys import find_sorted
 from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace, offer_candidates
-from cofollow.models.recommending.blending import Maxima, OwnEntries, Rules, blend
+from cofollow.models.recommending.blending import OwnEntries, RepeatScores, Rules, blend
 from cofollow.models.recommending.histories import ModelIndex, scaled
 
 BATCH_ENTRIES = 1 << 19
@@ -54,8 +54,12 @@ class Suggester:
         self.owned = None if is_plain and not self.blends else sides.owned(shard)
         self.known = self.owned.accounts if self.owned else self.lists
         self.totals = np.zeros(len(self.known.items) if self.blends else 0)
-        if self.blends and not sides.sources and not rules.again:
-            self.totals += accounts.followers[self.known.items]
+        self.rates = rules.rates.value if rules.rates else None
+        if (
+            self.owned and self.blends and not sides.sources
+        ):  # a baseline, with ties to the followed
+            self.totals += accounts.followers[self.known.items] / (2.0**31)
+            self.totals += self.owned.weights * rules.again
         self.own_account = np.full(users, -1)
         if not rules.separate_ids:
             self.own_account[:] = accounts.find(shard.users)
@@ -69,10 +73,12 @@ class Suggester:
         )
         if rules.fill:
             self.excluded = self._never_filled()
-            popular = accounts.most_followed()[self.allowed[accounts.most_followed()]]
+            popular = self.rates.bestsellers() if self.rates else accounts.most_followed()
+            popular = popular[self.allowed[popular]]
             skipped = int(self.excluded.lengths().max(initial=0)) + 1
             self.fillers = Fillers.of(popular, self.width, self.caps.category, skipped)
-        self.maxima = Maxima(*np.ones((2, users * rules.again)))
+        self.bestsellers = self.rates.as_bestsellers() if self.rates and rules.fill else None
+        self.repeats = RepeatScores.of(self.rates, users) if rules.again else None
         self.heaps: dict[range, Heaps] = {}
         self.shortlist: dict[range, Entries] = {}  # in place of the heaps, under caps
 
@@ -110,12 +116,17 @@ class Suggester:
         """Once all stripes are added."""
         if not (self.blends or self.rules.has_caps()):
             return self.heaps.pop(batch)
+        start, stop = batch.start, batch.stop
         found = self.shortlist.pop(batch, None) or self.heaps.pop(batch).entries()
         if self.blends:
-            scale, *maxima = (one[batch.start : batch.stop] for one in (self.scale, *self.maxima))
-            own = self._own_entries(batch.start, batch.stop)
-            found = blend(found, scale, own, self.rules, Maxima(*maxima))
-        return self.best_of(batch, found)
+            scale, own = self.scale[start:stop], self._own_entries(start, stop)
+            repeats = self.repeats and self.repeats.of_users(start, stop)
+            found = blend(found, scale, own, self.rules.seen_boost, repeats)
+        best = self.best_of(batch, found)
+        if self.bestsellers is not None:
+            barred = self.excluded.rows(start, stop), self.own_account[start:stop]
+            self.fillers.compete(best, self.bestsellers, *barred)
+        return best
 
     def best_of(self, batch: range, entries: Entries) -> Heaps:
         best = Heaps.empty(len(batch), self.length)
@@ -132,7 +143,7 @@ class Suggester:
         row, rank, score, key = best.ranked(0, len(batch))
         account, cause = account_and_cause(key)
         if self.rules.fill:
-            score[cause == POPULAR] = 0
+            score[score <= FILLER_SCORE] = 0
         if len(self.weights) and not (self.blends or is_scaled):
             score *= self.scale[row + start]
         return Suggestions(self.shard, row + start, rank, account, score, cause)
@@ -141,13 +152,16 @@ class Suggester:
         """What some users' accounts would score in their lists, once those are finished."""
         users = asked.row_of_item()
         sums = totals * self.scale[users]
-        if not self.rules.again:
+        if not self.repeats:
             return np.asarray(sums)
         assert self.owned
         own = self.known.keys(self.width)
         at = find_sorted(np.sort(own), NOTHING, asked.keys(self.width), NOTHING)
         weights = np.append(self.owned.weights[np.argsort(own)], 0)[at]
-        return self.maxima.scores(users, weights, sums)
+        scores = self.repeats.scores(users, asked.items, weights, sums)
+        if self.bestsellers is None:
+            return scores
+        return np.asarray(np.maximum(scores, self.bestsellers[asked.items]))
 
     def _users(self, batch: range) -> Users:
         start, stop = batch.start, batch.stop

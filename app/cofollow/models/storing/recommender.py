@@ -16,10 +16,11 @@ from cofollow.data.events import WEIGHT
 from cofollow.data.ids import IdSet
 from cofollow.data.interactions import HistorySizes
 from cofollow.data.shard import BARRED, Shard
-from cofollow.kernels.filling import POPULAR
+from cofollow.kernels.caps import POPULAR
 from cofollow.models.recommending.blending import AGAIN, REASONS
 from cofollow.models.recommending.fitting import AccountLists, fit
 from cofollow.models.recommending.model import Model
+from cofollow.models.recommending.rates import count_rates
 from cofollow.models.recommending.suggestions import Suggestions
 from cofollow.models.storing.stored_model import StoredModel
 from cofollow.options.counting import ListOptions
@@ -75,12 +76,20 @@ class Recommender:
         length: int,
         runtime: Runtime,
     ) -> tuple["Recommender", list[str]]:
-        """For the users of `inputs`, with lists of up to `length`. It also gives its notes."""
+        """For the users of `inputs`, with lists of up to `length`. It also gives its notes.
+
+        A run that has no rates takes those of `inputs`, unless they are a saved model's own users.
+        """
         found = stored.lists_for(inputs, length, listing.fill, runtime)
         histories = replace(inputs.histories, account_type=found.account_type)
         lookups = replace(inputs.lookups, candidates=found.candidates)
         inputs = replace(inputs, histories=histories, lookups=lookups)
-        return cls.serving(found.lists, inputs, listing, runtime), found.notes
+        lists = found.lists
+        if inputs.rules.repeats and not lists.rates:
+            lists = lists._replace(
+                rates=count_rates(inputs, lists.accounts[inputs.target], runtime)
+            )
+        return cls.serving(lists, inputs, listing, runtime), found.notes
 
     @classmethod
     def serving(
@@ -104,9 +113,13 @@ class Recommender:
 
     def tables(self) -> list[ResultTable]:
         """All that is saved."""
-        accounts = self.decoder.accounts_table(self.model.index.accounts.value)
         neighbors = replace(self.neighbors(), row="neighbor", in_order=self.inputs.options.sequence)
-        return [neighbors, accounts, self._histories()]
+        return [neighbors, self.accounts(), self._histories()]
+
+    def accounts(self) -> ResultTable:
+        rates = self.model.rules.rates
+        figures = rates.value._asdict() if rates else None
+        return self.decoder.accounts_table(self.model.index.accounts.value, figures=figures)
 
     def neighbors(self) -> ResultTable:
         accounts = self.model.index.accounts

@@ -26,6 +26,7 @@ from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.data.interactions import IdType
 from cofollow.kernels.scores import Scorer
+from cofollow.models.recommending.blending import Rates
 from cofollow.models.recommending.fitting import AccountLists
 from cofollow.models.stored_run import StoredRun
 from cofollow.models.storing.ranking import listed_accounts, ranked_lists
@@ -51,7 +52,7 @@ class Provenance(NamedTuple):
     """What the DataFrame of `similar` or `after` knows beside its rows."""
 
     record: RunRecord
-    accounts: pa.Table  # `account, followers`
+    accounts: pa.Table  # `account, followers`, and any rates
     candidates: pa.ChunkedArray | None
 
 
@@ -91,13 +92,13 @@ class StoredModel:
     @classmethod
     def of_files(cls, runtime: Runtime, files: RunFiles) -> "StoredModel":
         def table(name: str, *columns: str) -> pa.Table:
-            return pa.concat_tables(one.select(columns) for one in files.tables(name, columns))
+            return pa.concat_tables(files.tables(name, columns))
 
         _check_kind(record := files.record)
         rows = stored_batches(runtime, files, main_table(record)["name"], LIST_COLUMNS)
         source = stored_candidates(record)
-        candidates = table(*source).column(0) if source else None
-        return cls(rows, record, table("accounts", "account", "followers"), candidates)
+        candidates = table(*source)[source[1]] if source else None
+        return cls(rows, record, table("accounts"), candidates)
 
     def lists_for(self, inputs: Inputs, length: int, fill: bool, runtime: Runtime) -> StoredLists:
         """Up to `length` neighbours each, without what the users of `inputs` must not get."""
@@ -121,6 +122,8 @@ class StoredModel:
             is_kept &= excluded.value.listed.locate(spelt) < 0
         kept = np.flatnonzero(is_kept)
         vocabulary = runtime.broadcast(Vocabulary.of(take(spelt, kept), followers[kept]))
+        if rates := Rates.stored_in(accounts):
+            rates = rates.take(kept[np.argsort(vocabulary.value.locate(take(spelt, kept)))])
         candidates = self._candidates(inputs, runtime)
         ranked = ranked_lists(runtime, rows, vocabulary, candidates)
         lists = AccountLists(
@@ -129,6 +132,8 @@ class StoredModel:
             [self._scorer(ranked.highest)],
             ranked.entries,
             ranked.are_rounded,
+            rates,
+            min(length, self.record["options"].get("top") or length) if self.record else length,
         )
         notes += [_STALE] * (least > 1)
         return StoredLists(lists, IdType(declared, is_text), candidates, notes)
@@ -163,7 +168,7 @@ class StoredModel:
     def _scorer(self, highest: float) -> Scorer:
         """Summing needs only a bound on the scores. The run's own also rounds as it did."""
         if self.record and "users" in self.record:
-            return Scorer.of_run(self.record["options"], self.record["users"])
+            return Scorer.of_run(self.record)
         return Scorer.named("count", math.ceil(highest) + 1)
 
 
