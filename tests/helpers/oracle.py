@@ -47,7 +47,7 @@ def ridge_weights(followers, follows, allowed, counted=500, solved=100):
         return -round(score, 10), -len(followers[x] & followers[y]), y
 
     own = {x: shared(x, x) for x in followers}
-    penalty = 50 * math.fsum(own.values()) / sum(map(len, followers.values()))
+    penalty = 30 * math.fsum(own.values()) / sum(map(len, followers.values()))
     gram, found = {}, {}
     for x in followers:
         best = sorted(allowed[x], key=lambda y: order(x, y))[:counted]
@@ -60,9 +60,9 @@ def ridge_weights(followers, follows, allowed, counted=500, solved=100):
         weights = {
             y: max(w, 0) * (own[y] / own[x]) ** 0.7 for y, w in zip(near, solution, strict=True)
         }
-        plain = {y: row[y] / len(followers[y]) ** 0.25 for y in row}
-        share, odds = sum(weights.values()) / (sum(plain.values()) or 1), 0.5 + penalty / 2 / own[x]
-        mixed = {y: (weights.get(y, 0) + odds * share * plain[y]) / (1 + odds) for y in row}
+        share = sum(weights.values()) / (sum(row.values()) or 1)
+        odds = 0.2 + 20 * (penalty / 30) / own[x]
+        mixed = {y: (weights.get(y, 0) + odds * share * row[y]) / (1 + odds) for y in row}
         found[x] = {y: float(np.float32(weight)) for y, weight in mixed.items()}
     return found
 

@@ -91,7 +91,7 @@ def test_gowalla_recommendations_reach_their_target(spark):
     found = cofollow.evaluate(train, test=test, top=20, score="ridge,rp3").collect()
     ridge, rp3, baseline = ({row.model: row for row in found}[name] for name in MODELS)
     assert (rp3.recall >= 0.160, rp3.ndcg >= 0.124) == (True, True)
-    assert (ridge.recall >= 0.156, ridge.ndcg >= 0.120) == (True, True)  # the default loses here
+    assert (ridge.recall >= 0.160, ridge.ndcg >= 0.124) == (True, True)
     assert (baseline.recall, baseline.ndcg) == pytest.approx((0.040, 0.030), abs=0.001)
 
 

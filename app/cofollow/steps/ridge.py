@@ -6,10 +6,10 @@ Stage 4 counts long lists. They are shuffled once, and every task solves some of
 2. An account keeps its best 500 pairs by G(a, b) / b^0.25, so no list is longer. A
    pair that neither of its accounts keeps counts as 0, and so does one that a filter drops.
 3. Let N be its best 100 of those by G(a, b) / sqrt(G(b, b)). It solves (G + P) w = G(N, a) over N.
-   The penalty P of b is G(b, b), plus 50 times the mean weight of a follow.
+   The penalty P of b is G(b, b), plus 30 times the mean weight of a follow.
 4. The weight of b is w (G(b, b) / G(a, a))^0.7, or 0 if that is negative.
-5. Those weights are averaged with the 500 scores of step 2, scaled to the same sum. The scores
-   count 0.5 + 25/f times as much, where f is G(a, a) in mean weights.
+5. Those weights are averaged with the 500 values of G(a, b), scaled to the same sum. The values
+   count 0.2 + 20/f times as much, where f is G(a, a) in mean weights.
 """
 
 import math
@@ -44,9 +44,9 @@ from cofollow.spark.runtime import Runtime, on_disk
 MOST_COUNTED = 500  # neighbours of each account, whatever length is asked for
 MOST_SOLVED = 100
 _USER_EXPONENT = 0.5
-_PENALTY = 50  # in follows of the mean weight
+_PENALTY = 30  # in follows of the mean weight
 _POPULARITY_POWER = 0.7
-_PLAIN_ODDS, _FEW_FOLLOWERS = 0.5, 25
+_PLAIN_ODDS, _FEW_FOLLOWERS = 0.2, 20
 _ENTRY_BYTES = 8
 _ENTRIES_FOR_A_TASK = 50_000
 
@@ -253,7 +253,6 @@ class _Weigher:
         self._mean_weight = math.fsum(diagonal) / int(accounts.followers.sum())
         self._penalties = diagonal + _PENALTY * self._mean_weight
         self._roots, self._popularity = np.sqrt(diagonal), powers(diagonal, _POPULARITY_POWER)
-        self._damping = powers(accounts.followers, product.scorer.beta)
         self._cap = product.cap()
         wanted = self._asked.wanted_rows
         self._is_wanted = accounts.among(wanted.value) if wanted else np.ones(len(accounts), bool)
@@ -280,9 +279,9 @@ class _Weigher:
         ratios = self._popularity[members] / self._popularity[piece.accounts][rows[chosen]]
         weights = np.zeros(len(rows))
         weights[chosen] = np.maximum(solution, 0) * ratios
-        # The fewer an account's followers, the more of its list goes by the plain scores.
+        # The fewer an account's followers, the more of its list goes by the plain sums.
         odds = _PLAIN_ODDS + _FEW_FOLLOWERS * self._mean_weight / self._diagonal[piece.accounts]
-        plain = piece.shared / self._damping[piece.neighbors]
+        plain = piece.shared.astype(np.float64)
         weights += plain * (odds * np.bincount(rows, weights) / np.bincount(rows, plain))[rows]
         weights /= (1 + odds)[rows]
         # Rounded, so that neighbours with the same users tie.
