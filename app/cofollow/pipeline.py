@@ -59,7 +59,7 @@ class Counted:
 
     def history_sizes(self) -> HistorySizes:
         if self.inputs.histories is not self.inputs.model:
-            return self.inputs.histories.sizes()
+            return self.inputs.history_sizes()
         followers = self.followers
         follows = sum(one.follows_from(1) for one in followers.histograms.values())
         return HistorySizes(followers.users, followers.most_follows, follows / followers.users)

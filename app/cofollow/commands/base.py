@@ -88,7 +88,8 @@ class Command(HoldsOptions, ABC):
         super().__post_init__()
 
     def reading_purpose(self) -> Purpose:
-        return Purpose(self.name, self.listing.repeats, self.lookups.log_name_column())
+        listing, name_column = self.listing, self.lookups.log_name_column()
+        return Purpose(self.name, listing.repeats, name_column, describes_purchases=listing.learn)
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
         return self.finish(self.count(runtime, origin, for_report))

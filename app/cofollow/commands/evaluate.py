@@ -117,7 +117,8 @@ class Evaluate(Suggesting):
             )
 
     def reading_purpose(self) -> Purpose:
-        return super().reading_purpose()._replace(holds_out_last=self.split.holdout == LAST)
+        is_last = self.split.holdout == LAST
+        return super().reading_purpose()._replace(holds_out_last=is_last, describes_purchases=True)
 
     def recorded(self) -> dict[str, object]:
         is_drawn = not (self.given("test", "test_from", "holdout") or self._tests_on_newest())

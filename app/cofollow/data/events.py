@@ -26,7 +26,7 @@ from cofollow.data.values import ACTION, NO_OWNER, ORDER, OWNER, TIME, VALUE
 from cofollow.kernels.csr import Csr
 
 WEIGHT = "weight"  # of an account in a history
-# With repeats, a history also says how often it had each account, and how long ago it last did.
+# With repeats, a history can also say how often it had each account, and how long ago it last did.
 PURCHASES, STEPS_SINCE, TIME_SINCE = "purchases", "steps since", "time since"
 MOST_ACTIONS = 20
 _AGE, _STEPS_BACK = "age", "steps back"
@@ -60,6 +60,7 @@ class EventRules:
     order: OrderRules | None = None
     keeps_owners: bool = False  # of baskets or sessions
     repeats: bool = False  # whether a history's purchases fade, step by step
+    describes_purchases: bool = False  # whether it also has the values from `PURCHASES` on
 
     def layers(self) -> list[str]:
         return [layer_of(action) for action in self.actions or [None]]
@@ -69,16 +70,17 @@ class EventRules:
         if self.session_gap is not None and len(rows.follows.items):
             rows, users = by_session(rows, self.session_gap)
             shard = replace(shard, users=shard.users.without_text().take(users))
-        layers = {name: Layer(own.distinct()) for name, own in self._by_action(rows).items()}
+        layers = self._distinct(rows)
         if EMPTY in shard.layers and self.session_gap is None:
             layers[EMPTY] = Layer(self._recent(shard.layer(EMPTY)).distinct())
         if self.keeps_owners:
             layers[OWNER] = _owners(rows, shard)
         return shard.with_layers(layers | self._sequences(rows))
 
-    def histories(self, shard: Shard) -> Shard:
+    def histories(self, shard: Shard, with_weights: bool = True) -> Shard:
         """Any test follows, barred accounts and empty rows stay."""
-        pieces = [self.weighed(rows) for rows in shard.layer().in_pieces(_BATCH_ROWS)]
+        of_rows = self.weighed if with_weights else self._distinct
+        pieces = [of_rows(rows) for rows in shard.layer().in_pieces(_BATCH_ROWS)]
         layers = {name: Layer.stacked([one.pop(name) for one in pieces]) for name in self.layers()}
         others = {
             name: Layer(shard.layer(name).distinct())
@@ -128,6 +130,9 @@ class EventRules:
             rows = Layer(rows.follows, {**rows.values, _AGE: _within_floats(ages, rows.follows)})
         return {name: self._history(own) for name, own in self._by_action(rows).items()}
 
+    def _distinct(self, rows: Layer) -> dict[str, Layer]:
+        return {name: Layer(own.distinct()) for name, own in self._by_action(rows).items()}
+
     def _by_action(self, rows: Layer) -> Mapping[str, Layer]:
         if not self.actions:
             return {FOLLOWS: rows}
@@ -151,9 +156,10 @@ class EventRules:
             own = self._added(rows, faded(bought.row_ages)).values[WEIGHT]
             user = bought.follows.row_of_item()
             weights = own / np.bincount(user, own)[user] * np.bincount(user, weights)[user]
-        values = {WEIGHT: weights, PURCHASES: bought.ages.lengths()}
-        values[STEPS_SINCE] = bought.last_ages()
-        if TIME in rows.values:
+        values = {WEIGHT: weights}
+        if self.describes_purchases:
+            values |= {PURCHASES: bought.ages.lengths(), STEPS_SINCE: bought.last_ages()}
+        if self.describes_purchases and TIME in rows.values:
             values[TIME_SINCE] = bought.last_pauses()
         return Layer(bought.follows, values)
 

@@ -59,6 +59,7 @@ class Purpose(NamedTuple):
     repeats: bool = False  # whether lists may hold what a user has already
     name_column: str | int | None = None  # if the log itself has the accounts' names
     holds_out_last: bool = False  # whether each user's last step will be a test
+    describes_purchases: bool = False  # for a ranker, or for a baseline that counts them
 
     def makes_lists(self) -> bool:
         """For users, from their histories."""

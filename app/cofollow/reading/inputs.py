@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
@@ -11,7 +12,7 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_moment, listed, plural, quoted
 from cofollow.data.events import EventRules, layer_of
-from cofollow.data.interactions import Interactions
+from cofollow.data.interactions import HistorySizes, Interactions
 from cofollow.data.steps import OrderRules
 from cofollow.data.time_span import DAY, TimeSpan
 from cofollow.options.base import several
@@ -111,6 +112,14 @@ class Inputs:
             )
         return replace(inputs, model=without_large(runtime, inputs.model, options.max_basket))
 
+    def history_sizes(self) -> HistorySizes:
+        """It takes a pass, in which no history is weighed."""
+        rows, unweighted = (
+            self.log.served or self.log.by_user,
+            partial(self.rules.histories, with_weights=False),
+        )
+        return replace(rows, shards=rows.shards.map(unweighted)).sizes()
+
     def counts_baskets(self) -> bool:
         """Or sessions, in place of users."""
         return self.model.baskets or self.options.groups_rows()
@@ -143,7 +152,8 @@ class Inputs:
         if options.sequence:  # then users are counted, and a pause only ends a pair's reach
             gap, order = None, OrderRules(options.steps, options.span("within"), gap)
         spans = options.span("recent"), options.span("half_life"), gap
-        rules = EventRules(actions, now, *spans, order, keeps_owners, options.purpose.repeats)
+        for_repeats = options.purpose.repeats, options.purpose.describes_purchases
+        rules = EventRules(actions, now, *spans, order, keeps_owners, *for_repeats)
         layers = tuple(rules.layers())
         shards = counted.derived(runtime, rules.model)
         model = replace(

@@ -10,7 +10,7 @@ import pyarrow as pa
 from cofollow.common.arrays import Array
 from cofollow.data.ids import IdSet
 from cofollow.kernels.caps import POPULAR
-from cofollow.kernels.heaps import ENTRY_BYTES, LAST_INDEX, Entries, account_and_cause
+from cofollow.kernels.heaps import ENTRY_BYTES, LAST_INDEX, Entries
 from cofollow.spark.dataset import Shared
 
 # A suggestion's cause is the list that added most, one of these, or POPULAR.
@@ -103,13 +103,18 @@ class RepeatScores(NamedTuple):
     def of_users(self, start: int, stop: int) -> "RepeatScores":
         return RepeatScores(self.rates, *(one[start:stop] for one in self[1:]))
 
-    def scores(self, users: Array, accounts: Array, weights: Array, sums: Array) -> Array:
+    def own_parts(self, users: Array, accounts: Array, weights: Array) -> Array:
         """A baseline has no rates, and nor has a model that was saved before there were any."""
+        if self.rates is None:
+            return np.asarray(weights / self.heaviest_weights[users])
+        return np.asarray(weights * self.rates.repeat_rate[accounts])
+
+    def scores(self, users: Array, own_parts: Array, sums: Array) -> Array:
+        """tanh leaves a small chance as it is, and keeps a large one below 1."""
         related = sums / self.highest_sums[users]
         if self.rates is None:
-            return np.asarray(weights / self.heaviest_weights[users] + _RELATED_SHARE * related)
-        # tanh leaves a small chance as it is, and keeps a large one below 1.
-        return np.tanh(weights * self.rates.repeat_rate[accounts] + RELATED_CHANCE * related)
+            return np.asarray(own_parts + _RELATED_SHARE * related)
+        return np.tanh(own_parts + RELATED_CHANCE * related)
 
 
 def blend(
@@ -122,11 +127,16 @@ def blend(
     boosted = own.total * (1 + seen_boost * own.other_actions)
     scores = np.append(related.scores, boosted) * scale[rows]
     if repeats:
-        weights = np.append(np.zeros(len(related.rows)), own.weight)
-        for highest, values in zip(repeats[1:], (weights, scores), strict=True):
-            highest[:] = 0
-            np.maximum.at(highest, rows, values)
-            highest[highest == 0] = 1
-        scores = repeats.scores(rows, account_and_cause(keys)[0], weights, scores)
+        _set_to_highest(repeats.heaviest_weights, own.user, own.weight)
+        _set_to_highest(repeats.highest_sums, rows, scores)
+        parts = repeats.own_parts(own.user, own.account, own.weight)
+        scores = repeats.scores(rows, np.append(np.zeros(len(related.rows)), parts), scores)
     order = np.argsort(rows, kind="stable")
     return Entries(rows[order], scores[order], keys[order])
+
+
+def _set_to_highest(by_user: Array, users: Array, values: Array) -> None:
+    """Or to 1, where none is above 0, as it is divided by."""
+    by_user[:] = 0
+    np.maximum.at(by_user, users, values)
+    by_user[by_user == 0] = 1

@@ -158,7 +158,9 @@ class Suggester:
         own = self.known.keys(self.width)
         at = find_sorted(np.sort(own), NOTHING, asked.keys(self.width), NOTHING)
         weights = np.append(self.owned.weights[np.argsort(own)], 0)[at]
-        scores = self.repeats.scores(users, asked.items, weights, sums)
+        scores = self.repeats.scores(
+            users, self.repeats.own_parts(users, asked.items, weights), sums
+        )
         if self.bestsellers is None:
             return scores
         return np.asarray(np.maximum(scores, self.bestsellers[asked.items]))

@@ -14,7 +14,6 @@ from cofollow.common.units import quoted
 from cofollow.data import ids
 from cofollow.data.events import WEIGHT
 from cofollow.data.ids import IdSet
-from cofollow.data.interactions import HistorySizes
 from cofollow.data.shard import BARRED, Shard
 from cofollow.kernels.caps import POPULAR
 from cofollow.models.recommending.blending import AGAIN, REASONS
@@ -97,7 +96,7 @@ class Recommender:
     ) -> "Recommender":
         """Of lists that were counted from other rows."""
         histories, accounts = inputs.histories, lists.accounts[inputs.target]
-        sizes: HistorySizes = histories.sizes()
+        sizes = inputs.history_sizes()
         is_shared = histories.shards.map(lambda one: (accounts.value.find(one.accounts) >= 0).any())
         if sizes.users and len(accounts.value) and not any(is_shared.collect()):
             raise CofollowError(  # or else every list would be empty, or hold only fillers
