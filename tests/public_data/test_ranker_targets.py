@@ -85,7 +85,7 @@ def test_the_next_basket_of_simulated_households(command):
     learned, plain, frequent = next_basket(
         command, source, *words, "--time-column", "transaction_timestamp"
     )
-    assert learned >= plain >= 0.155 > frequent >= 0.143
+    assert learned >= plain >= 0.155 > frequent >= 0.140
 
 
 def test_a_wholesalers_next_day_of_orders(command, tmp_path):

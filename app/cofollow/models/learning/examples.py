@@ -33,13 +33,14 @@ class Sample(NamedTuple):
 
     share: float
     seed: int
+    most: float = MOST_USERS  # whose examples the driver has room for
 
     @classmethod
     def of(cls, users: int, features: int, candidates: int, seed: int) -> "Sample":
         most = (
             MOST_USERS * min(1, _MOST_FEATURES / features) * min(1, _MOST_CANDIDATES / candidates)
         )
-        return cls(min(1, most / max(users, 1)), seed)
+        return cls(min(1, most / max(users, 1)), seed, most)
 
     def draws(self, shard: Shard) -> Array:
         return hash64(hash64(shard.users.keys) ^ hash64(np.array([self.seed])))

@@ -62,10 +62,9 @@ def _holds_out_steps(reading: HistoryOptions) -> bool:
 
 
 def _validation_runs(reading: HistoryOptions, users: int) -> int:
-    """With few users, each further run holds out the step before."""
-    if users < FEWEST_USERS or not _holds_out_steps(reading):
-        return 1
-    return min(max(round(MOST_USERS / users), 1), _MOST_HELD_OUT_STEPS)
+    """At most. With few users, each further run holds out the step before."""
+    has_room = FEWEST_USERS <= users < MOST_USERS
+    return _MOST_HELD_OUT_STEPS if has_room and _holds_out_steps(reading) else 1
 
 
 def _learned(counted: Counted, summing: Summing) -> Learned:
@@ -77,7 +76,7 @@ def _learned(counted: Counted, summing: Summing) -> Learned:
     names = feature_names(plain.index, kinds, options.repeats)
     candidates = len(kinds) * candidates_of_a_kind(kinds, options.top)
     runs, since, period = _validation_runs(reading, counted.followers.users), None, 0
-    sample = Sample.of(runs * sizes.users, len(names), candidates, options.seed)
+    sample = Sample.of(sizes.users, len(names), candidates, options.seed)
     held_out, now = sample.by_hash(action), inputs.rules.now
     if reading.time_column is not None:
         since = sample.last_period(log.by_user)
@@ -110,9 +109,11 @@ def _learned(counted: Counted, summing: Summing) -> Learned:
 
     found: list[Examples] = []
     try:
-        for _ in range(runs):
+        for run in range(1, runs + 1):
             log = holdout.split(log, held_out, action, runtime, moment)
             found += validated(log)
+            if sum(len(one.draws) for one in found) * (run + 1) / run > sample.most:
+                break  # the driver has no room for another
     except CofollowError as error:
         if error.kind != "empty_result":
             raise
