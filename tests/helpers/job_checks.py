@@ -59,6 +59,7 @@ class Job:
             self.option = self.option.but(keeps_histories=True)
         if catalog := option("catalog"):
             gone = option("exclude_users", ()) if self.same_ids else ()
+            gone = [*gone, *option("exclude_items", ())]
             catalog = {x: name for x, name in catalog.items() if x not in gone}
             among = {
                 key: [x for x in option(key, catalog) if x in catalog]
@@ -301,6 +302,7 @@ class Job:
         gone = self.option("exclude_users", ())
         accounts = model.popular(max(model.threshold, 1 + bool(gone)))
         accounts = [x for x in accounts if not (self.same_ids and x in gone)]
+        accounts = [x for x in accounts if x not in self.option("exclude_items", ())]
         length = self.option("neighbors", 200 if option("score") == "ridge" else 500)
         allowed = set(accounts) & set(self.option("candidates", accounts))
         for x, rank, y, score, count, _ in model.similar():

@@ -62,6 +62,9 @@ def read(events, option):
     ]
     if option("undirected"):
         rows += [one._replace(user=one.account, account=one.user) for one in rows]
+    items = option("exclude_items", ())
+    rows = [one for one in rows if one.account not in items]
+    rows = [one for one in rows if not (option("undirected") and one.user in items)]
     if option("drop_self_follows"):
         rows = [one for one in rows if one.user != one.account]
     if not option("action_column"):

@@ -190,6 +190,7 @@ class Case:
             },
             "only_accounts": lambda: ids(9, among=25),
             "exclude_users": lambda: ids(4, among=30),
+            "exclude_items": lambda: [self.spell(4 + one) for one in chance.sample(range(21), 4)],
             "only_users": lambda: ids(12, among=40),
             "candidates": lambda: ids(15),
             "categories": lambda: {one: chance.choice("xyz") for one in ids(18)},
@@ -218,6 +219,7 @@ class Case:
                 "only_users",
                 "candidates",
                 "exclude_users",
+                "exclude_items",
             }:
                 options[name] = list(map(str, options[name]))
             for name in options.keys() & {"categories", "names", "catalog"}:

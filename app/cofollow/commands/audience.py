@@ -18,7 +18,6 @@ from cofollow.counting.plans.plan import ProblemSize
 from cofollow.data import ids
 from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
-from cofollow.options.base import several
 from cofollow.output.decoding import USER, Columns, Indexed
 from cofollow.output.writer import Written
 from cofollow.pipeline import Counted
@@ -110,9 +109,9 @@ class Audience(Command):
             counted.workload.queries[0], counted.qualifying, counted.followers.users
         )
         side, least = product.left, max(counted.threshold.value, product.query.min_count)
-        for account in map(str, several(self.lookups.like)):
+        for account in counted.inputs.lookups.liked:
             if side.indexes(ids.unsorted(pa.array([account], ids.TEXT)))[0] < 0:
-                cause = "is not an ID that anyone follows"
+                cause = "is no ID or name that anyone follows"
                 if least > 1:
                     cause = (
                         f"has fewer than {least:,} followers. Check the ID, or lower the threshold"

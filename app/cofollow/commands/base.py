@@ -41,7 +41,7 @@ from cofollow.spark.runtime import Runtime
 from cofollow.steps.ridge import Ridge, as_counted
 
 # Options that go together, for a command's `takes`.
-NAMES = ("exclude_users", "names", "name_column", "id_column")
+NAMES = ("exclude_users", "exclude_items", "names", "name_column", "id_column")
 CATEGORIES = ("categories", "category_column", "id_column")
 FLOORS = ("min_users", "score", "min_count", "min_score")
 POWERS = ("alpha", "beta")
@@ -109,7 +109,7 @@ class Command(HoldsOptions, ABC):
         options, needing = self.reading, self.needing_same_ids()
         tables = SideTables(runtime, self.lookups, options)
         needing_users = self.name if self.names_users else "--repeats" * self.listing.repeats
-        asked = needing_users or None, needing, tables.excluded
+        asked = needing_users or None, needing, tables.excluded, tables.excluded_items
         if not (needing_users or options.max_follows or options.drop_self_follows):
             actions = several(options.target_action) + several(options.from_action)
             with suppress(WindowTooNarrow):  # no history is needed

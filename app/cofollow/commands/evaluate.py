@@ -88,7 +88,7 @@ class Evaluate(Suggesting):
     common = ("time_column", "test_from", "holdout", "score", "recent", "top")
     needs_output = False
     comma_lists = ("min_followers", "score", "recent", "half_life", "alpha", "beta", "neighbors")
-    takes = ("exclude_users", *Suggesting.takes, *SplitOptions.kinds())
+    takes = ("exclude_users", "exclude_items", *Suggesting.takes, *SplitOptions.kinds())
 
     split: SplitOptions
 
@@ -195,9 +195,7 @@ class Evaluate(Suggesting):
         if self.split.histories is None:
             return None
         options = replace(self.reading, max_follows=None, basket_column=None, baskets_per_user=None)
-        return read_rows(
-            runtime, cast(Origin, self.split.histories), options, excluded=lookups.excluded
-        )
+        return _read_without(lookups, runtime, cast(Origin, self.split.histories), options)
 
     def _read_lists(self, runtime: Runtime) -> Interactions:
         options = HistoryOptions.among({name: self.values()[name] for name in _FOR_LISTS})
@@ -223,7 +221,7 @@ class Evaluate(Suggesting):
                     options = more
         if self.reading.exclude_action and options.action_column is not None:
             options = replace(options, exclude_action=self.reading.exclude_action)
-        return read_rows(runtime, origin, options, excluded=lookups.excluded)
+        return _read_without(lookups, runtime, origin, options)
 
     def main_table(self, result: Result) -> ResultTable:
         rows = pa.RecordBatch.from_pylist(result.record["metrics"], _COLUMNS)
@@ -235,3 +233,12 @@ def _totals(log: Log, runtime: Runtime) -> RunRecord:
     followers = count_followers(log.by_user, runtime)
     accounts = followers.histograms[log.by_user.layers[0]].accounts_from(1)
     return RunRecord(input_users=followers.users, input_accounts=accounts)
+
+
+def _read_without(
+    lookups: Lookups, runtime: Runtime, origin: Origin, options: HistoryOptions
+) -> Interactions:
+    """The excluded users and accounts."""
+    return read_rows(
+        runtime, origin, options, excluded=lookups.excluded, excluded_items=lookups.excluded_items
+    )

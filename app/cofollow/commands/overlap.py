@@ -41,7 +41,7 @@ class Overlap(Command):
     needs_output = has_threshold = False
     counts_people = True
     takes = (*NAMES, "like")
-    helps = {"like": f"an account's ID; repeat it for up to {MOST_LIKED}"}
+    helps = {"like": f"an account's ID or name; repeat it for up to {MOST_LIKED}"}
 
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
@@ -98,9 +98,10 @@ class Overlap(Command):
     def _liked(self, inputs: Inputs, followers: FollowerCounts) -> Vocabulary:
         liked = most_followed(followers, inputs.target, MOST_LIKED, inputs.lookups.accounts)
         known = liked.ids.cast(ids.TEXT).to_pylist()
-        for account in several(self.lookups.like):
+        for account in inputs.lookups.liked:
             if account not in known:
-                raise CofollowError(f"--like {quoted(account)} is not an ID that anyone follows.")
+                message = f"--like {quoted(account)} is no ID or name that anyone follows."
+                raise CofollowError(message)
         return liked
 
 

@@ -72,7 +72,8 @@ class Interactions:
     has_unsorted_rows: bool = False  # dislikes or empty rows, which `clean` puts in their layers
     heavy_users: Shared[IdSet] | None = None  # whom --max-follows does not count
     excludes_accounts: bool = False  # whether --exclude-users took its people out as accounts too
-    keeps_heavy: bool = False  # whether those are still in the shards
+    keeps_heavy: bool = False  # whether the heavy users are still in the shards
+    excluded_items_met: frozenset[int] = frozenset()  # of --exclude-items, by their indexes
     names: Labels | None = None  # of the accounts, if the rows gave them
     order_heading: str | None = None  # if the users are orders, as no option named a basket
     sides_look_separate: bool = False  # by the names of their columns

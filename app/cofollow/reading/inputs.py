@@ -12,6 +12,7 @@ from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_moment, listed, plural, quoted
 from cofollow.data.events import EventRules, layer_of
+from cofollow.data.ids import IdSet
 from cofollow.data.interactions import HistorySizes, Interactions
 from cofollow.data.steps import OrderRules
 from cofollow.data.time_span import DAY, TimeSpan
@@ -170,10 +171,11 @@ def read_log(
     needing_users: str | None,
     needing_same_ids: list[str],
     excluded: Shared[Exclusion] | None,
+    excluded_items: Shared[IdSet] | None,
     window: Window = ALL_ROWS,
 ) -> Log:
     """`needing_users` is any command or option that needs the users and all their rows."""
-    asked = bool(needing_users), window, excluded
+    asked = bool(needing_users), window, excluded, excluded_items
     if options.basket_column is None:
         log = Log(read_rows(runtime, origin, options, *asked, needing_same_ids))
     else:
@@ -195,11 +197,13 @@ def read_rows(
     spell_users: bool = True,
     window: Window = ALL_ROWS,
     excluded: Shared[Exclusion] | None = None,
+    excluded_items: Shared[IdSet] | None = None,
     needing_same_ids: Sequence[str] = (),
 ) -> Interactions:
     reading = [name for name in options.kinds() if name not in _AFTER_READING]
     needs_same = next(iter([*needing_same_ids, *options.needing_same_ids()]), None)
-    is_as_read = not (options.given(*reading) or options.columns()) and excluded is None
+    is_as_read = not (options.given(*reading) or options.columns())
+    is_as_read &= excluded is None and excluded_items is None
     if isinstance(origin, DataFrame) and PACKED in vars(origin) and is_as_read:
         follows: Interactions = vars(origin)[PACKED]
         runtime.grow_for(follows.peak_bytes)
@@ -208,7 +212,11 @@ def read_rows(
         if excluded is not None and source.baskets:
             raise no_users("--exclude-users")
         reader = RowReader(
-            options, named_actions=window.actions, excluded=excluded, is_liked=is_liked
+            options,
+            named_actions=window.actions,
+            excluded=excluded,
+            excluded_items=excluded_items,
+            is_liked=is_liked,
         )
         follows = _load(runtime, origin, source, reader, spell_users, needs_same)
     if follows.baskets and (options.min_users > 1 or excluded is not None):
@@ -228,6 +236,7 @@ def _read_baskets(
     with_users: bool,
     window: Window,
     excluded: Shared[Exclusion] | None,
+    excluded_items: Shared[IdSet] | None,
 ) -> Log:
     """The rows by user and by basket come from one version of a table."""
     (source, is_liked), by_user = _open(runtime, origin, options, window), None
@@ -237,18 +246,12 @@ def _read_baskets(
     needing_users += ["--baskets-per-user"] * bool(options.baskets_per_user)
     if needing_users and not has_users:
         raise no_users(needing_users[0])
+    reader = RowReader(options, excluded=excluded, excluded_items=excluded_items, is_liked=is_liked)
     if with_users or (options.max_follows and has_users):
-        reader = RowReader(options, excluded=excluded, is_liked=is_liked)
         by_user = _load(runtime, origin, source, reader, with_users)
         by_user = clean(runtime, _with_id_spaces(by_user, options, None), options)
-    reader = RowReader(
-        options,
-        "basket",
-        named_actions=window.actions,
-        left_out=by_user.heavy_users if by_user and has_users else None,
-        excluded=excluded,
-        is_liked=is_liked,
-    )
+    left_out = by_user.heavy_users if by_user and has_users else None
+    reader = replace(reader, owner="basket", named_actions=window.actions, left_out=left_out)
     by_basket = clean(runtime, _load(runtime, origin, source, reader, False), options, "basket")
     if options.max_follows:
         of_users = by_user.record["removed"] if by_user else {}
@@ -276,6 +279,8 @@ def reading_lines(record: RunRecord) -> list[str]:
             f"--exclude-users lists {plural(removed['excluded_users'], 'user')}, matched "
             f"{removed['excluded_users_found']:,}, and left out {gone}."
         )
+    if "excluded_item_rows" in removed:
+        lines.append(f"--exclude-items left out {plural(removed['excluded_item_rows'], 'row')}.")
     if "dislikes" in removed:
         lines.append(
             f"{plural(removed['dislikes'], 'row')} with a low weight or rating only kept "

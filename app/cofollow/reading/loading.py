@@ -52,7 +52,8 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         stats.withhold_fields()
     if not stats.failure:  # a column of dates would pass for bad rows
         check_doubts(Evidence(odd_columns=_odd_columns(stats, source.selection)), options.minds)
-    is_filtered = bool(options.where) or options.has_window()
+    has_exclusions = reader.excluded is not None or reader.excluded_items is not None
+    is_filtered = bool(options.where) or options.has_window() or reader.excluded_items is not None
     stats.check(source.name, options.skip_bad_rows, is_filtered, _cure(stats, source, options))
     runtime.grow_for(sum(one.peak_bytes for one in read.summaries))
     if not options.time_format:
@@ -62,6 +63,8 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
     _check_listing_rows(stats, source, shards, options)
     if stats.dislikes:
         stats.removed["dislikes"] = stats.dislikes
+    if reader.excluded_items is not None:
+        stats.removed.setdefault("excluded_item_rows", 0)
     if reader.excluded is not None:
         reader.excluded.value.refuse_misread(stats)
         stats.removed["excluded_users"] = len(reader.excluded.value.listed)
@@ -94,12 +97,13 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         spell_user=lambda key: (
             _spell(source, reader, corrections, key) if user.is_text else str(key)
         ),
-        is_filtered=options.has_filter() or reader.excluded is not None or stats.dislikes > 0,
+        is_filtered=options.has_filter() or has_exclusions or stats.dislikes > 0,
         accepted=several(options.accept),
         times=stats.times,
         undecided_rows=stats.undecided,
         has_unsorted_rows=bool(stats.empty_rows or stats.dislikes or reader.is_liked),
         excludes_accounts=reader.excluded is not None and reader.users_are_accounts,
+        excluded_items_met=frozenset(stats.excluded_items_met),
         names=commonest_names(stats.names) if stats.names else None,
         order_heading=columns["user"] if source.selection.has_baskets_as_users() else None,
         sides_are_open=source.selection.leaves_sides_open(),

@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
+from cofollow.common import units
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
+from cofollow.common.units import quoted
 from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
@@ -30,7 +32,7 @@ from cofollow.spark.runtime import Runtime
 IdList: TypeAlias = str | PathLike[str] | DataFrame | Iterable[str | int]
 LabelTable: TypeAlias = str | PathLike[str] | DataFrame | Mapping[Any, str]
 _LABEL_TABLES = {"names": "name", "catalog": "name", "categories": "category"}  # with their roles
-_ID_LISTS = ("exclude_users", "only_users", "only_accounts", "candidates")
+_ID_LISTS = ("exclude_users", "exclude_items", "only_users", "only_accounts", "candidates")
 
 
 class LoadedRun(Protocol):
@@ -44,6 +46,10 @@ class LookupOptions(Options):
     exclude_users: Annotated[
         IdList | None,
         Location("leave out the users in this file, which has one ID a line", filters=True),
+    ] = None
+    exclude_items: Annotated[
+        IdList | None,
+        Location("leave out the rows of the accounts in this file, such as postage", filters=True),
     ] = None
     names: Annotated[
         LabelTable | None,
@@ -83,7 +89,10 @@ class LookupOptions(Options):
     like: Annotated[
         str | int | Sequence[str | int],
         ListOf(
-            "an account to start from; repeat it for several", Text(""), True, metavar="ACCOUNT"
+            "an account's ID or name, to start from; repeat it for several",
+            Text(""),
+            True,
+            metavar="ACCOUNT",
         ),
     ] = ()
     from_run: Annotated[
@@ -113,19 +122,21 @@ class Lookups:
     """What the tables beside the log say, ready for the stages."""
 
     excluded: Shared[Exclusion] | None = None
+    excluded_items: Shared[IdSet] | None = None
     names: Labels | None = None
     categories: Labels | None = None
     accounts: Shared[IdSet] | None = None  # the wanted rows
     users: Shared[IdSet] | None = None
     candidates: Shared[IdSet] | None = None
     catalog: IdSet | None = None  # the wanted rows and the candidates are then among these
+    liked: tuple[str, ...] = ()  # the ID for each --like
 
 
 class SideTables:
     """The tables beside the log.
 
     They are read first, as that is quick to refuse. Their columns get their roles later, once the
-    input's accounts can show which has the IDs. Only --exclude-users is needed before that.
+    input's accounts can show which has the IDs. Only the two exclusions are needed before that.
     """
 
     def __init__(self, runtime: Runtime, options: LookupOptions, reading: ReadingOptions) -> None:
@@ -140,11 +151,19 @@ class SideTables:
             heading = reading.user_column if isinstance(reading.user_column, str) else ""
             listed = _users(self._tables.pop("exclude_users"), heading)
             self.excluded = runtime.broadcast(Exclusion.of(*listed))
+        self.excluded_items: Shared[IdSet] | None = None
+        if "exclude_items" in self._tables:
+            column = reading.columns().get("account")
+            unread = InputAccounts(column if isinstance(column, str) else "", ids.from_texts([]))
+            self.excluded_items = runtime.broadcast(
+                IdSet.of(self._listed("exclude_items", unread))[0]
+            )
 
     def matched(self, rows: Interactions, accounts_of: Callable[[], pa.Array]) -> Lookups:
         """`accounts_of` gives the input's accounts, and is called only if they are needed."""
         runtime, headings = self._runtime, rows.record["columns"]
-        known = accounts_of() if self._tables.keys() - {"only_users"} else ids.from_texts([])
+        needs_accounts = self._tables.keys() - {"only_users"} or (rows.names and self._options.like)
+        known = accounts_of() if needs_accounts else ids.from_texts([])
         accounts = InputAccounts(headings.get("account", ""), known.cast(ids.TEXT))
         labels, catalog = {"name": rows.names}, None
         for name, role in _LABEL_TABLES.items():
@@ -153,6 +172,9 @@ class SideTables:
                 labels[role] = labels_of(keys, texts, role)
                 catalog = IdSet.of(keys)[0] if name == "catalog" else catalog
 
+        if catalog is not None and self.excluded_items is not None:
+            catalog = catalog.take(np.flatnonzero(self.excluded_items.value.find(catalog) < 0))
+
         def among_catalog(listed: IdSet | None) -> Shared[IdSet] | None:
             if catalog is not None:
                 is_listed = (catalog if listed is None else listed).find(catalog) >= 0
@@ -160,16 +182,25 @@ class SideTables:
             return None if listed is None else runtime.broadcast(listed)
 
         wanted = self._accounts("only_accounts", accounts)
-        if liked := several(self._options.like):
+        liked = tuple(
+            _id_of(str(one), labels["name"], accounts) for one in several(self._options.like)
+        )
+        if liked:
             wanted = IdSet.of(ids.from_texts(liked))[0]
+        if self.excluded_items is not None:
+            items = self.excluded_items.value
+            unmet = np.delete(np.arange(len(items)), list(rows.excluded_items_met))
+            accounts.refuse_near_misses(items.take(unmet).ids().cast(ids.TEXT), "--exclude-items")
         return Lookups(
             self.excluded,
+            self.excluded_items,
             labels["name"],
             labels.get("category"),
             among_catalog(wanted),
             self._only_users(headings.get("user", "")),
             among_catalog(self._accounts("candidates", accounts)),
             catalog,
+            liked,
         )
 
     def _read(self, name: str) -> list[Cells]:
@@ -190,8 +221,8 @@ class SideTables:
             is_list=is_list,
         )
         tables = read_cells(self._runtime.spark, given, side)
-        # Nobody may have asked to be deleted yet.
-        if not (any(map(len, tables)) or isinstance(given, DataFrame) or name == "exclude_users"):
+        may_be_empty = name.startswith("exclude_")  # nobody may have asked to be deleted yet
+        if not (any(map(len, tables)) or isinstance(given, DataFrame) or may_be_empty):
             raise CofollowError(f"{given} is empty.", "missing_input")
         return tables
 
@@ -228,9 +259,12 @@ class SideTables:
     def _accounts(self, name: str, accounts: InputAccounts) -> IdSet | None:
         if name not in self._tables:
             return None
-        listed = _joined([listed_accounts(one, accounts) for one in self._tables[name]]).ids
+        listed = self._listed(name, accounts)
         accounts.refuse_near_misses(listed, self._options.flag(name))
         return IdSet.of(listed)[0]
+
+    def _listed(self, name: str, accounts: InputAccounts) -> pa.Array:
+        return _joined([listed_accounts(one, accounts) for one in self._tables[name]]).ids
 
     def _only_users(self, heading: str) -> Shared[IdSet] | None:
         if "only_users" not in self._tables:
@@ -239,6 +273,21 @@ class SideTables:
         if self.excluded is not None:
             users = users.take(np.flatnonzero(self.excluded.value.listed.find(users) < 0))
         return self._runtime.broadcast(users)
+
+
+def _id_of(liked: str, names: Labels | None, accounts: InputAccounts) -> str:
+    """A name serves where it is no account's ID, and only one account of the input has it."""
+    if names is None or accounts.has(liked):
+        return liked
+    import pyarrow.compute as pc
+
+    found = accounts.ids.filter(pc.equal(names.of(accounts.ids), liked)).to_pylist()
+    if len(found) > 1:
+        raise CofollowError(
+            f"--like {quoted(liked)} is the name of {len(found):,} accounts: "
+            f"{units.listed(found, 20)}. Pass one of those IDs."
+        )
+    return str(found[0]) if found else liked
 
 
 def read_users(spark: SparkSession, frame: DataFrame) -> IdSet:

@@ -120,6 +120,8 @@ class StoredModel:
             )
         if excluded and inputs.histories.excludes_accounts:
             is_kept &= excluded.value.listed.locate(spelt) < 0
+        if (items := inputs.lookups.excluded_items) is not None:
+            is_kept &= items.value.locate(spelt) < 0
         kept = np.flatnonzero(is_kept)
         vocabulary = runtime.broadcast(Vocabulary.of(take(spelt, kept), followers[kept]))
         if rates := Rates.stored_in(accounts):

@@ -68,6 +68,7 @@ class ReadStats:
     point_zeros: set[tuple[str, int]] = field(default_factory=set)  # some IDs such as 7.0, by role
     matched: set[int] = field(default_factory=set)  # see `Exclusion`
     nearly_matched: set[int] = field(default_factory=set)
+    excluded_items_met: set[int] = field(default_factory=set)  # by their indexes
     has_text_users: bool = False
     returns: int = 0
     ratings: set[float] = field(default_factory=set)  # see `watching`

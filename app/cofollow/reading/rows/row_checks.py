@@ -57,6 +57,7 @@ class Rows:
                 self.columns[role] = spellings.blanked(column, options.missing_words(role))
         self.good = np.ones(len(next(iter(self.columns.values()))), np.bool_)
         self.is_disliked = np.zeros(len(self.good), np.bool_)  # by its weight or its rating
+        self._excluded_items: IdSet | None = None
         stats.rows += len(self.good)
         if KEPT in self.columns:
             verdicts = self.columns.pop(KEPT)
@@ -68,6 +69,29 @@ class Rows:
 
     def leave_out_users(self, users: IdSet) -> None:
         self.good &= ~_is_among(self.columns["user"], users)
+
+    def exclude_items(self, items: IdSet) -> None:
+        """A row of one account goes at once, so that nothing else in it can be at fault."""
+        self._excluded_items = items
+        if self.options.undirected and "user" in self.columns:  # who would become an account
+            self._leave_out(self._is_excluded(self.columns["user"]), "excluded_item")
+        column = self.columns.get("account")
+        if column is not None and not (is_list(column.type) or self.options.list_separator):
+            self._leave_out(self._is_excluded(column), "excluded_item")
+
+    def _is_excluded(self, accounts: pa.Array) -> Array:
+        assert self._excluded_items is not None
+        accounts = _as_ids(accounts)
+        at = np.where(_is_missing(accounts), -1, self._excluded_items.locate(accounts))
+        self.stats.excluded_items_met.update(np.unique(at[at >= 0]).tolist())
+        return at >= 0
+
+    def _without_excluded(self, row_of: Array, accounts: pa.Array) -> tuple[Array, pa.Array]:
+        """Out of lists. A list of nothing else is as if it had never been there."""
+        is_excluded = self._is_excluded(accounts)
+        self.stats.removed["excluded_item_rows"] += int((is_excluded & self.good[row_of]).sum())
+        self.good[np.setdiff1d(row_of[is_excluded], row_of[~is_excluded])] = False
+        return row_of[~is_excluded], take(accounts, np.flatnonzero(~is_excluded))
 
     def judge_ratings(self, is_liked: Callable[[pa.Array], pa.Array]) -> None:
         """A row whose rating fails the test is a dislike, and one that has none is left out."""
@@ -230,6 +254,8 @@ class Rows:
             listed = split_cells(accounts, self.options.list_separator)
             cell_of, accounts = self._without_missing(*listed)
             row_of = cell_of if row_of is None else row_of[cell_of]
+        if row_of is not None and self._excluded_items is not None:
+            row_of, accounts = self._without_excluded(row_of, accounts)
         return row_of, self._ids(accounts, row_of, "account")
 
     def settled(self, column: pa.Array, role: str) -> pa.Array:

@@ -32,6 +32,7 @@ class RowReader:
     left_out: Shared[IdSet] | None = None  # users
     named_actions: tuple[str, ...] = ()
     excluded: Shared[Exclusion] | None = None
+    excluded_items: Shared[IdSet] | None = None
     users_are_accounts: bool = False
     has_one_user: bool = False
     is_liked: Callable[[pa.Array], pa.Array] | None = None  # the test of --where on ratings
@@ -39,6 +40,8 @@ class RowReader:
     def follows(self, raw: RawRows, stats: ReadStats, first_basket: int) -> Iterator[FollowBatch]:
         """Rows without a user are baskets, numbered from `first_basket`."""
         rows = Rows(raw, self.options, stats)
+        if self.excluded_items is not None:
+            rows.exclude_items(self.excluded_items.value)
         if self.excluded is not None:
             rows.exclude_users(self.excluded.value)
         if self.left_out is not None:
