@@ -20,6 +20,7 @@ from cofollow.options.output import OutputOptions
 from cofollow.output import catalog, writer
 from cofollow.output.change import Earlier, Size
 from cofollow.output.checksums import checksums
+from cofollow.output.formats import LINE_FORMATS
 from cofollow.output.publish import Draft, check_overlap, publishing
 from cofollow.output.records import RECORD
 from cofollow.output.writer import Written
@@ -66,6 +67,8 @@ class Job:
                 "mahout": "--format mahout holds neighbour lists, so it is for similar only.",
                 "jsonl": "--format jsonl holds lists, so it is for similar, after and recommend.",
             }[self.writing.format]
+        elif self.command.reading.by is not None and self.writing.format in LINE_FORMATS:
+            problem = f"--format {self.writing.format} has no place for the segments of --by."
         elif self.output is None and (
             self.command.needs_output or self.writing.given("save_table", "max_change")
         ):

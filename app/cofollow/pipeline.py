@@ -96,6 +96,7 @@ def run(
 
     # 4. Filter each user's follows, count pairs and combine with reduceByKey, on the cheapest plan.
     products = [Product.of(one, qualifying, followers.users) for one in queries]
+    products = [one.in_segments(follows.segments, followers.segment_users) for one in products]
     planned = [
         PlannedProduct(with_chance(one, follows.shards), plan, follows.shards, runtime)
         for one, plan in zip(products, threshold.chosen.plans, strict=True)

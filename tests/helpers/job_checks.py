@@ -22,8 +22,11 @@ from job_oracle import (
     counting,
     evaluation,
     read,
+    rule_floor,
+    segment_models,
     usual_score,
     walk,
+    wilson_bound,
     with_bestsellers,
 )
 from option_cases import label_of
@@ -67,6 +70,8 @@ class Job:
             }
             names = {x: name for x, name in catalog.items() if name}
             self.option = self.option.but(catalog=catalog, names=names, **among)
+        if option("level") == "category":
+            self.option = self.option.but(level_categories=option("categories"), categories=None)
         self.rows, self.expected = read(case.events, self.option), None
         if option("name_column") and not (option("names") or option("catalog")):
             self.option = self.option.but(names=self.names_in_log())
@@ -102,7 +107,8 @@ class Job:
         if name == "evaluate":
             self.expected = evaluation(self.rows, option, self.same_ids)
             return
-        self.model = model = Model(self.rows, option)
+        self.models = segment_models(self.rows, option)
+        self.model = model = next(iter(self.models.values()))
         if name == "recommend":
             model.sources = model.actions
         if name == "overlap":
@@ -135,15 +141,30 @@ class Job:
         return [(*row, *(name(row[at]) for at in columns if names)) for row in rows]
 
     def check_counts(self, record, output):
-        model = self.model
-        accounts = sorted(self.option("catalog") or model.accounts(model.target))
-        found = [record[key] for key in ("min_followers", "users", "pair_occurrences")]
-        assert found == [model.threshold, model.users, model.occurrences()]
-        rows = [(x, model.sales(x)) for x in accounts]
-        if self.option("repeats"):
-            rates = model.rates(model.accounts(model.target))
-            rows = [(*row, *rates.get(row[0], (0.0, 0.0))) for row in rows]
-        assert stored(output / "accounts") == close_to(self.named(rows, 0), 1e-6)
+        def accounts(model):
+            rows = [
+                (x, model.sales(x)) for x in self.option("catalog") or model.accounts(model.target)
+            ]
+            if self.option("repeats"):
+                rates = model.rates(model.accounts(model.target))
+                rows = [(*row, *rates.get(row[0], (0.0, 0.0))) for row in rows]
+            return self.named(rows, 0)
+
+        models = self.models.values()
+        assert record["min_followers"] == self.model.threshold
+        assert record["users"] == sum(one.users for one in models)
+        assert record["pair_occurrences"] == sum(one.occurrences() for one in models)
+        assert stored(output / "accounts") == close_to(self.of_each(accounts), 1e-6)
+        if self.option("by"):
+            assert stored(output / "segments") == self.of_each(lambda one: [(one.users,)])
+
+    def of_each(self, rows_of):
+        """The rows of one run for each segment."""
+        return [
+            (key, *row) if self.option("by") else row
+            for key, model in self.models.items()
+            for row in (rows_of(model) if model.users else ())
+        ]
 
     def check_stats(self, record, output):
         model = self.model
@@ -163,12 +184,24 @@ class Job:
 
     def check_rules(self, record, output):
         self.check_counts(record, output)
-        floor, rules = self.model.rules()
-        assert record["options"]["min_count"] == floor
-        self.assert_rows(stored(output / "rules"), self.named(rules, 0, 1))
-        strongest = sorted(rules, key=lambda one: (-one[4], -one[2], *one[:2]))[:20]
+        models = [one for one in self.models.values() if one.users]
+        floors = {one: one.given_floor() or rule_floor(models) for one in models}
+        assert record["options"]["min_count"] == min(floors.values())
+        has_users = self.option("basket_column") or self.option("session_gap")
+
+        def rows(model):
+            rules = model.rules(floors[model])
+            named = self.named([one[:6] for one in rules], 0, 1)
+            return [row + one[6:] * bool(has_users) for row, one in zip(named, rules, strict=True)]
+
+        def order(row):
+            *segment, left, then, count, _, confidence, _, _, size = row
+            return -round(wilson_bound(confidence, size), 7), -count, *segment, left, then
+
+        self.assert_rows(stored(output / "rules"), self.of_each(rows))
+        strongest = sorted(self.of_each(lambda one: one.rules(floors[one])), key=order)[:20]
         leading = [(row["antecedent"], row["consequent"]) for row in record["leading_rows"]]
-        assert leading == [one[:2] for one in strongest]
+        assert leading == [one[-8:-6] for one in strongest]
 
     def check_overlap(self, record, output):
         users, liked = self.expected, [one["account"] for one in record["liked"]]
@@ -181,15 +214,26 @@ class Job:
 
     def check_pairs(self, record, output):
         self.check_counts(record, output)
-        self.assert_rows(stored(output / "pairs"), self.named(self.model.pairs(), 0, 1))
+        self.assert_rows(
+            stored(output / "pairs"), self.of_each(lambda one: self.named(one.pairs(), 0, 1))
+        )
 
     def check_similar(self, record, output):
         self.check_counts(record, output)
-        lists, model = self.model.similar(), self.model
-        named = self.named([row[:-1] for row in lists], 0, 2)
-        rows = [(*row, whole[-1]) for row, whole in zip(named, lists, strict=True)]
-        firsts = Counter(row[-1] for row in lists if row[1] == 1)
-        asked = len(self.option("only_accounts", model.accounts(model.sources[0], 1)))
+
+        def lists(model):
+            found = model.similar()
+            named = self.named([row[:-1] for row in found], 0, 2)
+            return [(*row, whole[-1]) for row, whole in zip(named, found, strict=True)]
+
+        def owners(model):
+            known, wanted = model.accounts(model.sources[0], 1), self.option("only_accounts")
+            if self.option("by") and wanted:
+                return [(x,) for x in wanted if any(x == y for _, y in model.followers)]
+            return [(x,) for x in (known if wanted is None else wanted)]
+
+        rows, asked = self.of_each(lists), len(self.of_each(owners))
+        firsts = Counter(row[-1] for row in rows if row[1 + bool(self.option("by"))] == 1)
         counts = [firsts[one] for one in ("related", "alike", "popular")]
         assert list(record["coverage"].values()) == [*counts, asked - firsts.total()]
         self.assert_rows(stored(output / record["command"]), rows)

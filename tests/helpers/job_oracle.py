@@ -7,6 +7,7 @@ Options are the library's keywords. Times and spans are in days, files are their
 import math
 import re
 from collections import Counter, defaultdict, namedtuple
+from datetime import date, timedelta
 from fractions import Fraction
 from functools import cache, cached_property
 from itertools import chain, combinations, product
@@ -20,8 +21,8 @@ from small_sizes import SMALL
 # A row that `counts` for no pair may still be in a history.
 Event = namedtuple(
     "Event",
-    "user account day action basket value position counts is_bot",
-    defaults=[0, True, False],
+    "user account day action basket value position counts is_bot store",
+    defaults=[0, True, False, 0],
 )
 Suggestion = namedtuple("Suggestion", "account score reason terms")
 THRESHOLDS = [step * 10**power for power in range(4) for step in (1, 2, 3, 5)]
@@ -71,6 +72,21 @@ def read(events, option):
         rows = [one._replace(action=None) for one in rows]
     if option("baskets_per_user"):
         rows = [one._replace(basket=(one.user, one.basket)) for one in rows]
+    return [one for own in segments(rows, option).values() for one in _judged(own, option)]
+
+
+def segments(rows, option):
+    """The rows of each value of --by, in its order."""
+    found = defaultdict(list)
+    for one in rows:
+        day = date(2020, 1, 1) + timedelta(one.day)
+        key = day.strftime("%Y-%m") if option("by") == "month" else one.store
+        found[key if option("by") else None].append(one)
+    return dict(sorted(found.items()))
+
+
+def _judged(rows, option):
+    """By --max-follows, and then at the level that is asked for."""
     for owner in ("user", "basket") if option("basket_column") else ("user",):
         held = defaultdict(set)
         for one in counting(rows, option):
@@ -82,6 +98,8 @@ def read(events, option):
             else one
             for one in rows
         ]
+    if categories := option("level_categories"):
+        rows = [x._replace(account=categories[x.account]) for x in rows if x.account in categories]
     return rows if option("keeps_histories") else [one for one in rows if one.counts]
 
 
@@ -131,7 +149,9 @@ def sessions_of(steps, option):
 class Model:
     """The counts of some rows, and the lists that follow from them."""
 
-    def __init__(self, rows, option, sources=None, now=None):
+    def __init__(self, rows, option, sources=None, now=None, family=None):
+        """Its `family` are the models of all segments, which share one threshold."""
+        self.family = [self] if family is None else family
         self.every_row, rows = rows, counting(rows, option)
         self.rows, self.option, self.target = rows, option, option("target_action")
         self.actions = sorted({one.action for one in rows}, key=lambda one: one != self.target)
@@ -160,7 +180,7 @@ class Model:
         self.followers, self.follows = dict(self.followers), dict(self.follows)
         self.users = len({owner for _, owner in self.follows})
         self.cells, self.ridge, self.chance = map(cache, (self._cells, self._ridge, self._chance))
-        if not self.accounts(self.target, 1):
+        if family is None and not self.accounts(self.target, 1):
             raise Refused("empty_result")
 
     def _drop_large_baskets(self):
@@ -192,44 +212,60 @@ class Model:
     @cached_property
     def threshold(self):
         option = self.option
-        counts = [len(self.followers[self.target, x]) for x in self.popular(1)]
+        counts = [one.sales(x) for one in self.family for x in one.popular(1)]
+        counts.sort(reverse=True)
+
+        def work(least):
+            whole = sum(one.occurrences(least) for one in self.family)
+            wanted = option("like") or option("only_accounts")
+            if not wanted or option("significance") or option("score") == "ridge":
+                return whole
+            return min(whole, sum(one.occurrences(least, wanted) for one in self.family))
+
         if option("top_accounts"):
             return counts[: option("top_accounts")][-1]
         if option("percentile"):
             return counts[-math.ceil(Fraction(option("percentile") * len(counts), 100))]
         if option("max_occurrences"):
-            least = next(one for one in THRESHOLDS if self._work(one) <= option("max_occurrences"))
+            least = next(one for one in THRESHOLDS if work(one) <= option("max_occurrences"))
             if least > counts[0]:
                 raise Refused("over_budget")
             return least
         if option("rules") and not (option("min_followers") or option("max_disk")):
-            return self.given_floor() or 1
+            return min(one.given_floor() or 1 for one in self.family if one.users)
         return option("min_followers", 1)
 
     def given_floor(self):
         share = self.option("min_support")
         return math.ceil(round(share * self.users, 9)) if share else self.option("min_count")
 
-    def rules(self):
-        """The floor, and the rules."""
-        accounts, sets = set(self.accounts(self.target)), Counter()
-        for (done, _), own in self.follows.items():
+    @cached_property
+    def sets(self):
+        """For each set of accounts, the baskets that have it, by their user."""
+        accounts, sets = set(self.accounts(self.target)), defaultdict(Counter)
+        for (done, basket), own in self.follows.items():
+            [user] = self.owners[basket]
             for size in range(1, self.option("max_length", 3) + 1) if done == self.target else ():
-                sets.update(combinations(sorted(own & accounts), size))
-        floor = self.given_floor() or next(
-            least
-            for least in THRESHOLDS[1:]
-            if sum(len(x) for x in sets if x[1:] and sets[x] >= least) <= SMALL["RULES_BUDGET"]
-        )
-        found = []
-        for whole, count in sets.items():
-            for then in whole if whole[1:] and count >= floor else ():
+                for whole in combinations(sorted(own & accounts), size):
+                    sets[whole][("guest", basket) if user is None else user] += 1
+        return sets
+
+    def rules(self, floor):
+        """Each ends with its users and its sample size."""
+        option, found = self.option, []
+        least = option("min_users", 2 if option("basket_column") or option("session_gap") else 1)
+        for whole, by_user in self.sets.items():
+            count = by_user.total()
+            behind = len(by_user), count**2 / sum(one**2 for one in by_user.values())
+            for then in whole if whole[1:] and count >= floor and len(by_user) >= least else ():
                 left = tuple(x for x in whole if x != then)
-                confidence = count / sets[left]
-                if confidence >= self.option("min_confidence", 0):
-                    lift = confidence / (sets[then,] / self.users)
-                    found.append((list(left), then, count, count / self.users, confidence, lift))
-        return floor, found
+                confidence = count / self.sets[left].total()
+                if confidence >= option("min_confidence", 0):
+                    lift = confidence / (self.sets[then,].total() / self.users)
+                    found.append(
+                        (list(left), then, count, count / self.users, confidence, lift, *behind)
+                    )
+        return found
 
     def overlap(self):
         liked = set(self.option("like"))
@@ -293,12 +329,6 @@ class Model:
                         math.comb(others, 2) if done == self.target else len(own & rows) * others
                     )
         return total
-
-    def _work(self, least):
-        wanted = self.option("like") or self.option("only_accounts")
-        if not wanted or self.option("significance") or self.option("score") == "ridge":
-            return self.occurrences(least)
-        return min(self.occurrences(least), self.occurrences(least, wanted))
 
     def count(self, action, x, y):
         if self.option("sequence"):
@@ -463,6 +493,32 @@ class Model:
             if terms and not (own | ({user} if same_ids else set())) & set(like):
                 totals[user] = math.fsum(terms)
         return totals
+
+
+def segment_models(rows, option):
+    """One model for each segment, as if it were all the input, but with the same now."""
+    now, family = Model(rows, option.but(max_basket=None)).now, []
+    models = {
+        key: Model(own, option, None, now, family) for key, own in segments(rows, option).items()
+    }
+    family += models.values()
+    if not any(one.accounts(one.target, 1) for one in family):
+        raise Refused("empty_result")
+    return models
+
+
+def rule_floor(models):
+    def rules_from(least):
+        sets = (one for model in models for one in model.sets.items())
+        return sum(len(whole) for whole, users in sets if whole[1:] and users.total() >= least)
+
+    return next(least for least in THRESHOLDS[1:] if rules_from(least) <= SMALL["RULES_BUDGET"])
+
+
+def wilson_bound(confidence, size):
+    """The lower root of (confidence - p)^2 = z^2 p (1 - p) / size."""
+    spread = stats.norm.ppf(0.975) ** 2 / size
+    return min(np.roots([1 + spread, -2 * confidence - spread, confidence**2]).real)
 
 
 def usual_score(option):

@@ -51,6 +51,7 @@ _NEEDS |= {
 _NEEDS |= {"session_gap": "time_column", "within": "time_column", "histories": "test"}
 _NEEDS |= {"max_per_category": "categories", "exclude_action": "action_column"}
 _NEEDS |= {"category_column": "categories", "max_basket": "basket_column"}
+_NEEDS |= {"level": "categories"}
 _NEEDS |= {"id_column": "names", "min_score": "score", "baskets_per_user": "basket_column"}
 _DEPENDING_ON_OTHERS = ("score", "min_score", "test", "histories", "from_run")
 _CONDITIONS = {
@@ -99,6 +100,12 @@ class Case:
         for name in filter(self.options.get, _DEPENDING_ON_OTHERS):
             if name != "score" or "sequence" in self.options:
                 self.options[name] = self.draw(name)
+        if "level" in self.options:  # the accounts are then these
+            self.options["categories"] = {
+                x: chance.choice("uvwxyz") for x in self.options["categories"]
+            }
+            for name in self.options.keys() & {"only_accounts", "candidates"}:
+                self.options[name] = chance.sample("uvwxyz", 4)
         self.events = self._events(75)
         # Some values are 0, so a quantity raises a doubt unless such rows are left out.
         is_mentioned = self.options.keys() & {"where", "weight_column", "accept"}
@@ -133,7 +140,7 @@ class Case:
         fixed |= {"weight_column": "qty", "target_action": "b", "name_column": "label"}
         fixed |= {"list_separator": "|", "time_format": "%d/%m/%Y", "max_disk": "1GB"}
         fixed |= {"order_column": "nth", "category_column": 3}
-        fixed |= {"id_column": "key", "ignore_column": "song"}
+        fixed |= {"id_column": "key", "ignore_column": "song", "level": "category"}
         choices = {
             "layout": ["edges"],
             "delimiter": [";", "tab", "::"],
@@ -184,6 +191,7 @@ class Case:
             "beta": lambda: one_or_two(0, 0.61),
             "neighbors": lambda: one_or_two(1, 3, 7),
             "min_score": self._floor,
+            "by": lambda: chance.choice(["store", *["month"] * ("time_column" in self.options)]),
             "like": lambda: ids(chance.choice([1, 2]) * (1 + is_overlap), among=4),
             "catalog": lambda: {
                 one: " ".join(chance.sample(_WORDS, chance.randint(0, 3))) for one in ids(23, 27)
@@ -285,6 +293,7 @@ class Case:
         """Two camps of users, who are accounts too. With baskets, some have no user."""
         chance, events, numbers = self.chance, [], defaultdict(int)
         positions = chance.choice([range(-2, 4), [0.5, 0.25, 1.0, -7.5], range(2**60, 2**60 + 5)])
+        stores = chance.choice([[7, -3, 12], ["north", "South"]]) if "by" in self.options else [0]
         for basket in range(baskets):
             user, day = chance.randrange(30), chance.randrange(1, 40)
             numbers[user] += 1
@@ -298,7 +307,8 @@ class Case:
                 account = self.spell(2 * int(11 * chance.random() ** 1.7) + camp)
                 action, value = chance.choice("bbbvvc"), chance.choice([0, 1, 1, 2.5])
                 position = chance.choice(positions)
-                events.append(Event(owner, account, day, action, basket, value, position))
+                event = Event(owner, account, day, action, basket, value, position)
+                events.append(event._replace(store=stores[(day + (value == 2.5)) % len(stores)]))
         events += chance.sample(events, baskets // 3)
         chance.shuffle(events)
         return sorted(events, key=lambda one: str(one.user)) if chance.random() < 0.3 else events
@@ -310,7 +320,9 @@ class Case:
             for one in events:
                 cells[one._replace(account=None)].append(str(one.account))
             events = [one._replace(account="|".join(own)) for one, own in cells.items()]
-        if "skip_bad_rows" in options:
+        # As an empty list, this row would count a user who has no other left.
+        may_count = "list_separator" in options and options.keys() & {"exclude_items", "level"}
+        if "skip_bad_rows" in options and not may_count:
             events = [*events, events[0]._replace(account=None)]
         if empty := (self.spell is not int and "NULL") or ("missing" in options and -1):
             empty = "-1" if empty == "NULL" and "missing" in options else empty
@@ -324,6 +336,8 @@ class Case:
         columns = dict(zip(names, map(list, zip(*events, strict=True)), strict=False))
         if "name_column" in options:
             columns["label"] = labels
+        if options.get("by") == "store":
+            columns["store"] = [one.store for one in events]
         if "ignore_column" in options:
             columns["song"] = ["x"] * len(events)
         return pa.table(columns)

@@ -16,7 +16,7 @@ from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps
 from cofollow.kernels.offering import RowSide
 from cofollow.kernels.packing import pack_sorted, packed_bytes, unpack_in_turn, unpack_sorted
-from cofollow.kernels.scores import SCORES, Scorer
+from cofollow.kernels.scores import ONE_POPULATION, SCORES, Scorer
 from cofollow.kernels.strongest import Accounts, offer_by_llr
 from cofollow.kernels.user_lists import ListStack, UserLists, as_positions
 from cofollow.kernels.windows import windows, within_windows
@@ -143,7 +143,7 @@ def test_skipping_weak_pairs_loses_none_of_the_strongest():
     followers = np.array([len(oracle.followers[a]) for a in range(60)], np.int32)
     best = Heaps.empty(1, 10)
     a, b = (Accounts(side, followers, np.full(60, 1, np.int32)) for side in pairs.T[:2])
-    offer_by_llr(len(oracle.follows), a, b, pairs.T[2], best)
+    offer_by_llr(len(oracle.follows), ONE_POPULATION, a, b, pairs.T[2], best)
     llrs = sorted((oracle.score("llr", a, b) for a, b, *_ in pairs), reverse=True)
     assert best.ranked(0, 1)[2].tolist() == pytest.approx(llrs[:10])
 

@@ -44,5 +44,5 @@ def test_like_takes_a_name_that_one_account_has(command, tmp_path):
     assert command("overlap", source, "--names", names, "--like", 1)["liked"][0]["account"] == 1
     command("audience", source, tmp_path / "out", "--names", names, "--like", "Tea")
     assert [row[1] for row in stored(tmp_path / "out" / "audience")] == ["v"]
-    with pytest.raises(CofollowError, match='name of 2 items: "2", "3"'):
+    with pytest.raises(CofollowError, match='name of 2 accounts: "2", "3"'):
         command("overlap", source, "--names", names, "--like", "Jam")

@@ -96,7 +96,9 @@ def _refuse_positional(arguments: tuple[object, ...]) -> None:
 def _frame(command: Command, result: Result, spark: SparkSession) -> DataFrame:
     table = command.main_table(result)
     frame = table.frame(spark)
-    if table.row == "neighbor":  # so that `from_run` gives what the run's folder would
+    if (
+        table.row == "neighbor" and command.reading.by is None
+    ):  # so that `from_run` gives what the run's folder would
         accounts, *allowed = (one.whole() for one in result.tables[1:])
         record = run_record(command, frame, OutputOptions(), result)
         candidates = allowed[0]["account"] if allowed else None

@@ -7,10 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-import pyarrow as pa
-
 from cofollow import pipeline
-from cofollow.commands.result import Result, announce_cost, check_lookups, check_order, start_result
+from cofollow.commands.matching import at_category_level, in_segments, matched
+from cofollow.commands.result import (
+    Result,
+    announce_cost,
+    check_order,
+    lookup_warnings,
+    segments_table,
+    start_result,
+)
 from cofollow.counting.data.product import Query
 from cofollow.counting.filters import filters_disk, with_helpers
 from cofollow.counting.plans.plan import ProblemSize
@@ -19,9 +25,7 @@ from cofollow.counting.threshold.costs import Workload
 from cofollow.counting.threshold.count_doubts import check_counts
 from cofollow.counting.threshold.followers import count_followers
 from cofollow.counting.threshold.forecast import Forecast
-from cofollow.counting.threshold.qualifying import most_followed
 from cofollow.data.events import layer_of
-from cofollow.data.interactions import Interactions
 from cofollow.kernels.scores import ORDERED_SCORES, RIDGE, SCORES
 from cofollow.models.recommending.rates import CountingRates
 from cofollow.options.base import several
@@ -33,7 +37,6 @@ from cofollow.output.writer import ResultTable
 from cofollow.pipeline import Counted, Step
 from cofollow.reading.inputs import Inputs, Log, Origin, check_action, no_users, read_log
 from cofollow.reading.lookups import LookupOptions, Lookups, SideTables
-from cofollow.reading.side_tables.accounts import MOST_MATCHED
 from cofollow.reading.sources.window import Window, WindowTooNarrow
 from cofollow.report.sample import HeadCounts
 from cofollow.spark.measure import begin_phase
@@ -46,9 +49,10 @@ CATEGORIES = ("categories", "category_column", "id_column")
 FLOORS = ("min_users", "score", "min_count", "min_score")
 POWERS = ("alpha", "beta")
 ORDER = ("order_column", "steps", "within")
+SLICING = ("by", "level", *CATEGORIES)
 PAIRING = (
     *NAMES,
-    *CATEGORIES,
+    *SLICING,
     *FLOORS,
     "from_action",
     "only_accounts",
@@ -92,7 +96,11 @@ class Command(HoldsOptions, ABC):
         return Purpose(self.name, listing.repeats, name_column, describes_purchases=listing.learn)
 
     def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
-        return self.finish(self.count(runtime, origin, for_report))
+        counted = self.count(runtime, origin, for_report)
+        result = self.finish(counted)
+        if counted.inputs.model.segments:
+            result.tables.append(segments_table(counted))
+        return result
 
     def count(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Counted:
         """Read, count and take the command's steps."""
@@ -101,6 +109,10 @@ class Command(HoldsOptions, ABC):
 
     def inputs(self, runtime: Runtime, origin: Origin) -> Inputs:
         log, tables = self.read(runtime, origin)
+        if self.lookups.level == "category":
+            log = at_category_level(log, tables, runtime)
+        if self.reading.by is not None:
+            return in_segments(log, tables, self.reading, runtime)
         inputs = Inputs.of(log, self.reading, Lookups(), runtime)
         return replace(inputs, lookups=matched(tables, inputs.model, runtime))
 
@@ -172,8 +184,7 @@ class Command(HoldsOptions, ABC):
 
     def approve(self, counted: Counted) -> None:
         """The last refusals, before any pair is counted."""
-        accounts = counted.qualifying[counted.inputs.target].value.ids
-        check_lookups(counted.inputs.lookups, accounts, counted.followers)
+        lookup_warnings(counted)
         if self.reading.sequence:
             check_order(counted)
         if not self.is_dry_run:
@@ -200,8 +211,9 @@ class Command(HoldsOptions, ABC):
         return self.scoring.min_count or 1
 
     def category_rule(self) -> str | None:
-        """Under a cap, the categories are there for the cap."""
-        if self.lookups.categories is None or "category_rule" not in self.takes:
+        """Under a cap or a level, the categories are there for that."""
+        is_for_level = self.lookups.level == "category"
+        if self.lookups.categories is None or "category_rule" not in self.takes or is_for_level:
             return None
         return self.listing.category_rule or (None if self.listing.max_per_category else "across")
 
@@ -237,8 +249,9 @@ class Command(HoldsOptions, ABC):
         if RIDGE in self.scores() and self.pairs_two_actions():
             yield "--score ridge weighs the pairs of one action. With several, use --score rp3."
         yield from self._order_conflicts()
+        yield from self._slicing_conflicts()
         if plan == "classic":
-            filtering = ["categories"] * ("category_rule" in self.takes)
+            filtering = ["categories"] if self.category_rule() or listing.max_per_category else []
             for flag in self.given(
                 "action_column", "candidates", "catalog", "significance", *filtering
             ):
@@ -255,6 +268,14 @@ class Command(HoldsOptions, ABC):
         if reading.layout == "baskets" or (reading.layout == "matrix" and not reading.user_column):
             needing_users = [self.name] if self.names_users else self.needing_same_ids()
             yield from (str(no_users(one)) for one in needing_users)
+
+    def _slicing_conflicts(self) -> Iterator[str]:
+        if self.reading.by is not None:
+            for flag in self.given("significance", "catalog", "exclude_followed", "repeats"):
+                yield f"{flag} cannot go with --by. Run it for one segment, with --where."
+        if self.lookups.level == "category":
+            for flag in self.given("category_rule", "max_per_category", "exclude_followed"):
+                yield f"{flag} is about accounts, so it cannot go with --level category."
 
     def _order_conflicts(self) -> Iterator[str]:
         plan, scores = self.threshold.plan, set(self.scores())
@@ -299,14 +320,3 @@ class _Broadcasts(Step):
             sizes.append(names.most_bytes(count))
         sent = sum(map(runtime.broadcast_bytes, sizes))
         return before.writing(sent + filters_disk(plans, runtime))
-
-
-def matched(tables: SideTables, rows: Interactions, runtime: Runtime) -> Lookups:
-    """Match the tables beside the log with its accounts, which stage 1 finds."""
-
-    def accounts() -> pa.Array:
-        followers = count_followers(rows, runtime)
-        heads = [most_followed(followers, one, MOST_MATCHED, None).ids for one in rows.layers]
-        return pa.concat_arrays(heads).unique() if heads[1:] else heads[0]
-
-    return tables.matched(rows, accounts)

@@ -10,8 +10,8 @@ from typing import Annotated, cast
 
 import pyarrow as pa
 
-from cofollow.commands.base import matched
 from cofollow.commands.comparison import Comparison
+from cofollow.commands.matching import matched
 from cofollow.commands.result import Result
 from cofollow.commands.suggesting import Suggesting
 from cofollow.common.errors import CofollowError, MissingColumn, Question

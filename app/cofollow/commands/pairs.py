@@ -45,9 +45,8 @@ class Pairs(Command):
         def scores(name: str, cells: Cells) -> dict[str, Array]:
             a, b = product.followers(cells)
             ways = zip(_score_columns(name), ((a, b), (b, a)), strict=False)
-            return {
-                column: scorers[name].of(cells.counts, *way, cells.weight) for column, way in ways
-            }
+            figures = cells.weight, product.populations(cells.row)
+            return {column: scorers[name].of(cells.counts, *way, *figures) for column, way in ways}
 
         def figures(cells: Cells) -> dict[str, Array]:
             found: dict[str, Array] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from cofollow.common.arrays import take
+from cofollow.common.arrays import take, to_arrow
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_size, plural, quoted
@@ -18,7 +18,7 @@ from cofollow.data.ids import IdSet
 from cofollow.data.shard import Shard
 from cofollow.data.steps import Steps
 from cofollow.options.reading import EventOptions
-from cofollow.output.decoding import IdDecoder
+from cofollow.output.decoding import IdDecoder, shown_type
 from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
@@ -189,14 +189,36 @@ def check_lookups(
     return []
 
 
+def lookup_warnings(counted: Counted) -> list[str]:
+    """`check_lookups` for a run. With segments, that was done before they were made."""
+    inputs = counted.inputs
+    accounts = counted.qualifying[inputs.target].value.ids
+    return (
+        [] if inputs.model.segments else check_lookups(inputs.lookups, accounts, counted.followers)
+    )
+
+
+def segments_table(counted: Counted) -> ResultTable:
+    """`segment, users`. Scores such as lift rest on these."""
+    segments, users = counted.inputs.model.segments, counted.followers.segment_users
+    assert segments
+    values = segments.values.value
+    columns = [values.cast(shown_type(values)), to_arrow(users)]
+    rows = pa.RecordBatch.from_arrays(columns, ["segment", "users"]).filter(users > 0)
+    return ResultTable("segments", rows.schema, [rows])
+
+
 def _warnings(counted: Counted) -> list[str]:
     inputs, follows = counted.inputs, counted.inputs.model
     warnings = list(dict.fromkeys([*follows.warnings, *inputs.histories.warnings]))
     narrowing = EventOptions.filters_in(inputs.options.recorded())
     warnings += warning_signs(counted.followers, counted.threshold, narrowing)
-    accounts = counted.qualifying[inputs.target].value.ids
-    warnings += check_lookups(inputs.lookups, accounts, counted.followers)
-    if (wanted := inputs.lookups.accounts) and inputs.lookups.catalog is None:
+    warnings += lookup_warnings(counted)
+    if (
+        (wanted := inputs.lookups.accounts)
+        and inputs.lookups.catalog is None
+        and not follows.segments
+    ):
         is_absent = counted.products[0].left.vocabulary.find(wanted.value) < 0
         if absent := take(wanted.value.ids(), np.flatnonzero(is_absent)).to_pylist():
             warnings.append(

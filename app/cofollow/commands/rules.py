@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from cofollow.commands.base import NAMES, Command
+from cofollow.commands.base import NAMES, SLICING, Command
 from cofollow.commands.result import Result, decoder_for, start_result
 from cofollow.common.record import Row, RunRecord
 from cofollow.counting.data.product import Query
 from cofollow.counting.plans.plan import BATCH_CELLS
 from cofollow.counting.threshold.choice import PAIRS_BUDGET
 from cofollow.options.counting import RuleOptions
+from cofollow.options.reading import Purpose
 from cofollow.output import formats
 from cofollow.output.decoding import ACCOUNT, ACCOUNTS, Columns, Indexed
 from cofollow.output.writer import ResultTable
@@ -28,6 +29,7 @@ _FIELDS = {
     "count": pa.int64(),
     **dict.fromkeys(("support", "confidence", "lift"), pa.float64()),
 }
+_OF_USERS = {"users": pa.int64(), "sample_size": pa.float64()}  # where baskets have any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +42,8 @@ class Rules(Command):
     common = ("basket_column", "min_count", *RuleOptions.kinds(), "names", "format", "overwrite")
     default_budget, budget_per_follow = PAIRS_BUDGET, 10
     shows_pairs = False
-    takes = (*NAMES, "min_count", *RuleOptions.kinds())
+    defaults = {"min_users": None}
+    takes = (*NAMES, *SLICING, "min_count", *RuleOptions.kinds())
     helps = {
         "min_count": "keep the rules that hold for at least N users or baskets (default: the "
         f"lowest from 2 that gives at most {mining.RULES_BUDGET:,} rules)"
@@ -52,6 +55,8 @@ class Rules(Command):
         yield from super().conflicts()
         if self.given("min_count", "min_support")[1:]:
             yield "--min-count and --min-support each set the floor. Pass only one."
+        if self.lookups.categories is not None and self.lookups.level != "category":
+            yield "rules uses --categories only for --level category. Pass that too."
         if self.threshold.plan in ("tiles", "classic"):
             yield f"--plan {self.threshold.plan} counts only pairs. Leave it out."
 
@@ -59,18 +64,31 @@ class Rules(Command):
     def offered(cls, name: str, choices: tuple[str, ...]) -> tuple[str, ...]:
         return ("auto", "blocks") if name == "plan" else super().offered(name, choices)
 
+    def reading_purpose(self) -> Purpose:
+        return super().reading_purpose()._replace(counts_owners=True)
+
     def queries(self, inputs: Inputs) -> list[Query]:
-        return [Query(inputs.target, inputs.target, needs_whole_users=True)]
+        target, has_owners = inputs.target, inputs.rules.keeps_owners
+        return [Query(target, target, carries_owners=has_owners, needs_whole_users=True)]
+
+    def _least_users(self, inputs: Inputs) -> int:
+        """One household's shopping list is no rule."""
+        return self.limits.min_users or (2 if inputs.rules.keeps_owners else 1)
 
     def steps(self, inputs: Inputs) -> list[Step]:
-        return [mining.RuleFinding(self.scoring.min_count, **self.limits.values())]
+        limits = self.limits.values() | {"min_users": self._least_users(inputs)}
+        return [mining.RuleFinding(self.scoring.min_count, **limits)]
 
     def finish(self, counted: Counted) -> Result:
         blocks, floor, may_be_longer, keeps_none = counted.made(mining.FoundRules)
         length = self.limits.max_length
-        side, users = counted.products[0].left, counted.followers.users
+        product, all_users = counted.products[0], counted.followers.users
+        side, last = product.left, _OF_USERS if counted.inputs.rules.keeps_owners else {}
         result, decoder = start_result(counted, None), decoder_for(counted)
-        result.record["options"] = {"min_count": floor}
+        result.record["options"] = {
+            "min_count": floor,
+            "min_users": self._least_users(counted.inputs),
+        }
         if not self.given("min_count", "min_support"):
             result.warnings.append(
                 f"Chose --min-count {floor}: the lowest floor within the default budget."
@@ -81,6 +99,7 @@ class Rules(Command):
 
         def columns(rules: mining.Rules) -> Columns:
             accounts = side.vocabulary  # by broadcast
+            users = product.populations(rules.consequent).users if product.segments else all_users
             return {
                 "antecedent": Indexed(accounts.ids, rules.antecedent),
                 "consequent": Indexed(accounts.ids, rules.consequent),
@@ -88,10 +107,12 @@ class Rules(Command):
                 "support": rules.counts / users,
                 "confidence": rules.confidence,
                 "lift": rules.confidence * users / accounts.followers[rules.consequent],
+                "users": rules.users,
+                "sample_size": rules.sample_sizes,
             }
 
         def table(own: Dataset[mining.Rules] | list[mining.Rules]) -> ResultTable:
-            return decoder.table("rules", _FIELDS, own, columns, "rule")
+            return decoder.table("rules", _FIELDS, own, columns, "rule", last)
 
         def sheet() -> ResultTable:
             ordered = mining.Rules.joined(blocks.collect(), length).strongest()

@@ -129,6 +129,7 @@ class RunRecord(TypedDict, total=False):
     qualifying_accounts: int
     qualifying_follows: int
     pair_occurrences: int
+    segments: int  # with --by. `users` and `accounts` then count each once for every segment
     chance_nearness: float  # for next: what chance gives a pair, over the product of its followers
     plan: str
     plan_reason: str

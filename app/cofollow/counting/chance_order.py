@@ -1,6 +1,5 @@
 """How near two accounts would come by chance. The score `next` sets each pair against that."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +8,8 @@ from cofollow.common.arrays import Array
 from cofollow.counting.data.product import Product, Side
 from cofollow.data.shard import Shard
 from cofollow.data.steps import REACH, STEP
-from cofollow.kernels.ordered import Events, nearest_distances
-from cofollow.kernels.scores import NEXT, NEXT_FADING
+from cofollow.kernels.ordered import Events, add_nearest
+from cofollow.kernels.scores import NEXT, NEXT_FADING, powers
 from cofollow.kernels.windows import windows
 from cofollow.spark.dataset import Dataset
 
@@ -26,18 +25,28 @@ def with_chance(product: Product, shards: Dataset[Shard]) -> Product:
     sides = [
         Side(one.layer, one.broadcast, len(one.vocabulary)) for one in (product.left, product.right)
     ]
-    steps, is_symmetric = query.steps, query.is_symmetric
+    segments = product.segments
+    count = segments.count if segments else 1
 
     def pairs_by_distance(shard: Shard) -> Array:
-        left = sides[0].filtered_events(shard)
-        right = left if is_symmetric else sides[1].filtered_events(shard)
-        if not (len(left.follows.items) and len(right.follows.items)):
-            return np.zeros(steps, np.int64)
-        spans = windows(left.values[STEP], left.values[REACH], right.values[STEP])
-        events = [Events(one.follows, one.values[STEP]) for one in (left, right)]
-        return nearest_distances(events[0], events[1], spans, sides[1].size, steps, is_symmetric)
+        left, pairs = sides[0].filtered_events(shard), np.zeros((count, query.steps + 1), np.int64)
+        right = left if query.is_symmetric else sides[1].filtered_events(shard)
+        if len(left.follows.items) and len(right.follows.items):
+            spans = windows(left.values[STEP], left.values[REACH], right.values[STEP])
+            before, after = (Events(one.follows, one.values[STEP]) for one in (left, right))
+            own = np.zeros(len(shard.users), np.int64)
+            own = segments.of_users(shard, (query.left,)) if segments else own
+            add_nearest(before, after, spans, own, query.is_symmetric, pairs)
+        return pairs[:, 1:]
 
-    pairs = shards.map(pairs_by_distance).reduce(np.add).tolist()
-    nearness = math.fsum(count * distance**-NEXT_FADING for distance, count in enumerate(pairs, 1))
-    follows = math.prod(int(one.vocabulary.followers.sum()) for one in sides)
-    return replace(product, scorer=product.scorer._replace(chance=nearness / max(follows, 1)))
+    def follows(side: Side) -> Array:
+        found = np.bincount(product.segments_of(side), side.vocabulary.followers, count)
+        return np.maximum(found, 1)
+
+    weights = powers(np.arange(1, query.steps + 1), -NEXT_FADING)
+    nearness = (shards.map(pairs_by_distance).reduce(np.add) * weights).sum(axis=1)
+    chances = nearness / (follows(sides[0]) * follows(sides[1]))
+    product = replace(product, scorer=product.scorer._replace(chance=float(chances.max())))
+    if segments:
+        return replace(product, by_segment=product.by_segment._replace(chances=chances))
+    return product

@@ -71,7 +71,10 @@ def with_filters(
 def with_categories(planned: PlannedProduct, categories: Labels) -> PlannedProduct:
     """An account with no category is a category of its own."""
     left, right = planned.product.left.vocabulary, planned.product.right.vocabulary
-    numbers = planned.runtime.broadcast(categories.numbers(pa.concat_arrays([right.ids, left.ids])))
+    accounts, segments = pa.concat_arrays([right.ids, left.ids]), planned.product.segments
+    numbers = planned.runtime.broadcast(
+        categories.numbers(segments.own_ids(accounts) if segments else accounts)
+    )
     planned = replace(planned, product=replace(planned.product, categories=numbers))
     rule, width = planned.product.query.category_rule, len(right)
 

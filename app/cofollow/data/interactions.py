@@ -12,6 +12,7 @@ from cofollow.common.errors import Question
 from cofollow.common.record import RunRecord
 from cofollow.data.ids import IdSet
 from cofollow.data.labels import Labels
+from cofollow.data.segments import Segments
 from cofollow.data.shard import FOLLOWS, Shard
 from cofollow.data.time_span import TimeSpan
 from cofollow.spark.dataset import Dataset, Shared
@@ -75,9 +76,12 @@ class Interactions:
     keeps_heavy: bool = False  # whether the heavy users are still in the shards
     excluded_items_met: frozenset[int] = frozenset()  # of --exclude-items, by their indexes
     names: Labels | None = None  # of the accounts, if the rows gave them
+    segment_values: pa.Array | None = None  # of --by, sorted
+    segments: Segments | None = None  # once those are part of the accounts' IDs
     order_heading: str | None = None  # if the users are orders, as no option named a basket
     sides_look_separate: bool = False  # by the names of their columns
     sides_are_open: bool = False  # neither their names nor an option says whether IDs are shared
+    has_sure_users: bool = False  # whether an option or a heading says which column they are
     user_doubt: Question | None = None  # why the users may be the wrong column
     # What the stages worked out from these very shards, for the next call. `replace` starts afresh.
     reusable: dict[Hashable, object] = field(default_factory=dict, init=False)

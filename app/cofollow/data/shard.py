@@ -67,6 +67,11 @@ class Layer:
         values = {name: column[kept] for name, column in self.values.items()}
         return Layer(self.follows.where(kept), values)
 
+    def in_order(self, order: Array) -> "Layer":
+        """With each user's rows moved as `Csr.order_by` says."""
+        values = {name: column[order] for name, column in self.values.items()}
+        return Layer(self.follows._replace(items=self.follows.items[order]), values)
+
     def renumbered(self, new_items: Array) -> "Layer":
         """Leave out the items whose entry is -1. The others stay in their order."""
         values = self.values

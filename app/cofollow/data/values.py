@@ -9,6 +9,7 @@ from cofollow.common.arrays import Array
 TIME, VALUE, ACTION = "time", "value", "action"
 OWNER, NO_OWNER = "owner", -(2**63)  # the key of the user whose row of a basket it is
 BASKET = "basket"  # the key of the basket that a user's row is in
+SEGMENT = "segment"  # the key of the row's value of --by
 ORDER, FRACTION = "order", "fraction"  # a number in two integers, as no float holds a long one
 Values = Mapping[str, Array]
 PackedValues = dict[str, tuple[Array, int, int]]  # multiples, the lowest value, the unit

@@ -90,7 +90,7 @@ class Csr(NamedTuple):
         _renumber(self, typed(new_items, np.int32), result)
         result = Csr(result.starts, result.items[: result.starts[-1]])
         if sort:
-            result._sort_rows()
+            result.sort_rows()
         return result
 
     def transposed(self, width: int) -> "Csr":
@@ -116,7 +116,8 @@ class Csr(NamedTuple):
                 own[:] = own[np.argsort(column[own], kind="stable")]
         return order
 
-    def _sort_rows(self) -> None:
+    def sort_rows(self) -> None:
+        """In place."""
         is_long = np.zeros(self.row_count(), np.bool_)
         _sort_short_rows(self, is_long)
         long_rows = np.flatnonzero(is_long)

@@ -11,6 +11,7 @@ from cofollow.kernels.heaps import LAST_INDEX, Heaps, is_worse, offer, sink
 from cofollow.kernels.jit import helper, kernel, signed
 
 FILLER_SCORE = -1e250  # times its position, so that fillers come last and keep their order
+_ALL = np.empty((0, 2), np.int64)
 
 
 class Fillers(NamedTuple):
@@ -29,10 +30,19 @@ class Fillers(NamedTuple):
         return cls(typed(popular, np.int64), cap, np.zeros(width + 1, np.bool_))
 
     def fill(
-        self, best: Heaps, excluded: Csr, own_account: Array, skipped: Array = NOTHING
+        self,
+        best: Heaps,
+        excluded: Csr,
+        own_account: Array,
+        skipped: Array = NOTHING,
+        spans: Array = _ALL,
     ) -> None:
-        """Keys are as the summing kernel's. `skipped` is a category for each row to do without."""
-        _fill(best, self, excluded, typed(own_account, np.int64), typed(skipped, np.int64))
+        """Keys are as the summing kernel's.
+
+        For each row, `skipped` may give a category to do without, and `spans` the start and the
+        stop of the fillers that it may have.
+        """
+        _fill(best, self, excluded, typed(own_account, np.int64), typed(skipped, np.int64), spans)
 
     def compete(self, best: Heaps, scores: Array, excluded: Csr, own_account: Array) -> None:
         """Each takes any place that its score earns. `popular` must go by falling `scores`."""
@@ -63,13 +73,16 @@ def _compete(
 
 
 @kernel
-def _fill(best: Heaps, fillers: Fillers, excluded: Csr, own_account: Array, skipped: Array) -> None:
+def _fill(
+    best: Heaps, fillers: Fillers, excluded: Csr, own_account: Array, skipped: Array, spans: Array
+) -> None:
     length, (popular, cap, marks) = best.scores.shape[1], fillers
     for user in range(len(best.sizes)):
         if best.sizes[user] == length:
             continue
         _mark(user, best, fillers, excluded, own_account, True)
-        for position in range(len(popular)):
+        start, stop = (spans[user, 0], spans[user, 1]) if len(spans) else (0, len(popular))
+        for position in range(start, stop):
             account = popular[position]
             if marks[account] or is_full(cap, account):
                 continue

@@ -7,7 +7,7 @@ from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.jit import kernel
 from cofollow.kernels.row_counting import users_of
-from cofollow.kernels.user_lists import AHEAD, UserLists, accounts_of, ask_for
+from cofollow.kernels.user_lists import AHEAD, UserLists, accounts_of, ask_for, weight_of
 
 
 def users_of_cells(followers: Csr, lists: UserLists, cells: Cells) -> Csr:
@@ -17,6 +17,36 @@ def users_of_cells(followers: Csr, lists: UserLists, cells: Cells) -> Csr:
     rows, columns = typed(cells.row, np.int64), typed(cells.column, np.int64)
     _deal_users(followers, lists, rows, columns, ends, found)
     return found
+
+
+def owners_of_cells(baskets: Csr, lists: UserLists) -> tuple[Array, Array]:
+    """For each row of `users_of_cells`: its distinct owners, and the sum of their baskets squared.
+
+    A basket's weight is the hash of its owner.
+    """
+    table = np.empty((2 << int(baskets.lengths().max()).bit_length(), 2), np.int64)
+    owners, squares = np.zeros((2, baskets.row_count()), np.int64)
+    _count_owners(baskets, lists, table, owners, squares)
+    return owners, squares
+
+
+@kernel
+def _count_owners(
+    baskets: Csr, lists: UserLists, table: Array, owners: Array, squares: Array
+) -> None:
+    for cell in range(len(owners)):
+        own, size = baskets.items[baskets.starts[cell] : baskets.starts[cell + 1]], 2
+        while size < 2 * len(own):
+            size *= 2
+        table[:size, 1] = 0
+        for basket in own:
+            owner = weight_of(lists, basket)
+            slot = owner & size - 1
+            while table[slot, 1] and table[slot, 0] != owner:
+                slot = slot + 1 & size - 1
+            owners[cell] += table[slot, 1] == 0
+            squares[cell] += 2 * table[slot, 1] + 1
+            table[slot, 0], table[slot, 1] = owner, table[slot, 1] + 1
 
 
 @kernel

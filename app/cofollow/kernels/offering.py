@@ -22,7 +22,7 @@ from cofollow.kernels.row_counting import (
     largest,
     list_repeated,
 )
-from cofollow.kernels.scores import Scorer, score
+from cofollow.kernels.scores import ONE_POPULATION, Populations, Scorer, score, scorer_of
 from cofollow.kernels.user_lists import UserLists, accounts_of, ask_for, weight_of
 
 TRACKED_COUNTS = 256
@@ -33,10 +33,12 @@ class RowSide(NamedTuple):
     followers: Array
     own_column: Array  # or -1
     own_user: Array  # the position of the user whose follows are no neighbours, or -1
+    among: Populations = ONE_POPULATION
 
 
 class Ranker(NamedTuple):
     scorer: Scorer
+    among: Populations  # by row
     min_count: int
     min_score: float
     stretch: int
@@ -54,7 +56,7 @@ class Ranker(NamedTuple):
 def cell_score(row: int, column: int, count: int, weight: int, ranker: Ranker) -> float:
     damping = ranker.row_damping[row] * ranker.damping[column] if len(ranker.damping) else 1.0
     a, b = signed(ranker.row_followers[row]), signed(ranker.followers[column])
-    return score(ranker.scorer, count, a, b, weight, damping)
+    return score(scorer_of(ranker.scorer, ranker.among, row), count, a, b, weight, damping)
 
 
 @helper

@@ -14,7 +14,15 @@ from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of, offer
 from cofollow.kernels.jit import helper, kernel, prefetch, signed
-from cofollow.kernels.scores import Score, Scorer, is_below_bar, next_bar, score
+from cofollow.kernels.scores import (
+    Populations,
+    Score,
+    Scorer,
+    is_below_bar,
+    next_bar,
+    score,
+    scorer_of,
+)
 from cofollow.kernels.top import Floors
 
 BARRED = 2**32 - 1  # in place of a visit's user: its window holds what is no neighbour of the row
@@ -36,15 +44,17 @@ class Events(NamedTuple):
     steps: Array
 
 
-def nearest_distances(
-    left: Events, right: Events, spans: Array, width: int, steps: int, skips_itself: bool
-) -> Array:
-    """By distance from 1: the pairs that are no nearer, with each counted once for each user."""
+def add_nearest(
+    left: Events, right: Events, spans: Array, segments: Array, skips_itself: bool, pairs: Array
+) -> None:
+    """Add each user's distinct pairs to `pairs`, by the user's segment and their least distance.
+
+    Its first column means nothing.
+    """
     left, right = (one._replace(steps=typed(one.steps, np.uint32)) for one in (left, right))
     by_account = left.accounts.order_by([left.accounts.items])
-    met, pairs = np.zeros((width, 2), np.uint32), np.zeros(steps + 1, np.int64)
-    _find_nearest(left, right, spans, by_account, skips_itself, met, pairs)
-    return pairs[1:]
+    met = np.zeros((int(right.accounts.items.max(initial=0)) + 1, 2), np.uint32)
+    _find_nearest(left, right, spans, by_account, segments, skips_itself, met, pairs)
 
 
 def count_ordered(visits: Visits, width: int, batch: int) -> Iterator[Cells]:
@@ -64,6 +74,7 @@ def offer_ordered(
     columns: Array,
     id_index: Array,
     scorer: Scorer,
+    among: Populations,
     floors: Floors,
     best: Heaps,
 ) -> None:
@@ -72,7 +83,9 @@ def offer_ordered(
     cells, touched = np.zeros((len(id_index), 4), np.int64), np.empty(len(id_index) + 1, np.uint32)
     own_column, id_index = typed(own_column, np.int64), typed(id_index, np.int64)
     floors = Floors(int(floors.min_count), float(floors.min_score))
-    _offer_rows(visits, rows, own_column, columns, id_index, scorer, floors, cells, touched, best)
+    _offer_rows(
+        visits, rows, own_column, columns, id_index, scorer, among, floors, cells, touched, best
+    )
 
 
 @helper
@@ -131,6 +144,7 @@ def _offer_rows(
     columns: Array,
     id_index: Array,
     scorer: Scorer,
+    among: Populations,
     floors: Floors,
     cells: Array,
     touched: Array,
@@ -138,12 +152,12 @@ def _offer_rows(
 ) -> None:
     is_next = scorer.code == Score.NEXT
     for row in range(len(own_column)):
-        floor, bar = floors.min_score, 0.0
+        own, floor, bar = scorer_of(scorer, among, row), floors.min_score, 0.0
         for column in touched[: _count_row(visits, row, cells, touched)]:
             count, total = _take(cells, column)
-            if is_below_bar(scorer, rows[row], columns[column], total, bar):
+            if is_below_bar(own, rows[row], columns[column], total, bar):
                 continue
-            value = score(scorer, count, rows[row], columns[column], total, 1.0)
+            value = score(own, count, rows[row], columns[column], total, 1.0)
             if value >= floor and count >= floors.min_count and column != own_column[row]:
                 offer(best, row, value, count << 32 | LAST_INDEX - id_index[column])
                 before, floor = floor, floor_of(best, row, floor)
@@ -157,6 +171,7 @@ def _find_nearest(
     right: Events,
     spans: Array,
     by_account: Array,
+    segments: Array,
     skips_itself: bool,
     met: Array,
     pairs: Array,
@@ -164,7 +179,7 @@ def _find_nearest(
     """`met` has, by column, the last run of one user's account that met it, and how near."""
     accounts, run = left.accounts, 0
     for user in range(len(accounts.starts) - 1):
-        account = -1
+        account, tally = -1, pairs[segments[user]]
         for event in by_account[accounts.starts[user] : accounts.starts[user + 1]]:
             run += signed(accounts.items[event]) != account
             account, step = signed(accounts.items[event]), signed(left.steps[event])
@@ -174,6 +189,6 @@ def _find_nearest(
                 if (earlier == 0 or distance < earlier) and not (
                     skips_itself and column == account
                 ):
-                    pairs[earlier] -= 1
-                    pairs[distance] += 1
+                    tally[earlier] -= 1
+                    tally[distance] += 1
                     met[column, 0], met[column, 1] = run, distance

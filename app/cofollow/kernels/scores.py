@@ -40,6 +40,19 @@ ORDERED_SCORES = (NEXT, "count")
 ONE_WAY_SCORES = ("confidence", "rp3")
 
 
+class Populations(NamedTuple):
+    """With segments, what takes the place of a scorer's `users` and `chance`, entry by entry."""
+
+    users: Array
+    chances: Array
+
+    def take(self, entries: Array) -> "Populations":
+        return Populations(self.users[entries], self.chances[entries])
+
+
+ONE_POPULATION = Populations(np.empty(0, np.int64), np.empty(0))
+
+
 class Scorer(NamedTuple):
     code: int
     users: int
@@ -64,11 +77,18 @@ class Scorer(NamedTuple):
         scorer = cls.named(options["score"][0], record["users"], *powers)
         return scorer._replace(chance=record.get("chance_nearness", 0.0))
 
-    def of(self, count: Array, a: Array, b: Array, weight: Array | None = None) -> Array:
+    def of(
+        self,
+        count: Array,
+        a: Array,
+        b: Array,
+        weight: Array | None = None,
+        among: Populations = ONE_POPULATION,
+    ) -> Array:
         scores = np.empty(len(count))
         columns = (count, count if weight is None else weight, a, b)
         count, weight, a, b = (typed(column, np.int64) for column in columns)
-        _score_all(self, count, weight, a, b, scores)
+        _score_all(self, among, count, weight, a, b, scores)
         return scores
 
     def of_one(self, count: int, a: int, b: int) -> float:
@@ -110,6 +130,14 @@ def powers(bases: Array, exponent: float) -> Array:
     result = np.empty(len(bases))
     _raise_all(typed(bases, np.float64), float(exponent), result)
     return result
+
+
+@helper
+def scorer_of(scorer: Scorer, among: Populations, entry: int) -> Scorer:
+    if not len(among.users):
+        return scorer
+    users, chance = among.users[entry], among.chances[entry]
+    return Scorer(scorer.code, users, scorer.alpha, scorer.beta, scorer.weight_unit, chance)
 
 
 @helper
@@ -183,12 +211,14 @@ def _g2_cell(observed: int, excess: int, margins: int) -> float:
 
 
 @kernel
-def _score_all(scorer: Scorer, count: Array, weight: Array, a: Array, b: Array, out: Array) -> None:
+def _score_all(
+    scorer: Scorer, among: Populations, count: Array, weight: Array, a: Array, b: Array, out: Array
+) -> None:
     for at in range(len(out)):
         damping = 1.0
         if scorer.code == Score.RP3:
             damping = math.pow(float(a[at]), scorer.alpha) * math.pow(float(b[at]), scorer.beta)
-        out[at] = score(scorer, count[at], a[at], b[at], weight[at], damping)
+        out[at] = score(scorer_of(scorer, among, at), count[at], a[at], b[at], weight[at], damping)
 
 
 @kernel

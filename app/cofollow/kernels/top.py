@@ -72,6 +72,7 @@ def offer_neighbors(
     weighted = scorer.code == Score.RP3
     ranker = Ranker(
         scorer,
+        rows.among,
         floors.min_count,
         float(floors.min_score),
         STRETCH,

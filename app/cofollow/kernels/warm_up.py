@@ -24,10 +24,10 @@ from cofollow.kernels.compiler import compiled_mark
 from cofollow.kernels.csr import Csr, filled_rows
 from cofollow.kernels.filling import Fillers
 from cofollow.kernels.heaps import Entries, Heaps, offer_all
-from cofollow.kernels.narrowing import users_of_cells
+from cofollow.kernels.narrowing import owners_of_cells, users_of_cells
 from cofollow.kernels.offering import RowSide
 from cofollow.kernels.ridge import Gram, Regressions
-from cofollow.kernels.scores import Scorer
+from cofollow.kernels.scores import ONE_POPULATION, Scorer
 from cofollow.kernels.strongest import Accounts, offer_by_llr
 from cofollow.kernels.summing import NeighborLists, Users, Workspace, offer_candidates
 from cofollow.kernels.trees import Trees
@@ -61,7 +61,7 @@ def warm_up() -> None:
     _finish(follows)
     _in_order(follows)
     [cells] = count_cells(followers, lists, np.array([1]), 1, 1)
-    users_of_cells(followers, lists, cells)
+    owners_of_cells(users_of_cells(followers, lists, cells), lists)
     if helper:
         os.waitpid(helper, 0)
     _rank(lists, followers)
@@ -105,7 +105,7 @@ def _finish(follows: Csr) -> None:
     Scorer.named("rp3", 1).of(one, one, one)
     Scorer.named("rp3", 1).user_weights(one, 1.0)
     accounts = Accounts(zero, one.astype(np.int32), one.astype(np.int32))
-    offer_by_llr(1, accounts, accounts, one, Heaps.empty(1, 1))
+    offer_by_llr(1, ONE_POPULATION, accounts, accounts, one, Heaps.empty(1, 1))
     tails.upper_tails(np.ones((1, 1)), np.ones((1, 1)), zero, zero, one)
     tails.tails_within(np.ones((1, 1)), np.ones((1, 1)), zero, zero, one, 1.0)
     lists = NeighborLists(np.zeros((1, 2), np.int64), follows.items, one, 1.0, 0, 1)
@@ -132,9 +132,9 @@ def _in_order(follows: Csr) -> None:
     visits = ordered.Visits(follows, np.zeros(4, np.uint32), np.zeros(2, np.uint32), one)
     list(ordered.count_ordered(visits, 1, 1))
     scorer, floors, best = Scorer.named("count", 1), top.Floors(1, 0.0), Heaps.empty(1, 1)
-    ordered.offer_ordered(visits, one, zero, one, zero, scorer, floors, best)
+    ordered.offer_ordered(visits, one, zero, one, zero, scorer, ONE_POPULATION, floors, best)
     events = ordered.Events(follows, zero)
-    ordered.nearest_distances(events, events, spans, 1, 1, True)
+    ordered.add_nearest(events, events, spans, zero, True, np.zeros((1, 2), np.int64))
 
 
 def _learn(follows: Csr) -> None:

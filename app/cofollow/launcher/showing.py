@@ -25,6 +25,7 @@ def answer_show(arguments: list[str]) -> str:
     options = parser.add_argument_group("options")
     like = "suggest from this account; repeat it for several"
     options.add_argument("--like", metavar="ACCOUNT", action="append", help=like)
+    options.add_argument("--segment", metavar="VALUE", help="of a run with --by: which to look in")
     options.add_argument("--top", metavar="N", default=10, help="rows to print (default 10)")
     parser.add_printing_flags(options)
     given = parser.parse_intermixed_args(arguments)
@@ -36,6 +37,12 @@ def answer_show(arguments: list[str]) -> str:
         raise CofollowError(f"--top {error}", "usage") from None
 
     run = StoredRun(given.output)
+    if given.segment is not None:
+        if not (given.accounts or given.like):
+            parser.error("--segment needs an account to look up")
+        run = run.segment(given.segment)
+    elif given.accounts or given.like:
+        run.check_unsegmented("Pick one with --segment.")
     if given.like:
         found = show.suggestions(run, given.like, top)
     elif given.accounts and run.result["row"] in ("rule", "combination"):

@@ -12,6 +12,7 @@ import pyarrow as pa
 from cofollow.common.contents import LIST_COLUMNS, contents, main_table
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import Row, RunRecord
+from cofollow.common.units import listed, plural, quoted
 from cofollow.data.ids import spelling
 from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.scores import Scorer
@@ -46,6 +47,33 @@ class StoredRun:
         self.table_name = self.result["name"]
         self._format: str = self.record["options"]["format"]
         self._datasets: dict[str, Any] = {}
+        self._within: dict[str, list[str]] = {}  # the segment, if this stands for one
+
+    def segment(self, value: Id) -> "StoredRun":
+        """One segment of a run with --by, which answers as a run of its own would."""
+        if "segments" not in self.record:
+            raise CofollowError("This run has no segments, as it was made without --by.", "usage")
+        within = {"segment": [spelling(value)]}
+        found = self._read("segments", None, within)["users"].to_pylist()
+        if not found:
+            raise CofollowError(
+                f"This run has no segment {quoted(str(value))}. {self._some_segments()}"
+            )
+        own = object.__new__(StoredRun)
+        vars(own).update({k: v for k, v in vars(self).items() if k not in ("_lists", "_server")})
+        own._within, own.record = within, self.record | RunRecord(users=found[0])
+        del own.record["segments"]
+        return own
+
+    def check_unsegmented(self, cure: str = "Pick one with run.segment(value).") -> None:
+        """An account has other neighbours in each segment."""
+        if count := self.record.get("segments"):
+            message = f"This run has {plural(count, 'segment')}. {cure} {self._some_segments()}"
+            raise CofollowError(message, "usage")
+
+    def _some_segments(self) -> str:
+        largest = self.table("segments").sort_by([("users", "descending")])["segment"][:10]
+        return f"The largest are {listed(list(map(str, largest.to_pylist())), 10)}."
 
     def table(self, name: str | None = None, **wanted: list[str]) -> pa.Table:
         """The result, or another table of the run. Keywords keep the rows with those values."""
@@ -57,6 +85,7 @@ class StoredRun:
 
     def pair(self, a: Id, b: Id) -> Row | None:
         """The stored row of two accounts, as seen from `a` if there is one for each way."""
+        self.check_unsegmented()
         both = spelling(a), spelling(b)
         ways = [both] if self.is_ordered() else [both, both[::-1]]
         first, second = self.pair_columns()
@@ -161,6 +190,9 @@ class StoredRun:
     def _read(self, name: str, columns: list[str] | None, wanted: dict[str, list[str]]) -> pa.Table:
         import pyarrow.compute as pc
 
+        if self._within and "segment" not in wanted:
+            rows = self._read(name, columns, wanted | self._within)
+            return rows.select([one for one in rows.column_names if one != "segment"])
         with as_damage(self.folder / name):
             schema = self._head(name, 0).schema
             typed = {one: _typed(wanted[one], schema.field(one).type) for one in wanted}
@@ -175,6 +207,7 @@ class StoredRun:
 
     @cached_property
     def _lists(self) -> RankedLists:
+        self.check_unsegmented()
         if self._format == "sqlite":
             return FetchedLists(self._lists_of)
         if self.pair_columns()[0] == "account":

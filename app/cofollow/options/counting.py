@@ -182,6 +182,16 @@ class ListOptions(Options):
 class RuleOptions(Options):
     heading = SCORING
 
+    min_users: Annotated[
+        int | None,
+        Int(
+            "keep the rules that hold for at least N different users (default 2 where baskets "
+            "have users)",
+            1,
+            LARGEST_COUNT,
+            filters=True,
+        ),
+    ] = None
     min_support: Annotated[
         float | None,
         Real("keep the rules that hold for at least this share of the users or baskets", 0, 1),

@@ -17,6 +17,7 @@ from cofollow.where.condition import Condition
 
 _SIGN_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 ID_ROLES = ("user", "account", "basket")
+PERIODS = ("week", "month", "quarter", "year")
 SPAN = Text("", parse=parse_span)
 
 
@@ -60,6 +61,7 @@ class Purpose(NamedTuple):
     name_column: str | int | None = None  # if the log itself has the accounts' names
     holds_out_last: bool = False  # whether each user's last step will be a test
     describes_purchases: bool = False  # for a ranker, or for a baseline that counts them
+    counts_owners: bool = False  # whether it asks for the users behind baskets, if there are any
 
     def makes_lists(self) -> bool:
         """For users, from their histories."""
@@ -369,6 +371,13 @@ class HistoryOptions(EventOptions, MinUsers):
         str | Sequence[str],
         ListOf("let a user's older rows fade: at this age they weigh half", SPAN, metavar="SPAN"),
     ] = ()
+    by: Annotated[
+        str | int | None,
+        Column(
+            "count each value of this column apart, such as each store; with --time-column, it "
+            f"may also be {', '.join(PERIODS[:-1])} or {PERIODS[-1]}"
+        ),
+    ] = None
     sequence: Annotated[
         bool, Switch("suggest what comes next, going by the order of each user's rows")
     ] = False
@@ -384,7 +393,14 @@ class HistoryOptions(EventOptions, MinUsers):
     ] = ()
 
     def columns(self) -> dict[str, str | int]:
-        return super().columns() | _named(order=self.order_column, weight=self.weight_column)
+        segment = None if self.period() else self.by
+        own = _named(order=self.order_column, weight=self.weight_column, segment=segment)
+        return super().columns() | own
+
+    def period(self) -> str | None:
+        """The span of time by which rows are put into segments, if they are."""
+        is_period = self.time_column is not None and str(self.by).lower() in PERIODS
+        return str(self.by).lower() if is_period else None
 
     def against_order(self, needing: list[str]) -> Iterator[str]:
         for flag in needing:
@@ -398,6 +414,11 @@ class HistoryOptions(EventOptions, MinUsers):
     def groups_rows(self) -> bool:
         """Whether an option has baskets or sessions counted in place of users."""
         return self.basket_column is not None or bool(self.session_gap and not self.sequence)
+
+    def keeps_owners(self, has_sure_users: bool) -> bool:
+        """Whether each basket or session must know its user."""
+        is_wanted = self.min_users > 1 or (self.purpose.counts_owners and has_sure_users)
+        return is_wanted and self.groups_rows()
 
     def may_skip_by_time(self) -> bool:
         """A dislike holds at any age."""

@@ -150,9 +150,11 @@ def _read(files: RunFiles, earlier: RunRecord, among: Array | None = None) -> _R
     keys: list[Array] = [NOTHING]
     tallies = [_tally(pa.table({"id": pa.array([], ids.TEXT)}), "id")]
     try:
-        for table in files.tables(name, _with_names(columns)):
+        for table in files.tables(name, ["segment", *_with_names(columns)]):
             sides = [hash64(ids.unsorted(_as_ids(table[one])).keys) for one in columns]
             hashes = hash64(sides[0] + (sides[-1] if is_mutual else hash64(sides[-1])))
+            if "segment" in table.column_names:
+                hashes = hash64(hashes ^ hash64(ids.unsorted(_as_ids(table["segment"])).keys))
             hashes = hashes if share >= 1 else hashes[hashes < int(share * 2**63)]
             if among is not None and (expected or 0) * min(share, 1) > 2 * MOST_COMPARED_ROWS:
                 hashes.sort()
@@ -201,7 +203,8 @@ def _movers(before: _Rows, now: _Rows) -> list[list[Row]]:
 
     def leading(gains: Array, accounts: pa.Table) -> Iterator[Row]:
         followers = np.zeros(len(distinct) + 1, np.int64)
-        followers[distinct.locate(_as_ids(accounts["account"]))] = accounts["followers"].to_numpy()
+        places = distinct.locate(_as_ids(accounts["account"]))  # with segments, each has several
+        np.add.at(followers, places, accounts["followers"].to_numpy())
         for one in np.lexsort((-gains, -np.minimum(gains, followers[:-1])))[:_SHOWN]:
             if gains[one] > 0:
                 [row] = both.slice(firsts[one], 1).to_pylist()

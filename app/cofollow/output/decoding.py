@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
-from cofollow.common.arrays import Array, take, to_arrow
+from cofollow.common.arrays import Array, take, to_arrow, to_numpy
 from cofollow.common.record import RowKind
 from cofollow.counting.data.product import Neighbors
 from cofollow.counting.data.vocabulary import Vocabulary
@@ -16,6 +16,7 @@ from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
 from cofollow.data.labels import Labels
+from cofollow.data.segments import Segments
 from cofollow.output.writer import ResultTable
 from cofollow.spark.dataset import Dataset, Shared
 from cofollow.spark.runtime import Runtime
@@ -73,6 +74,7 @@ class IdDecoder:
     names: Shared[Labels] | None
     named: tuple[str, ...]  # the kinds of ID that have names
     batch_bytes: int
+    segments: Segments | None = None  # then a table of accounts starts with a `segment`
 
     @classmethod
     def of(
@@ -83,14 +85,17 @@ class IdDecoder:
         accounts: list[pa.Array] | None,
     ) -> "IdDecoder":
         """Only the names of `accounts` are broadcast, unless that is None."""
+        segments = follows.segments
         if names and accounts is not None:
-            names = names.only(pa.concat_arrays(accounts))
-        account = follows.account_type.declared
+            joined = pa.concat_arrays(accounts)
+            names = names.only(segments.own_ids(joined).unique() if segments else joined)
+        account = segments.account_type if segments else follows.account_type.declared
         return cls(
             {ACCOUNT: account, USER: follows.user_type.declared, ACCOUNTS: pa.list_(account)},
             runtime.broadcast(names) if names else None,
             (ACCOUNT, ACCOUNTS, USER) if follows.users_are_accounts() else (ACCOUNT, ACCOUNTS),
             runtime.memory // 16,
+            segments,
         )
 
     def table(
@@ -100,27 +105,36 @@ class IdDecoder:
         blocks: Dataset[Block] | list[Block],
         columns_of: Callable[[Block], Columns],
         row: RowKind = "other",
+        last: Mapping[str, pa.DataType] | None = None,
     ) -> ResultTable:
-        """Lists end with a `reason`, and each batch of them starts at a rank of 1."""
+        """Any names come after the `fields`, and before those that are `last`.
+
+        Lists end with a `reason`, and each batch of them starts at a rank of 1.
+        """
         are_lists = row in ("neighbor", "suggestion")
         named = {
             f"{column}_name": pa.list_(pa.string()) if str(kind) == ACCOUNTS else pa.string()
             for column, kind in fields.items()
             if self.names and str(kind) in self.named
         }
+        leading = [("segment", shown_type(self.segments.values.value))] if self.segments else []
         schema = pa.schema(
-            [
+            leading
+            + [
                 (column, self.id_types[kind] if isinstance(kind, str) else kind)
                 for column, kind in fields.items()
             ]
-            + list(named.items())
+            + [*named.items(), *(last or {}).items()]
             + [("reason", pa.string())] * are_lists
         )
 
         def batches(own: Iterable[Block]) -> Iterator[pa.RecordBatch]:
             spelling = _Decoding(self, schema)
             for block in own:
-                yield from spelling.batches(columns_of(block), are_lists)
+                columns = columns_of(block)
+                if self.segments:
+                    columns = _apart(columns, fields, self.segments)
+                yield from spelling.batches(columns, are_lists)
 
         return ResultTable(
             name,
@@ -151,6 +165,23 @@ class IdDecoder:
         fields = {"account": ACCOUNT, "followers": pa.int64()}
         fields |= dict.fromkeys(figures or (), pa.float64())
         return self.table(name, fields, [None], columns, "account")
+
+
+def shown_type(values: pa.Array) -> pa.DataType:
+    return pa.string() if values.type == ids.TEXT else values.type
+
+
+def _apart(columns: Columns, fields: Fields, segments: Segments) -> Columns:
+    """With the segment taken out of each account's ID."""
+    apart = dict(columns)
+    for name in (name for name, kind in fields.items() if str(kind) in (ACCOUNT, ACCOUNTS)):
+        values, indexes = cast(Indexed, columns[name])
+        joined = to_numpy(values)[indexes]
+        own = np.where(indexes < 0, -1, segments.account_of(joined))
+        apart[name] = Indexed(segments.accounts.value.ids, own)
+        if indexes.ndim == 1 and "segment" not in apart:
+            apart["segment"] = Indexed(segments.values.value, segments.segment_of(joined))
+    return apart
 
 
 class _Decoding:

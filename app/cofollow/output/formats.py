@@ -17,6 +17,7 @@ ENTRIES = "entries"  # the key of a list in its line of JSON
 LINES = pa.schema({"line": pa.string()})
 FORMULA = r"'*([=+@\t\r]|-.*\D|-$)"  # what a spreadsheet would run, after any apostrophes
 AND = " + "  # between the parts of a list in CSV
+RULE_FIGURES = ("confidence", "lift", "count", "support", "users", "sample_size")  # for a reader
 FILE_BYTES = 128 << 20
 
 
@@ -149,11 +150,12 @@ def rule_sheet(rules: pa.RecordBatch) -> pa.RecordBatch:
     import pyarrow.compute as pc
 
     columns = {name: rules[name] for name in ("antecedent", "consequent")}
-    figures = {name: rules[name] for name in ("confidence", "lift", "count", "support")}
-    for name in ("confidence", "lift", "support"):
+    first = {name: rules[name] for name in rules.schema.names if name == "segment"}
+    figures = {name: rules[name] for name in RULE_FIGURES if name in rules.schema.names}
+    for name in figures.keys() - {"count", "users"}:
         figures[name] = pa.array(np.char.mod("%.4g", rules[name].to_numpy()).astype(np.float64))
     if "consequent_name" not in rules.schema.names:
-        return pa.RecordBatch.from_pydict(columns | figures)
+        return pa.RecordBatch.from_pydict(first | columns | figures)
     then = pc.coalesce(rules["consequent_name"], rules["consequent"].cast(pa.string()))
     names = {"antecedent_name": rules["antecedent_name"], "consequent_name": then}
-    return pa.RecordBatch.from_pydict(names | figures | columns)
+    return pa.RecordBatch.from_pydict(first | names | figures | columns)

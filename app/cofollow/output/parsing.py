@@ -13,9 +13,8 @@ from cofollow.common.contents import LIST_COLUMNS
 from cofollow.common.record import TableEntry
 from cofollow.output.formats import AND, ENTRIES, FORMULA
 
-ID_COLUMNS = (
-    "user account account_a account_b neighbor because antecedent consequent accounts".split()
-)
+ID_COLUMNS = """user account account_a account_b neighbor because antecedent consequent accounts
+    segment""".split()
 BATCH_ROWS = 1 << 18
 _SETS = ("antecedent", "antecedent_name", "accounts", "accounts_name")
 _COUNTS = ("count", "users", "followers", "followers_a", "followers_b")

@@ -92,6 +92,7 @@ def _add_table(database: sqlite3.Connection, table: Table, as_text: Collection[s
         for batch in part.to_batches(_FETCHED_ROWS):
             database.executemany(insert, zip(*map(_values, batch.columns), strict=True))
     for number, columns in enumerate(_INDEXES.get(table.row, ()), 1):
+        columns = f"segment, {columns}" if "segment" in part.column_names else columns
         database.execute(f'CREATE INDEX "{name}_{number}" ON "{name}" ({columns})')
 
 

@@ -51,6 +51,9 @@ def list_batches(lists: object) -> Dataset[pa.RecordBatch]:
     if missing := [name for name in LIST_COLUMNS if name not in lists.columns]:
         message = f"--from takes the DataFrame of similar, and this one has no column {missing[0]}."
         raise CofollowError(message, "usage")
+    if "segment" in lists.columns:
+        message = "--from takes the lists of one segment. Filter them, and drop that column."
+        raise CofollowError(message, "usage")
     kinds = {"rank": "long", "score": "double", "count": "long"}
     return batches_of(
         lists.select(*(lists[n].cast(kinds[n]) if n in kinds else n for n in LIST_COLUMNS))

@@ -11,9 +11,10 @@ from cofollow.common.record import RunRecord
 from cofollow.data.events import action_codes
 from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
+from cofollow.data.segments import key_within, users_apart
 from cofollow.data.shard import BARRED, EMPTY, FOLLOWS, NO_ACCOUNT, Layer, Shard
 from cofollow.data.time_span import TimeSpan
-from cofollow.data.values import ACTION, TIME, VALUE
+from cofollow.data.values import ACTION, SEGMENT, TIME, VALUE
 from cofollow.options.base import several
 from cofollow.options.reading import HistoryOptions
 from cofollow.spark.runtime import Runtime
@@ -38,10 +39,11 @@ def clean(
         return follows
     has_weights = options.weight_column is not None
     keeps_heavy = owner == "user" and options.purpose.makes_lists()  # for their histories
+    judges_segments = bool(most) and options.by is not None  # a user may be heavy in only some
 
     def clean_shard(shard: Shard) -> tuple[Shard, _Removed]:
         removed: Counter[str] = Counter()
-        shard = _with_empty_rows_apart(shard)
+        shard = _with_empty_rows_apart(users_apart(shard) if judges_segments else shard)
         if drop_self:
             matrix = shard.matrix()
             is_self = matrix.items == np.repeat(shard.accounts.find(shard.users), matrix.lengths())
@@ -54,6 +56,9 @@ def clean(
             removed[f"heavy_{owner}s"] = int(is_heavy.sum())
             removed[f"heavy_{owner}_follows"] = int(counts[is_heavy].sum())
         heavy = shard.users.without_text().take(np.flatnonzero(is_heavy))
+        if judges_segments and len(heavy):
+            segments = shard.layer().values[SEGMENT][shard.matrix().starts[:-1][is_heavy]]
+            heavy = IdSet(np.unique(key_within(heavy.keys, segments)), NOTHING)
         times = shard.layer().values.get(TIME, NOTHING)
         if len(times) and len(heavy):  # a bot's clock must not move now
             times = times[np.repeat(~is_heavy, shard.matrix().lengths())]

@@ -131,7 +131,7 @@ class Inputs:
     ) -> "Inputs":
         """Apply the options that need to know the newest time and every action."""
         counted, by_user = log.counted(runtime), log.served or log.by_user
-        keeps_owners = options.min_users > 1 and options.groups_rows()
+        keeps_owners = options.keeps_owners(counted.has_sure_users)
         if not (options.columns().keys() & {"time", "order", "weight", "action"} or keeps_owners):
             if (
                 "dislikes" in by_user.record["removed"]
@@ -251,7 +251,13 @@ def _read_baskets(
         by_user = _load(runtime, origin, source, reader, with_users)
         by_user = clean(runtime, _with_id_spaces(by_user, options, None), options)
     left_out = by_user.heavy_users if by_user and has_users else None
-    reader = replace(reader, owner="basket", named_actions=window.actions, left_out=left_out)
+    reader = replace(
+        reader,
+        owner="basket",
+        named_actions=window.actions,
+        left_out=left_out,
+        keeps_owners=options.keeps_owners(source.selection.has_sure_users()),
+    )
     by_basket = clean(runtime, _load(runtime, origin, source, reader, False), options, "basket")
     if options.max_follows:
         of_users = by_user.record["removed"] if by_user else {}
@@ -281,6 +287,8 @@ def reading_lines(record: RunRecord) -> list[str]:
         )
     if "excluded_item_rows" in removed:
         lines.append(f"--exclude-items left out {plural(removed['excluded_item_rows'], 'row')}.")
+    if lacking := removed.get("accounts_without_category"):
+        lines.append(f"--level category left out {plural(lacking, 'account')} with no category.")
     if "dislikes" in removed:
         lines.append(
             f"{plural(removed['dislikes'], 'row')} with a low weight or rating only kept "

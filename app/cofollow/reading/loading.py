@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cofollow.common.arrays import NOTHING
+from cofollow.common.arrays import NOTHING, to_arrow
 from cofollow.common.doubts import Evidence, check_doubts
 from cofollow.common.errors import Question
 from cofollow.common.record import RunRecord
@@ -18,6 +18,7 @@ from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.data.interactions import IdType, Interactions
 from cofollow.data.shard import Shard
+from cofollow.kernels import fields
 from cofollow.options.base import several
 from cofollow.options.reading import HistoryOptions, ReadingOptions
 from cofollow.reading.passes import read_source
@@ -55,6 +56,7 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
     has_exclusions = reader.excluded is not None or reader.excluded_items is not None
     is_filtered = bool(options.where) or options.has_window() or reader.excluded_items is not None
     stats.check(source.name, options.skip_bad_rows, is_filtered, _cure(stats, source, options))
+    stats.check_segments()
     runtime.grow_for(sum(one.peak_bytes for one in read.summaries))
     if not options.time_format:
         stats.refuse_day_numbers(source.name)
@@ -105,11 +107,21 @@ def load(runtime: Runtime, source: Source, reader: RowReader, spell_users: bool)
         excludes_accounts=reader.excluded is not None and reader.users_are_accounts,
         excluded_items_met=frozenset(stats.excluded_items_met),
         names=commonest_names(stats.names) if stats.names else None,
+        segment_values=_segment_values(stats) if options.by is not None else None,
         order_heading=columns["user"] if source.selection.has_baskets_as_users() else None,
         sides_are_open=source.selection.leaves_sides_open(),
+        has_sure_users=source.selection.has_sure_users(),
         user_doubt=source.selection.user_doubt,
         sides_look_separate=source.selection.tells_sides_apart(),
     )
+
+
+def _segment_values(stats: ReadStats) -> pa.Array:
+    """As IDs are, they are integers if they all spell one."""
+    texts = ids.from_texts(sorted(stats.segments))
+    numbers, is_plain = fields.read_integers(*ids.spans(texts))
+    is_text = "segment" in stats.text_roles or not is_plain.all()
+    return texts if is_text else to_arrow(np.sort(numbers))
 
 
 def _notes(

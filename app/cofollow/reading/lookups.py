@@ -1,6 +1,7 @@
 """The small inputs beside the follows: lists of IDs, and IDs with their names or categories."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Annotated, Any, Protocol, TypeAlias
@@ -18,7 +19,7 @@ from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
 from cofollow.data.labels import Labels
 from cofollow.options.base import Options, several
-from cofollow.options.kinds import Column, ListOf, Location, Text
+from cofollow.options.kinds import Choice, Column, ListOf, Location, Text
 from cofollow.options.reading import ReadingOptions, SideOptions
 from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.roles import matching
@@ -76,6 +77,12 @@ class LookupOptions(Options):
     category_column: Annotated[
         str | int | None, Column("the column of --categories that has the category")
     ] = None
+    level: Annotated[
+        str,
+        Choice(
+            "what to count: accounts, or in their place their --categories", ("account", "category")
+        ),
+    ] = "account"
     only_accounts: Annotated[
         IdList | None, Location("give results only for the accounts in this file", filters=True)
     ] = None
@@ -115,6 +122,11 @@ class LookupOptions(Options):
             yield "--id-column needs a table of names or categories."
         if self.category_column is not None and self.categories is None:
             yield "--category-column needs --categories."
+        if self.level == "category" and self.categories is None:
+            yield "--level category needs --categories."
+        if self.level == "category":
+            for flag in self.given("names", "name_column", "catalog"):
+                yield f"With --level category, a category is its own name. Leave out {flag}."
 
 
 @dataclass(frozen=True)
@@ -187,7 +199,7 @@ class SideTables:
         )
         if liked:
             wanted = IdSet.of(ids.from_texts(liked))[0]
-        if self.excluded_items is not None:
+        if self.excluded_items is not None and "exclude_items" in self._tables:
             items = self.excluded_items.value
             unmet = np.delete(np.arange(len(items)), list(rows.excluded_items_met))
             accounts.refuse_near_misses(items.take(unmet).ids().cast(ids.TEXT), "--exclude-items")
@@ -202,6 +214,18 @@ class SideTables:
             catalog,
             liked,
         )
+
+    def take_categories(self, rows: Interactions, accounts_of: Callable[[], pa.Array]) -> Labels:
+        """For --level category. The other tables will then be matched with the categories."""
+        own = copy(self)
+        own._tables = {
+            name: self._tables.pop(name)
+            for name in ("categories", "exclude_items")
+            if name in self._tables
+        }
+        categories = own.matched(rows, accounts_of).categories
+        assert categories is not None
+        return categories
 
     def _read(self, name: str) -> list[Cells]:
         given, options = getattr(self._options, name), self._options

@@ -38,6 +38,8 @@ def input_line(record: RunRecord) -> str:
         return f"The neighbour lists are those of {options['from_run']}, which counted {accounts}."
     window = f" in the last {options['recent'][0]}" if options.get("recent") else ""
     line = f"Counted {plural(record['users'], words.counted)} and {accounts}{window}."
+    if count := record.get("segments"):
+        line += f" Each counts once for every segment that has it, of {count:,} by {words.segment}."
     if record["qualifying_accounts"] < record["accounts"]:
         line += (
             f" The threshold keeps the {record['qualifying_accounts']:,} that have at least "
@@ -132,7 +134,7 @@ def _lists(record: RunRecord, words: Words) -> list[Section]:
     table, score = rows_table(rows, words, with_ids=False), record["options"]["score"][0]
     title = "What comes next" if counts_in_order(record) else "Best neighbours"
     table = replace(table, header=[score if one == "score" else one for one in table.header])
-    text = f"For the most popular {words.account}s, by {score}. Count is in {words.counted}s."
+    text = f"For the most popular {words.accounts}, by {score}. Count is in {words.counted}s."
     return [
         Section(title, text, table, "", _score_meaning(score, words)),
         *(one._replace(in_summary=False) for one in strongest),
@@ -141,7 +143,7 @@ def _lists(record: RunRecord, words: Words) -> list[Section]:
 
 
 def _score_meaning(score: str, words: Words) -> str:
-    shared, popular = f"{words.counted}s", f"popular {words.account}s"
+    shared, popular = f"{words.counted}s", f"popular {words.accounts}"
     meaning = {
         "next": f"grows with the {shared} who had the two in this order, the sooner the more",
         "llr": "says how far a count is above chance",
@@ -191,6 +193,8 @@ def _rules(record: RunRecord, words: Words) -> list[Section]:
     floors = f"at least {plural(options['min_count'], words.counted)}"
     if options["min_confidence"]:
         floors += f" with a confidence of at least {options['min_confidence']:g}"
+    if options.get("min_users", 1) > 1:
+        floors += f", from at least {plural(options['min_users'], words.user)}"
     if not (rows := record["leading_rows"]):
         return [Section("No rule", f"None holds for {floors}.")]
     text = (
@@ -198,6 +202,10 @@ def _rules(record: RunRecord, words: Words) -> list[Section]:
         'with the "if" that have the "then", and lift is that as a multiple of chance.'
     )
     more = f"Count is the {counted} that have all of a rule, and support is their share of all."
+    more += (
+        " Rules are ordered by the confidence that they have at least, with 95% certainty, so "
+        f"one that rests on few {counted}, or on one {words.user}'s habit, comes late."
+    )
     return [Section(SET_TITLES["rule"], text, rows_table(rows, words, with_ids=False), "", more)]
 
 
@@ -253,8 +261,8 @@ def _change(record: RunRecord, words: Words) -> list[Section]:
             header = [words.account, f"{words.follower}s", "rows before", "rows now"]
             table = Table(header, rows, text_columns=(0,))
             text = (
-                f"The {words.account}s that {verb} most rows since {earlier}. "
-                f"A row is one place in a list, a pair or a rule. The {words.account}s with few "
+                f"The {words.accounts} that {verb} most rows since {earlier}. "
+                f"A row is one place in a list, a pair or a rule. The {words.accounts} with few "
                 f"{words.follower}s count for less here."
             )
             found.append(Section(title, text, table, in_summary=False))

@@ -68,11 +68,11 @@ def _quality(record: RunRecord, words: Words) -> Section:
         for at, row in enumerate(record["metrics"])
     ]
     table = Table([*header, f"{words.user}s with a list"], rows, (0,), rivals, winner)
-    text = f"Recall is the share of test {words.account}s that a list found."
+    text = f"Recall is the share of test {words.accounts} that a list found."
     explanation = (
         f"NDCG also rewards finding them early. Hit rate is the share of {words.user}s with a hit, "
         f"and MRR is the mean of 1 / the first hit's rank. Coverage is the share of "
-        f"{words.account}s that are in any list. Top share is the share of lists that hold the "
+        f"{words.accounts} that are in any list. Top share is the share of lists that hold the "
         "most suggested one."
     )
     return Section(

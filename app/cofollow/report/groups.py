@@ -20,12 +20,12 @@ def _groups(record: RunRecord, words: Words) -> Section:
         for one in record["groups"]
     ]
     text = f"{plural(record['group_count'], 'group')}, with a modularity of "
-    text += f"{record['modularity']:.2f}. Size is in {words.account}s."
+    text += f"{record['modularity']:.2f}. Size is in {words.accounts}."
     if record["group_count"] > len(rows):
         text += " These are the largest."
     explanation = (
         f"They were found on {plural(record['links'], 'link')}, each of which joins two "
-        f"{words.account}s that have many {words.follower}s in common. Modularity is near 0 if "
+        f"{words.accounts} that have many {words.follower}s in common. Modularity is near 0 if "
         "links ignore the groups, and near 1 if they all stay within them. A group is led by "
         f"those with the most {words.follower}s, unless their links go to other groups."
     )

@@ -23,7 +23,7 @@ HeatRow = tuple[str, list[HeatCell]]
 
 def heat_map_of(sample: ReportSample, counts: Array, chance: ChanceTest | None) -> list[HeatRow]:
     product = sample.product
-    if not product.query.is_mutual:
+    if product.segments or not product.query.is_mutual:
         return []
     head = product.right.vocabulary.by_popularity[: len(counts)]
     labels = [name_or_id(row, "account") for row in sample.named(product.right, head, "account")]

@@ -53,7 +53,8 @@ def account_lookup(
         places = {}
         for at, row in zip(accounts, rows, strict=True):
             entry = len(known), row.get("account_name"), int(side.vocabulary.followers[at])
-            places[at] = known.setdefault(str(row["account"]), entry)[0]
+            key = f"{row['account']} in {row['segment']}" if "segment" in row else row["account"]
+            places[at] = known.setdefault(str(key), entry)[0]
         return places
 
     owner = numbered(left, owners.tolist())

@@ -37,8 +37,14 @@ def for_storing(record: RunRecord, hides_every_value: bool = False) -> RunRecord
 
 
 def has_people_as_accounts(record: RunRecord) -> bool:
-    """Whether the columns are swapped, as for "users like this user", and not a social graph."""
-    user, account = (record.get("columns", {}).get(role, "") for role in ("user", "account"))
+    """Whether the columns are swapped, as for "users like this user", and not a social graph.
+
+    Segments that are people are hidden in the same way.
+    """
+    columns = record.get("columns", {})
+    user, account, segment = (columns.get(role, "") for role in ("user", "account", "segment"))
+    if headings.names_people(segment):
+        return True
     return headings.names_people(account) and not (
         headings.names_people(user) and not record["separate_ids"]
     )

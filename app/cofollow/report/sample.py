@@ -136,7 +136,12 @@ class ReportSample:
     def named(self, side: Side, accounts: Array, column: str) -> list[Row]:
         """Each account's ID and, if the run has names, its name."""
         ids = take(side.vocabulary.ids, accounts)
-        rows = [{column: one} for one in ids.to_pylist()]
+        rows: list[Row] = [{} for _ in accounts]
+        if segments := self.product.segments:
+            values = take(segments.values.value, self.product.segments_of(side, accounts))
+            ids, rows = segments.own_ids(ids), [{"segment": one} for one in values.to_pylist()]
+        for row, one in zip(rows, ids.to_pylist(), strict=True):
+            row[column] = one
         if self.names:
             for row, name in zip(rows, self.names.value.of(ids).to_pylist(), strict=True):
                 row[f"{column}_name"] = name
@@ -199,7 +204,7 @@ class ReportSample:
         best.keys[-1] = -1  # entries of earlier blocks stay only to set the bar
         rows = Accounts(a, product.left.vocabulary.followers, slots[0])
         columns = Accounts(b, product.right.vocabulary.followers, slots[1])
-        offer_by_llr(product.scorer.users, rows, columns, counts, best)
+        offer_by_llr(product.scorer.users, product.populations(a), rows, columns, counts, best)
         for llr, at in zip(best.scores[-1], best.keys[-1, : best.sizes[-1]], strict=False):
             if at >= 0 and np.isfinite(llr):  # an ordered count may be one that sets cannot have
                 one, other = int(a[at]), int(b[at])

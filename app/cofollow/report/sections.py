@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cofollow.common.record import Row, RunRecord
 from cofollow.common.units import shortened
-from cofollow.output.formats import AND
+from cofollow.output.formats import AND, RULE_FIGURES
 from cofollow.output.parsing import ID_COLUMNS
 from cofollow.report.text_table import Table
 from cofollow.report.words import Words
@@ -44,11 +44,18 @@ def rows_table(rows: Sequence[Row], words: Words, with_ids: bool = True) -> Tabl
     """Result rows. A name stands beside its ID, or else alone where no other ID has it."""
     columns = [column for column in rows[0] if not column.endswith("_name")]
     if "antecedent" in columns:  # a sheet has them in another order
-        columns = ["antecedent", "consequent", "confidence", "lift", "count", "support"]
+        shown = ("segment", "antecedent", "consequent", *RULE_FIGURES[:-1])
+        columns = [one for one in shown if one in columns]
     if all(row.get("reason") == "related" for row in rows):
         columns.remove("reason")
     ids = [one for one in columns if one in ID_COLUMNS]
-    named = {tuple(one.values()) for row in rows for column in ids for one in members(row, column)}
+    named = {
+        tuple(one.values())
+        for row in rows
+        for column in ids
+        if column != "segment"
+        for one in members(row, column)
+    }
     names = [name for _, name in named]
 
     def spelt_member(one: Row) -> Named:
@@ -56,13 +63,13 @@ def rows_table(rows: Sequence[Row], words: Words, with_ids: bool = True) -> Tabl
         return name_or_id(one, "account") if is_clear else label(one, "account")
 
     def spelt(row: Row, column: str) -> object:
-        if column not in ids:
-            return row[column]
+        if column not in ids or column == "segment":
+            return str(row[column]) if column == "segment" else row[column]
         return Named.joined(AND, list(map(spelt_member, members(row, column))))
 
     texts = [at for at, one in enumerate(columns) if one in ids or one == "reason"]
     cells = [[spelt(row, column) for column in columns] for row in rows]
-    return Table(list(map(words.heading, columns)), cells, texts)
+    return Table([words.heading(one, "antecedent" in columns) for one in columns], cells, texts)
 
 
 def members(row: Row, column: str) -> list[Row]:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cofollow.common.errors import CofollowError
+from cofollow.common.evidence import least_confidence
 from cofollow.common.record import Row, has_two_actions
 from cofollow.common.units import plural, printable, quoted
 from cofollow.kernels.scores import SCORES, Scorer
 from cofollow.models.stored_run import StoredRun
+from cofollow.output.formats import RULE_FIGURES
 from cofollow.report.absence import why_no_account, why_no_pair
 from cofollow.report.groups import leaders_of
 from cofollow.report.sections import label, rows_table
@@ -116,8 +118,15 @@ def sets(run: StoredRun, texts: list[str], top: int) -> Answer:
     heading, noun = " ".join(one["heading"] for one in found), run.result["row"]
     if not len(rows):
         return Answer(f"{heading} No {noun} of this run has {'both' if found[1:] else 'it'}.", [])
-    order = [(one, "descending") for one in (["confidence", "count"] if others else ["users"])]
-    return _first(run, heading, rows.sort_by(order)[:top].to_pylist(), top, len(rows))
+    figures = {one: rows[one].to_numpy() for one in rows.column_names if one in RULE_FIGURES}
+    if others:
+        least = least_confidence(
+            figures["confidence"], figures.get("sample_size", figures["count"])
+        )
+        order = np.lexsort((-figures["count"], -least))
+    else:
+        order = np.argsort(-figures["users"], kind="stable")
+    return _first(run, heading, rows.take(order[:top]).to_pylist(), top, len(rows))
 
 
 def suggestions(run: StoredRun, like: list[str], top: int) -> Answer:
@@ -156,7 +165,7 @@ def _find(run: StoredRun, text: str, of_other_action: bool = False) -> Row:
         ]
         more = f", and {len(named) - 10:,} more" if named[10:] else ""
         raise CofollowError(
-            f"{quoted(text)} names {len(named):,} {words.account}s: {', '.join(first)}{more}. "
+            f"{quoted(text)} names {len(named):,} {words.accounts}: {', '.join(first)}{more}. "
             "Pass an ID."
         )
     if not by_id + named and of_other_action:  # the table of accounts is the target action's

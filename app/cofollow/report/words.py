@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cofollow.common.contents import main_table
 from cofollow.common.record import RunRecord
+from cofollow.common.units import plural_of
 
 _BASKETS = "basket order invoice cart transaction session playlist"
 _USERS = f"""customer shopper buyer client household member subscriber listener viewer reader player
@@ -20,12 +21,13 @@ _NOUN = re.compile(
 
 
 class Words(NamedTuple):
-    """Each is singular, and takes an s."""
+    """Each is singular."""
 
     user: str = "user"
     account: str = "account"
     counted: str = "user"  # what a pair's count counts: users, baskets or sessions
     neighbor: str = "neighbour"  # as a heading
+    segment: str = "segment"  # the column or period of --by
 
     @classmethod
     def of(cls, record: RunRecord) -> "Words":
@@ -38,7 +40,9 @@ class Words(NamedTuple):
         neighbor = "then" if counts_in_order(record) else "neighbour"
         is_item = options.get("item_column") is not None or counted not in (user, "session")
         account = _noun(columns.get("account", ""), _ACCOUNTS + _USERS)  # the two may be swapped
-        return cls(user, account or ("item" if is_item else "account"), counted, neighbor)
+        account = "category" if options.get("level") == "category" else account
+        segment = columns.get("segment") or str(options.get("by") or "segment")
+        return cls(user, account or ("item" if is_item else "account"), counted, neighbor, segment)
 
     @classmethod
     def of_columns(cls, columns: Mapping[str, str]) -> "Words":
@@ -69,14 +73,20 @@ class Words(NamedTuple):
         return _NOUN.sub(respelt, message)
 
     @property
+    def accounts(self) -> str:
+        return plural_of(self.account)
+
+    @property
     def follower(self) -> str:
         """An account has followers, and a product has customers or orders."""
         return "follower" if (self.account, self.counted) == ("account", "user") else self.counted
 
-    def heading(self, column: str) -> str:
+    def heading(self, column: str, is_of_rules: bool = False) -> str:
+        if is_of_rules and column == "users":  # those behind the baskets
+            return f"{self.user}s"
         own = {"user": self.user, "followers": f"{self.follower}s", "neighbor": self.neighbor}
-        own |= {"antecedent": "if", "consequent": "then"}
-        own |= {"accounts": f"{self.account}s", "users": f"{self.counted}s"}
+        own |= {"antecedent": "if", "consequent": "then", "segment": self.segment}
+        own |= {"accounts": f"{self.accounts}", "users": f"{self.counted}s"}
         own |= dict.fromkeys(("account", "account_a", "account_b"), self.account)
         return own.get(column, column)
 

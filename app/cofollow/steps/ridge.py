@@ -250,8 +250,10 @@ class _Weigher:
     def __init__(self, product: Product, diagonal: Array, batch: int) -> None:
         accounts = product.left.vocabulary
         self._asked, self._diagonal, self._batch = product.query, diagonal, batch
-        self._mean_weight = math.fsum(diagonal) / int(accounts.followers.sum())
-        self._penalties = diagonal + _PENALTY * self._mean_weight
+        segments = product.segments_of(product.left)
+        totals = (np.bincount(segments, one)[segments] for one in (diagonal, accounts.followers))
+        self._mean_weights = next(totals) / next(totals)  # of a follow in each account's segment
+        self._penalties = diagonal + _PENALTY * self._mean_weights
         self._roots, self._popularity = np.sqrt(diagonal), powers(diagonal, _POPULARITY_POWER)
         self._cap = product.cap()
         wanted = self._asked.wanted_rows
@@ -280,7 +282,8 @@ class _Weigher:
         weights = np.zeros(len(rows))
         weights[chosen] = np.maximum(solution, 0) * ratios
         # The fewer an account's followers, the more of its list goes by the plain sums.
-        odds = _PLAIN_ODDS + _FEW_FOLLOWERS * self._mean_weight / self._diagonal[piece.accounts]
+        followers = self._diagonal[piece.accounts] / self._mean_weights[piece.accounts]
+        odds = _PLAIN_ODDS + _FEW_FOLLOWERS / followers
         plain = piece.shared.astype(np.float64)
         weights += plain * (odds * np.bincount(rows, weights) / np.bincount(rows, plain))[rows]
         weights /= (1 + odds)[rows]

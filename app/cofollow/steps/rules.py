@@ -15,6 +15,7 @@ import numpy as np
 
 from cofollow.common.arrays import Array
 from cofollow.common.errors import CofollowError
+from cofollow.common.evidence import least_confidence
 from cofollow.counting.data.product import Product
 from cofollow.counting.plans.blocks import BlocksPlan, Loaded
 from cofollow.counting.plans.planner import PlannedProduct
@@ -22,7 +23,8 @@ from cofollow.counting.threshold.forecast import Forecast
 from cofollow.counting.threshold.histogram import ROUND_NUMBERS
 from cofollow.kernels.cells import Cells, count_cells
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.narrowing import users_of_cells
+from cofollow.kernels.narrowing import owners_of_cells, users_of_cells
+from cofollow.kernels.user_lists import UserLists
 from cofollow.pipeline import Counted, Step
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.measure import begin_phase
@@ -40,10 +42,12 @@ class Rules(NamedTuple):
     consequent: Array
     counts: Array
     antecedent_counts: Array
+    users: Array  # behind the baskets; the count, where they are not known
+    sample_sizes: Array  # the count, but less where users repeat
 
     @classmethod
     def joined(cls, blocks: Sequence["Rules"], length: int) -> "Rules":
-        none = cls(np.empty((0, length - 1), np.int32), *np.empty((3, 0), np.int32))
+        none = np.empty((0, length - 1), np.int32), *np.empty((4, 0), np.int32), np.empty(0)
         return cls(*map(np.concatenate, zip(none, *blocks, strict=True)))
 
     @property
@@ -54,11 +58,12 @@ class Rules(NamedTuple):
         return Rules(*(column[rows] for column in self))
 
     def strongest(self, most: int | None = None) -> "Rules":
-        """In order of confidence, then count, then IDs."""
-        own = self
+        """In order of the confidence that they have at least, then count, then IDs."""
+        own, least = self, least_confidence(self.confidence, self.sample_sizes)
         if most and len(self.counts) > most:
-            own = self.take(self.confidence >= np.partition(self.confidence, -most)[-most])
-        order = np.lexsort((own.consequent, *own.antecedent.T[::-1], -own.counts, -own.confidence))
+            is_strong = least >= np.partition(least, -most)[-most]
+            own, least = self.take(is_strong), least[is_strong]
+        order = np.lexsort((own.consequent, *own.antecedent.T[::-1], -own.counts, -least))
         return own.take(order[:most])
 
 
@@ -80,6 +85,7 @@ class RuleFinding(Step):
     """Make the `FoundRules`. With neither a count nor a support, a budget picks their floor."""
 
     min_count: int | None
+    min_users: int
     min_support: float | None
     min_confidence: float
     max_length: int
@@ -106,12 +112,14 @@ def _find_rules(planned: PlannedProduct, limits: RuleFinding, least_default: int
     begin_phase("pairs")
     product, plan = planned.product, planned.plan
     assert isinstance(plan, BlocksPlan)
-    given = limits.floor(product.scorer.users)
+    populations = product.by_segment.users.tolist() if product.segments else [product.scorer.users]
+    by_segment = [limits.floor(users) or 0 for users in populations]
+    given = min(one for one, users in zip(by_segment, populations, strict=True) if users)
     lowest = given or max(2, least_default)
     if not product.left.size:
         return FoundRules(planned.runtime.distribute([]), lowest)
     in_tasks = plan.shuffled(product, planned.shards, planned.runtime)
-    search = _Search(product, limits.max_length, plan.size.batch)
+    search = _Search(product, limits, np.array(by_segment), plan.size.batch)
     floors = [lowest, *(one for one in ROUND_NUMBERS if one > lowest)]
     most = MOST_RULES if given else RULES_BUDGET
     tallies = in_tasks(lambda own: (search.tally(task, floors, most) for task in own))
@@ -124,11 +132,7 @@ def _find_rules(planned: PlannedProduct, limits: RuleFinding, least_default: int
             f"limit. {cure if every[at] else NO_FLOOR}",
             "over_budget",
         )
-    blocks = in_tasks(
-        lambda own: (
-            one for task in own for one in search.rules(task, floor, limits.min_confidence)
-        )
-    )
+    blocks = in_tasks(lambda own: (one for task in own for one in search.rules(task, floor)))
     # Each set within a frequent one is frequent too, and gives a rule for each of its accounts.
     may_be_longer = longest[at] >= (limits.max_length + 1) * limits.max_length
     return FoundRules(blocks, floor, may_be_longer, floor > lowest and not every[at])
@@ -137,8 +141,13 @@ def _find_rules(planned: PlannedProduct, limits: RuleFinding, least_default: int
 @dataclass(frozen=True)
 class _Search:
     product: Product
-    length: int
+    limits: RuleFinding
+    segment_floors: Array  # as --min-support is a share of each segment's own users
     batch: int
+
+    @property
+    def length(self) -> int:
+        return self.limits.max_length
 
     def tally(self, task: Loaded, floors: list[int], most: int) -> Array:
         """The rules at each floor, and the longest among them.
@@ -158,15 +167,33 @@ class _Search:
                 reaching[1] += found
         return reaching
 
-    def rules(self, task: Loaded, floor: int, min_confidence: float) -> Iterator[Rules]:
-        id_index = self.product.left.vocabulary.by_popularity
+    def rules(self, task: Loaded, floor: int) -> Iterator[Rules]:
+        id_index, limits = self.product.left.vocabulary.by_popularity, self.limits
         for sets, cells in self._frequent(task, lambda: floor):
-            cells = cells.where(cells.counts / sets.counts[cells.row] >= min_confidence)
+            cells = cells.where(cells.counts / sets.counts[cells.row] >= limits.min_confidence)
+            users, sizes = self._users_behind(sets, cells, task[2].lists)
             antecedents = np.full((len(cells.row), self.length - 1), -1, np.int32)
             antecedents[:, : sets.accounts.shape[1]] = np.sort(id_index[sets.accounts[cells.row]])
             counts = cells.counts.astype(np.int32), sets.counts[cells.row].astype(np.int32)
-            if len(antecedents):
-                yield Rules(antecedents, id_index[cells.column], *counts)
+            found = Rules(
+                antecedents, id_index[cells.column], *counts, users.astype(np.int32), sizes
+            )
+            if (is_shared := users >= limits.min_users).any():
+                yield found.take(is_shared)
+
+    def _users_behind(self, sets: _Sets, cells: Cells, lists: UserLists) -> tuple[Array, Array]:
+        """Each cell's distinct users, and the size of a sample that would be as good."""
+        if not (self.product.query.carries_owners and len(cells.row)):
+            return cells.counts, cells.counts.astype(np.float64)
+        baskets = (users_of_cells(sets.users, lists, cells.where(at)) for at in self._turns(cells))
+        found = [owners_of_cells(one, lists) for one in baskets]
+        users, squares = map(np.concatenate, zip(*found, strict=True))
+        return users, cells.counts**2 / squares
+
+    def _turns(self, cells: Cells) -> list[Array]:
+        """Some cells at a time, whose users fit a task."""
+        turns = np.cumsum(cells.counts) // (_USERS_FOR_A_RESULT * self.batch)
+        return np.split(np.arange(len(turns)), np.flatnonzero(np.diff(turns)) + 1)
 
     def _frequent(self, task: Loaded, floor: Callable[[], int]) -> Iterator[tuple[_Sets, Cells]]:
         """Sets, with the other accounts that enough of their users follow. The floor may rise."""
@@ -186,15 +213,18 @@ class _Search:
         def within(sets: _Sets) -> Iterator[tuple[_Sets, Cells]]:
             for cells in counted(sets):
                 is_other = (sets.accounts[cells.row] != cells.column[:, None]).all(axis=1)
-                cells = cells.where(is_other & (cells.counts >= floor()))
+                segments = self.product.segments_of(
+                    side, side.vocabulary.by_popularity[cells.column]
+                )
+                least = np.maximum(self.segment_floors[segments], floor())
+                cells = cells.where(is_other & (cells.counts >= least))
                 yield sets, cells
                 if sets.accounts.shape[1] + 1 < self.length:
                     yield from larger(sets, cells)
 
         def larger(sets: _Sets, cells: Cells) -> Iterator[tuple[_Sets, Cells]]:
             cells = cells.where(cells.column < sets.accounts[cells.row, -1])
-            turns = np.cumsum(cells.counts) // (_USERS_FOR_A_RESULT * self.batch)
-            for at in np.split(np.arange(len(turns)), np.flatnonzero(np.diff(turns)) + 1):
+            for at in self._turns(cells):
                 if len((some := cells.where(at[cells.counts[at] >= floor()])).row):
                     accounts = np.column_stack((sets.accounts[some.row], some.column))
                     users = users_of_cells(sets.users, lists, some)

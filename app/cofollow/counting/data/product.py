@@ -7,15 +7,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cofollow.common.arrays import NOTHING, Array
+from cofollow.common.arrays import NOTHING, Array, to_numpy
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.data.ids import IdSet
+from cofollow.data.segments import Segments
 from cofollow.data.shard import FOLLOWS, Layer, Shard
 from cofollow.data.steps import in_order
+from cofollow.data.values import NO_OWNER, OWNER
 from cofollow.kernels.caps import Cap
 from cofollow.kernels.cells import Cells
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.scores import RIDGE, Scorer
+from cofollow.kernels.keys import hash64
+from cofollow.kernels.scores import ONE_POPULATION, RIDGE, Populations, Scorer
 from cofollow.spark.dataset import Shared
 
 
@@ -44,6 +47,7 @@ class Query:
     min_users: int = 1  # where baskets or sessions are counted
     is_helper: bool = False  # counted only to filter another product
     by_owner: bool = False  # count the users of those, with a basket taken as two steps
+    carries_owners: bool = False  # whether a basket has its user's key in place of a weight
     needs_reach: bool = False  # whether the lists' lengths decide a later cost, and are surveyed
     needs_whole_users: bool = False  # whether a task must see all that its rows' users follow
 
@@ -86,7 +90,7 @@ class Query:
     @property
     def is_weighted(self) -> bool:
         """Whether cells also sum a weight for each user."""
-        return self.score in ("rp3", RIDGE) or self.sums_weights
+        return self.score in ("rp3", RIDGE) or self.sums_weights or self.carries_owners
 
 
 class Neighbors(NamedTuple):
@@ -156,6 +160,8 @@ class Product:
     scorer: Scorer
     filters: tuple[CellFilter, ...] = ()  # see `filters`
     categories: Shared[Array] | None = None  # by ID index: of the columns, and then of the rows
+    segments: Segments | None = None
+    by_segment: Populations = ONE_POPULATION
 
     @classmethod
     def of(
@@ -168,6 +174,22 @@ class Product:
 
         scorer = Scorer.named(query.score, users, query.alpha, query.beta)
         return cls(query, side(query.left), side(query.right), scorer)
+
+    def in_segments(self, segments: Segments | None, users: Array) -> "Product":
+        """`users` is by segment."""
+        return replace(self, segments=segments, by_segment=Populations(users, np.zeros(len(users))))
+
+    def segments_of(self, side: Side, accounts: Array | slice = slice(None)) -> Array:
+        """By ID index. Without segments, all are in the first."""
+        if self.segments is None:
+            return np.zeros_like(side.vocabulary.followers[accounts])
+        return self.segments.segment_of(to_numpy(side.vocabulary.ids)[accounts])
+
+    def populations(self, rows: Array) -> Populations:
+        """What the scores of some rows rest on, by their ID indexes."""
+        if self.segments is None:
+            return ONE_POPULATION
+        return self.by_segment.take(self.segments_of(self.left, rows))
 
     @property
     def asks_about_each_cell(self) -> bool:
@@ -195,7 +217,10 @@ class Product:
         right = self.right.filtered(shard, query.allowed_columns)
         left = right if query.has_one_matrix else self.left.filtered(shard)
         degrees = own_row = NOTHING
-        if query.is_weighted:
+        if query.carries_owners:  # a guest's basket is a user of its own
+            owners = shard.layer(OWNER).values[OWNER]
+            degrees = hash64(np.where(owners == NO_OWNER, ~hash64(shard.users.keys), owners))
+        elif query.is_weighted:
             degrees = shard.matrix(query.left).lengths()
             if not query.is_symmetric:
                 degrees *= shard.matrix(query.right).lengths()
@@ -206,6 +231,8 @@ class Product:
     def weights(self, degrees: Array) -> Array:
         """Across two layers, a user's degree is the geometric mean of the two."""
         query = self.query
+        if query.carries_owners:
+            return degrees
         exponent = query.alpha if query.user_exponent is None else query.user_exponent
         if not query.is_symmetric:
             exponent /= 2
@@ -245,7 +272,8 @@ class Product:
     def scores(self, cells: Cells) -> Array:
         a, b = self.followers(cells)
         ways = {"row": [(a, b)], "column": [(b, a)], "either": [(a, b), (b, a)]}
+        figures = cells.weight, self.populations(cells.row)
         scores = [
-            self.scorer.of(cells.counts, *way, cells.weight) for way in ways[self.query.seen_from]
+            self.scorer.of(cells.counts, *way, *figures) for way in ways[self.query.seen_from]
         ]
         return np.maximum(*scores) if scores[1:] else scores[0]

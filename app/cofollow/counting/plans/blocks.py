@@ -93,8 +93,8 @@ class BlocksPlan(Plan):
             return without_idle_users(product.operands(shard), product)
 
         def right_pieces(key: ShardKey, own: Operands) -> _Pieces:
-            width = stripe_width(product.right, stripes)
-            return pack_stripes(key, own.right, own.degrees, own.own_row, stripes, width)
+            width, has_keys = stripe_width(product.right, stripes), product.query.carries_owners
+            return pack_stripes(key, own.right, own.degrees, own.own_row, stripes, width, has_keys)
 
         def left_pieces(key: ShardKey, own: Operands) -> _Pieces:
             width = stripe_width(product.left, stripes)
@@ -207,8 +207,9 @@ def _offer(
     query, left = product.query, product.left.vocabulary
     row_ids = left.by_popularity[rows]
     own_column = np.where((rows % stripes == stripe) & query.is_symmetric, rows // stripes, -1)
+    among = product.populations(row_ids)
     offer_neighbors(
-        RowSide(factors.followers, left.followers[row_ids], own_column, factors.own_users),
+        RowSide(factors.followers, left.followers[row_ids], own_column, factors.own_users, among),
         factors.columns or column_side(product, factors.lists, stripe, stripes),
         product.scorer,
         Floors(query.min_count, query.min_score),

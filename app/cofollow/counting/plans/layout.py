@@ -77,7 +77,9 @@ def _cost(size: ProblemSize, stripes: int, slices: int, groups: int) -> PlanCost
     query = size.query
     shuffled = packed_bytes(size.right_follows, size.users * (size.columns + stripes))
     entries = min(size.right_follows, size.users * stripes)
-    if query.is_weighted:
+    if query.carries_owners:
+        shuffled += 8 * entries
+    elif query.is_weighted:
         degrees = size.all_follows if query.is_symmetric else size.all_follows**2
         shuffled += packed_bytes(entries, 2 * stripes * degrees)
     if query.exclude_followed:

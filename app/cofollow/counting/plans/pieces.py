@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cofollow.common.arrays import Array, split_by
+from cofollow.common.arrays import NOTHING, Array, split_by
 from cofollow.counting.data.product import Operands, Product, Side
 from cofollow.data.shard import ShardKey
 from cofollow.kernels.csr import Csr
-from cofollow.kernels.packing import pack_counts, pack_sorted
+from cofollow.kernels.packing import pack_counts, pack_sorted, unpack_counts
 
 
 class StripePiece(NamedTuple):
@@ -22,6 +22,12 @@ class StripePiece(NamedTuple):
     follows: bytes
     degrees: bytes
     own_rows: bytes
+    has_keys: bool = False  # as its degrees, which are then too large to pack
+
+    def unpacked_degrees(self) -> Array:
+        if self.has_keys:
+            return np.frombuffer(self.degrees, np.int64).copy()
+        return unpack_counts(self.degrees) if self.degrees else NOTHING
 
 
 def stripe_width(side: Side, stripes: int) -> int:
@@ -53,16 +59,24 @@ def without_idle_users(operands: Operands, product: Product) -> Operands:
 
 
 def pack_stripes(
-    shard: ShardKey, follows: Csr, degrees: Array, own_row: Array, stripes: int, width: int
+    shard: ShardKey,
+    follows: Csr,
+    degrees: Array,
+    own_row: Array,
+    stripes: int,
+    width: int,
+    has_keys: bool = False,
 ) -> Iterator[tuple[int, StripePiece]]:
     for stripe, own in enumerate([follows] if stripes == 1 else _by_stripe(follows, stripes)):
         present = own.lengths() > 0
+        pack = np.ndarray.tobytes if has_keys else pack_counts
         packed = StripePiece(
             shard,
             int(np.count_nonzero(present)),
             pack_sorted(own.keys(width)),
-            pack_counts(degrees[present]) if len(degrees) else b"",
+            pack(degrees[present]) if len(degrees) else b"",
             pack_counts(own_row[present] + 1) if len(own_row) else b"",
+            has_keys,
         )
         yield stripe, packed
 

@@ -71,6 +71,7 @@ class SequencesPlan(Plan):
                 right.followers[column_ids],
                 column_ids,
                 scorer,
+                product.populations(row_ids),
                 Floors(query.min_count, query.min_score),
                 best,
             )

@@ -134,7 +134,7 @@ def _emptying(pieces: list[StripePiece]) -> Iterator[StripePiece]:
 
 def unpacked_users(pieces: Iterable[StripePiece], width: int) -> Iterator[_Users]:
     for piece in pieces:
-        degrees = unpack_counts(piece.degrees) if piece.degrees else NOTHING
+        degrees = piece.unpacked_degrees()
         own_rows = unpack_counts(piece.own_rows) - 1 if piece.own_rows else NOTHING
         done = 0
         for keys in _whole_users(piece.follows, width):

@@ -31,6 +31,11 @@ def check_counts(followers: FollowerCounts, options: HistoryOptions) -> None:
     _check(evidence, followers, options)
 
 
+def check_accounts(followers: FollowerCounts, options: HistoryOptions) -> None:
+    """Only the doubts about the accounts' IDs."""
+    _check(Evidence(accounts=followers.account_standing), followers, options)
+
+
 def check_threshold(
     followers: FollowerCounts, threshold: Threshold, budget: int, options: HistoryOptions
 ) -> None:

@@ -16,6 +16,7 @@ from cofollow.counting.threshold.histogram import Histogram
 from cofollow.data import ids
 from cofollow.data.ids import IdSet
 from cofollow.data.interactions import Interactions
+from cofollow.data.segments import Segments
 from cofollow.data.shard import EMPTY, Shard
 from cofollow.kernels.keys import buckets_of
 from cofollow.kernels.packing import pack_counts, unpack_counts
@@ -51,14 +52,19 @@ class _Users(NamedTuple):
     most_follows: int = 0
     standing: Standing = Standing()
     sizes: Mapping[int, int] = {}
+    by_segment: Mapping[int, int] = {}
 
     @classmethod
     def total(cls, partials: Sequence["_Users"]) -> "_Users":
-        numbers, most, standings, sizes = zip(*partials, strict=True)
-        total: Counter[int] = Counter()
-        for own in sizes:
-            total.update(own)
-        return cls(sum(numbers), max(most), Standing.total(standings), total)
+        numbers, most, standings, *tallies = zip(*partials, strict=True)
+        return cls(sum(numbers), max(most), Standing.total(standings), *map(_added, tallies))
+
+
+def _added(tallies: Sequence[Mapping[int, int]]) -> Counter[int]:
+    total: Counter[int] = Counter()
+    for own in tallies:
+        total.update(own)
+    return total
 
 
 class _Block(NamedTuple):
@@ -92,6 +98,7 @@ class FollowerCounts:
     user_standing: Standing
     account_standing: Standing
     sizes: Mapping[int, int]  # how many users have each number of follows
+    segment_users: Array  # by segment, if there are any
 
     def collect(self, reduce: Callable[[AccountCounts], T]) -> list[T]:
         return list(map(reduce, self.held)) if self.held else self.counts.map(reduce).collect()
@@ -114,7 +121,8 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
     by_size = math.ceil(follows.rows * _BYTES_TO_MERGE / runtime.memory)
     buckets = max(min(follows.shard_count, runtime.cores), by_size)
     layers, is_text, spent = follows.layers, follows.account_type.is_text, runtime.spent()
-    blocks = follows.shards.flat_map(lambda shard: _blocks(shard, layers, buckets))
+    segments = follows.segments
+    blocks = follows.shards.flat_map(lambda shard: _blocks(shard, layers, buckets, segments))
     grouped = runtime.group_within_budget(blocks, buckets, "Counting followers").values()
     merged = runtime.cache(grouped.map(lambda own: _merged(own, layers, is_text)))
     most_sent = SENT_WITH_SUMMARIES // buckets
@@ -129,6 +137,12 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
         raise CofollowError(f"{message} Count some of them, by --where or --recent.", "over_budget")
     ends = [end for one in summaries for end in one.id_ends]
     held = [one.whole for one in summaries if one.whole]
+    examples = [example for one in summaries for example in one.examples]
+    segment_users = np.zeros(segments.count if segments else 0, np.int64)
+    if segments:
+        spelt = segments.own_ids(to_arrow(np.array(examples, np.int64)))
+        examples = list(map(str, spelt.to_pylist()))
+        segment_users[list(users.by_segment)] = list(users.by_segment.values())
     return FollowerCounts(
         follows,
         merged.map(lambda one: one[0]),
@@ -137,22 +151,29 @@ def _count(follows: Interactions, runtime: Runtime) -> FollowerCounts:
         users=users.number,
         most_follows=users.most_follows,
         id_span=max(ends) - min(ends) if ends else None,
-        examples=[example for one in summaries for example in one.examples],
+        examples=examples,
         shuffled_bytes=runtime.spent() - spent,
         user_standing=Standing() if follows.baskets else users.standing,  # baskets are our numbers
         account_standing=Standing.total([one.accounts for one in summaries]),
         sizes=users.sizes,
+        segment_users=segment_users,
     )
 
 
-def _blocks(shard: Shard, layers: tuple[str, ...], buckets: int) -> Iterator[tuple[int, _Block]]:
+def _blocks(
+    shard: Shard, layers: tuple[str, ...], buckets: int, segments: Segments | None
+) -> Iterator[tuple[int, _Block]]:
     counts = [shard.matrix(layer).item_counts(len(shard.accounts)) for layer in layers]
     follows = np.add.reduce([shard.matrix(layer).lengths() for layer in layers])
     most = int(follows.max(initial=0))
     listed = follows + shard.matrix(EMPTY).lengths() if EMPTY in shard.layers else follows
     users = _Users(
-        int(np.count_nonzero(listed)), most, _standing(shard.users, follows), _sizes(follows)
+        int(np.count_nonzero(listed)), most, _standing(shard.users, follows), _tally(follows)
     )
+    if segments:
+        users = users._replace(
+            by_segment=_tally(segments.of_users(shard, (*layers, EMPTY))[listed > 0])
+        )
     accounts, counts = shard.accounts, list(map(narrowed, counts))
     if not (is_followed := np.logical_or.reduce(counts)).all():
         accounts = accounts.take(np.flatnonzero(is_followed))
@@ -162,10 +183,11 @@ def _blocks(shard: Shard, layers: tuple[str, ...], buckets: int) -> Iterator[tup
         yield bucket, _Block(accounts.take(at).pack(), packed, _Users() if bucket else users)
 
 
-def _sizes(follows: Array) -> dict[int, int]:
-    by_size = np.bincount(follows, minlength=1)
-    sizes = np.flatnonzero(by_size)
-    return dict(zip(sizes.tolist(), by_size[sizes].tolist(), strict=True))
+def _tally(values: Array) -> dict[int, int]:
+    """How often each occurs."""
+    counts = np.bincount(values, minlength=1)
+    met = np.flatnonzero(counts)
+    return dict(zip(met.tolist(), counts[met].tolist(), strict=True))
 
 
 def _merged(

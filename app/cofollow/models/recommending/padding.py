@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cofollow.common.arrays import NOTHING, Array, split_by, take
-from cofollow.counting.data.product import Neighbors, Product
+from cofollow.common.arrays import NOTHING, Array, take
+from cofollow.counting.data.product import Neighbors, Product, Side
 from cofollow.counting.plans.plan import BATCH_CELLS
 from cofollow.kernels.caps import NO_CAP, POPULAR, Cap
 from cofollow.kernels.csr import Csr
@@ -59,39 +59,42 @@ class Padding:
             query.category_rule == "across" and not query.max_per_category
         ):  # so that fillers are pruned
             cap = Cap.of(self._length(), numbers)
-        fillers = Fillers.of(popular, len(accounts), cap, 1)
+        fillers = Fillers.of(popular, len(accounts), cap, len(popular) if product.segments else 1)
+        groups = self._groups(product.right, fillers.popular)
+        order = np.argsort(groups, kind="stable")
+        fillers, groups = fillers._replace(popular=fillers.popular[order]), groups[order]
         for owners, block in blocks:
             rows = np.cumsum(block.rank == 1) - 1
             best = Heaps.empty(len(owners), self._length())
             keys = (LAST_INDEX - block.neighbor.astype(np.int64)) << 32 | np.arange(len(rows))
             offer_all(best, rows, -block.rank, keys)
-            self._fill(best, owners, fillers)
+            self._fill(best, owners, fillers, groups)
             row, rank, _, key = best.ranked(0, len(owners))
             neighbor, at = account_and_cause(key)
             at[at == POPULAR] = -1
             scores, counts = np.append(block.score, 0)[at], np.append(block.counts, 0)[at]
             yield Neighbors(owners[row], rank, neighbor, scores, counts)
 
-    def _fill(self, best: Heaps, owners: Array, fillers: Fillers) -> None:
+    def _groups(self, side: Side, accounts: Array) -> Array:
+        """A list is filled from its own segment, and under --category-rule within, its category."""
+        product = self.product
+        groups = product.segments_of(side, accounts).astype(np.int64)
+        if product.query.category_rule == "within":
+            return groups << 32 | self._categories(side, accounts)
+        return groups
+
+    def _categories(self, side: Side, accounts: Array) -> Array:
+        assert self.product.categories
+        first = len(self.product.right.vocabulary) if side is self.product.left else 0
+        return self.product.categories.value[first + accounts]
+
+    def _fill(self, best: Heaps, owners: Array, fillers: Fillers, groups: Array) -> None:
+        """`groups` are those of the fillers, which are sorted by them."""
         itself, left, right = owners, self.product.left, self.product.right
         if not self.product.query.is_symmetric:  # each action numbers its accounts apart
             itself = right.vocabulary.locate(take(left.vocabulary.ids, owners))
-        nothing = Csr.of(np.zeros(len(owners)), NOTHING)
-        rule, categories = self.product.query.category_rule, self.product.categories
-        if not (rule and categories):
-            return fillers.fill(best, nothing, itself)
-        own = categories.value[len(self.product.right.vocabulary) + owners]
-        if rule == "across":
-            return fillers.fill(best, nothing, itself, skipped=own)
-        of_fillers = fillers.cap.classes[fillers.popular]
-        order = np.argsort(of_fillers, kind="stable")
-        distinct, category = np.unique(own, return_inverse=True)
-        starts, stops = (
-            np.searchsorted(of_fillers[order], distinct, side) for side in ("left", "right")
-        )
-        for rows, start, stop in zip(split_by(category, len(distinct)), starts, stops, strict=True):
-            some = Heaps(*(column[rows] for column in best))
-            within = fillers._replace(popular=fillers.popular[order[start:stop]])
-            within.fill(some, nothing, itself[rows])
-            for column, filled in zip(best, some, strict=True):
-                column[rows] = filled
+        own = self._groups(left, owners)
+        spans = np.column_stack([np.searchsorted(groups, own, side) for side in ("left", "right")])
+        is_across = self.product.query.category_rule == "across"
+        skipped = self._categories(left, owners) if is_across else NOTHING
+        fillers.fill(best, Csr.of(np.zeros(len(owners)), NOTHING), itself, skipped, spans)

@@ -209,6 +209,8 @@ def _check_kind(record: RunRecord) -> None:
     has_lists = contents(record) and main_table(record)["row"] == "neighbor"
     if not has_lists or has_two_actions(record):
         raise CofollowError("--from needs a similar run or an after run, of one action.", "usage")
+    if "segments" in record:
+        raise CofollowError("--from needs a run that was made without --by.", "usage")
 
 
 def _within(length: int, least: int, batch: pa.RecordBatch) -> pa.RecordBatch:

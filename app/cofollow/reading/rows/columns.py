@@ -7,7 +7,7 @@ from functools import partial
 
 from cofollow.common.errors import CofollowError, Question
 from cofollow.common.units import listed, quoted
-from cofollow.options.reading import ID_ROLES, ReadingOptions, SideOptions
+from cofollow.options.reading import ID_ROLES, HistoryOptions, ReadingOptions, SideOptions
 from cofollow.reading.rows import headings
 from cofollow.reading.rows.headings import plain
 from cofollow.reading.rows.roles import Roles, matching
@@ -38,6 +38,11 @@ class ColumnRoles:
 
     def has_users(self) -> bool:
         return "user" in self.roles or self.has_one_user
+
+    def has_sure_users(self) -> bool:
+        """Apart from any baskets, and not just in a column that was left over."""
+        user = self.roles.get("user")
+        return user not in (None, self.roles.get("basket")) and not self.is_user_left_over
 
     def missing_by_name(self, options: ReadingOptions) -> dict[str, tuple[str, ...]]:
         """For each column that --where reads, the words that stand for an empty field."""
@@ -152,6 +157,12 @@ def select(
     """The roles of a log's columns, or a `Question` if they cannot be told."""
     table, has_one_user = Roles(names, source, options.ignored_columns()), False
     table.give_named(options.columns())
+    if isinstance(options, HistoryOptions) and (period := options.period()):
+        for at in set(matching(names, period)) & set(table.free()):
+            raise CofollowError(
+                f"{source}: --by {period} could mean the column of that name. For that, pass --by "
+                f"{at + 1}. For the {period}s of the time column, add --ignore-column {at + 1}."
+            )
     if layout == "matrix":
         table.given |= _cells(table)
     elif layout == "baskets":

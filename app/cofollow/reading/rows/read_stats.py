@@ -14,6 +14,7 @@ from cofollow.common.errors import CofollowError, Question, StorageFault, Vanish
 from cofollow.common.record import BadRows
 from cofollow.common.units import plural, quoted
 from cofollow.data.ids import LONGEST_ID
+from cofollow.data.segments import MOST_SEGMENTS
 from cofollow.data.time_span import TimeSpan
 
 UNCLOSED = "a quote that is never closed"
@@ -62,6 +63,7 @@ class ReadStats:
     examples: dict[str, Example] = field(default_factory=dict)
     removed: Counter[str] = field(default_factory=Counter)
     actions: Counter[str] = field(default_factory=Counter)
+    segments: set[str] = field(default_factory=set)
     text_roles: set[str] = field(default_factory=set)
     lines: dict[tuple[str, int], int] = field(default_factory=dict)  # by file and starting byte
     exponents: dict[str, str] = field(default_factory=dict)  # an ID with one, for each role
@@ -94,6 +96,12 @@ class ReadStats:
     def note_bad(self, reason: str, count: int, example: Example) -> None:
         self.bad[reason] += count
         self.examples.setdefault(reason, example)
+
+    def check_segments(self) -> None:
+        if len(self.segments) > MOST_SEGMENTS:
+            raise CofollowError(
+                f"--by has more than the limit of {MOST_SEGMENTS:,} values. Is it the right column?"
+            )
 
     @contextmanager
     def noting_failure(self) -> Iterator[None]:

@@ -14,6 +14,7 @@ from cofollow.common.units import listed, quoted
 from cofollow.data import ids
 from cofollow.data.events import MOST_ACTIONS, action_codes
 from cofollow.data.ids import IdSet
+from cofollow.data.segments import key_within
 from cofollow.data.values import NO_OWNER
 from cofollow.kernels import fields
 from cofollow.options.base import several
@@ -23,6 +24,7 @@ from cofollow.reading.rows import spellings, watching
 from cofollow.reading.rows.columns import CELL, QUANTITY, RATING
 from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.nested import is_list
+from cofollow.reading.rows.periods import periods_of
 from cofollow.reading.rows.read_stats import Example, ReadStats
 from cofollow.where.condition import KEPT
 
@@ -53,7 +55,7 @@ class Rows:
         for role, column in self.columns.items():
             if role in ID_ROLES:
                 column, self._not_whole[role] = spellings.whole_numbers(column)
-            if role in (*ID_ROLES, "action", "name", RATING) or role.startswith(CELL):
+            if role in (*ID_ROLES, "action", "name", "segment", RATING) or role.startswith(CELL):
                 self.columns[role] = spellings.blanked(column, options.missing_words(role))
         self.good = np.ones(len(next(iter(self.columns.values()))), np.bool_)
         self.is_disliked = np.zeros(len(self.good), np.bool_)  # by its weight or its rating
@@ -67,8 +69,12 @@ class Rows:
             least = -np.inf if options.min_weight is None else options.min_weight
             self.is_disliked = (self._weights == 0) | (self._weights < least)
 
-    def leave_out_users(self, users: IdSet) -> None:
-        self.good &= ~_is_among(self.columns["user"], users)
+    def leave_out_users(self, users: IdSet, segments: Array | None) -> None:
+        """With `segments`, they are listed by their keys within those."""
+        column = _as_ids(self.columns["user"])
+        if segments is not None:
+            column = to_arrow(key_within(self.user_keys(), segments))
+        self.good &= ~_is_among(column, users)
 
     def exclude_items(self, items: IdSet) -> None:
         """A row of one account goes at once, so that nothing else in it can be at fault."""
@@ -193,6 +199,32 @@ class Rows:
                 f"actions: {listed(list(self.stats.actions))}. Is it the right column?"
             )
         return action_codes(names)[indexes]
+
+    def segments(self, times: Array | None) -> tuple[Array, pa.DictionaryArray]:
+        """Each row's segment, as a key and as text."""
+        if period := self.options.period():
+            assert times is not None
+            coded = periods_of(np.where(self.good, times, 0), period)
+        else:
+            column = self.columns["segment"]
+            if pa.types.is_nested(column.type):
+                raise CofollowError(f"{self.raw.file}: --by needs one value in each row.")
+            if self.raw.typed and spellings.is_text(column.type):
+                self.stats.text_roles.add("segment")
+            coded = column.dictionary_encode("encode")
+            texts = coded.dictionary.cast(ids.TEXT).fill_null("")
+            coded = pa.DictionaryArray.from_arrays(coded.indices, texts)
+        indexes, sizes = to_numpy(coded.indices), ids.text_sizes(coded.dictionary)
+        if not sizes.all() or sizes.max(initial=0) > ids.LONGEST_ID:
+            self._refuse((sizes == 0)[indexes], "no segment")
+            self._refuse((sizes > ids.LONGEST_ID)[indexes], bad.TOO_LONG)
+        return ids.unsorted(coded.dictionary).keys[indexes], coded
+
+    def note_segments(self, coded: pa.DictionaryArray) -> None:
+        """Those of the rows that are kept."""
+        used = np.flatnonzero(np.bincount(to_numpy(coded.indices)[self.good]))
+        self.stats.segments.update(take(coded.dictionary, used).to_pylist())
+        self.stats.check_segments()
 
     def owners(self, role: str, first_basket: int) -> pa.Array:
         """Each row's user or basket. Rows without either are numbered from `first_basket`."""

@@ -10,7 +10,7 @@ from cofollow.common.arrays import Array, take, to_arrow
 from cofollow.data.ids import IdSet
 from cofollow.data.shard import NO_ACCOUNT
 from cofollow.data.time_span import TimeSpan
-from cofollow.data.values import ACTION, BASKET, FRACTION, ORDER, OWNER, TIME, VALUE
+from cofollow.data.values import ACTION, BASKET, FRACTION, ORDER, OWNER, SEGMENT, TIME, VALUE
 from cofollow.options.reading import HistoryOptions
 from cofollow.reading.rows import columns, log_names, watching
 from cofollow.reading.rows.exclusion import Exclusion
@@ -34,6 +34,7 @@ class RowReader:
     excluded: Shared[Exclusion] | None = None
     excluded_items: Shared[IdSet] | None = None
     users_are_accounts: bool = False
+    keeps_owners: bool = False  # of baskets
     has_one_user: bool = False
     is_liked: Callable[[pa.Array], pa.Array] | None = None  # the test of --where on ratings
 
@@ -44,11 +45,15 @@ class RowReader:
             rows.exclude_items(self.excluded_items.value)
         if self.excluded is not None:
             rows.exclude_users(self.excluded.value)
-        if self.left_out is not None:
-            rows.leave_out_users(self.left_out.value)
+        if self.left_out is not None and self.options.by is None:
+            rows.leave_out_users(self.left_out.value, None)
         if self.is_liked and columns.RATING in raw.columns:
             rows.judge_ratings(self.is_liked)
         values = {} if "time" not in raw.columns else {TIME: rows.times(self.month_first)}
+        if self.options.by is not None:
+            values[SEGMENT], segments = rows.segments(values.get(TIME))
+            if self.left_out is not None:
+                rows.leave_out_users(self.left_out.value, values[SEGMENT])
         if self.has_one_user:
             users = to_arrow(np.full(len(rows.good), _THE_ONE_USER))
         else:
@@ -63,6 +68,8 @@ class RowReader:
             row_of, accounts = others if row_of is None else row_of[others], take(accounts, others)
         values |= self._values(rows)
         self._watch(rows, stats)
+        if self.options.by is not None:
+            rows.note_segments(segments)
         if is_empty is not None:
             stats.listing_rows += int(rows.good.sum())
             yield from self._empty(rows, users, values, is_empty & rows.good & ~rows.is_barring())
@@ -91,7 +98,7 @@ class RowReader:
     def _values(self, rows: Rows) -> dict[str, Array]:
         """What each row has besides its IDs and its time."""
         values, has = {}, rows.columns.keys()
-        if self.owner == "basket" and self.options.min_users > 1:
+        if self.keeps_owners:
             values[OWNER] = rows.user_keys()
         if self.owner == "user" and "basket" in has and self.options.purpose.holds_out_last:
             values[BASKET] = rows.basket_keys()
