@@ -213,6 +213,19 @@ class Job:
             assert (row["alone"], row["shared"]) == (users[x,], shared)
 
     def check_pairs(self, record, output):
+        if self.option("only_pairs"):
+            known = set(
+                self.model.accounts(self.model.target, 1)
+                + self.model.accounts(self.model.sources[0], 1)
+            )
+            self.option = self.option.but(
+                names={x: self.option("names").get(x) for x in known}
+                if self.option("names")
+                else None
+            )
+            return self.assert_rows(
+                stored(output / "pairs"), self.named(self.model.given_pairs(), 0, 1)
+            )
         self.check_counts(record, output)
         self.assert_rows(
             stored(output / "pairs"), self.of_each(lambda one: self.named(one.pairs(), 0, 1))
@@ -588,7 +601,11 @@ def _run(case, spark, worker_memory, tmp_path, session):
     for plan, memory in [(keywords.pop("plan", "tiles"), 1 << 29), ("blocks", 7_000)] * (not kind):
         worker_memory(memory)
         output = tmp_path / f"out-{memory}"
-        has_one = "from_run" in keywords or job.option("sequence") or name in ("rules", "overlap")
+        has_one = (
+            keywords.keys() & {"from_run", "only_pairs"}
+            or job.option("sequence")
+            or name in ("rules", "overlap")
+        )
         chosen = {} if has_one else {"plan": plan}
         runs[output] = record = cofollow.run(spark, name, source, output, **keywords, **chosen)
         assert not any("report failed" in warning for warning in record["warnings"])

@@ -448,6 +448,19 @@ class Model:
             found.append((x, y, self.count(action, x, y), *followers, *scores, *self.tested(x, y)))
         return found
 
+    def given_pairs(self):
+        action, names, found = self.sources[0], self.option("score", []), []
+        for x, y in set(self.option("only_pairs")):
+            a, b = (len(self.followers.get(one, ())) for one in ((action, x), (self.target, y)))
+            count, scores = a and b and self.count(action, x, y), []
+            for name in names:
+                for way in (False, True)[: {"count": 0, "confidence": 2, "rp3": 2}.get(name, 1)]:
+                    is_plain = count or (name == "llr" and a and b)
+                    lowest = -1.0 if name == "npmi" and a and b else 0.0
+                    scores.append(self.score(name, action, x, y, way) if is_plain else lowest)
+            found.append((x, y, count, a, b, *scores))
+        return found
+
     def tested(self, x, y):
         return self.significant[min(x, y), max(x, y)] if self.option("significance") else ()
 

@@ -90,6 +90,8 @@ class Case:
             self.options = {column: self.draw(column)} | ({} if is_ordered else {"sequence": True})
         if seed % (3 * len(TURNS)) == 20:  # so many options rule it out that it must come first
             self._try_adding("from_run")
+        if seed % (2 * len(TURNS)) == 10:  # likewise
+            self._try_adding("only_pairs")
         share, names = (
             chance.choice([0.2, 0.4, 0.7]),
             [n for n, kind in self.command.kinds().items() if kind.is_flag],
@@ -106,6 +108,10 @@ class Case:
             }
             for name in self.options.keys() & {"only_accounts", "candidates"}:
                 self.options[name] = chance.sample("uvwxyz", 4)
+            if "only_pairs" in self.options:
+                self.options["only_pairs"] = [
+                    tuple(chance.choices("tuvwxyz", k=2)) for _ in range(30)
+                ]
         self.events = self._events(75)
         # Some values are 0, so a quantity raises a doubt unless such rows are left out.
         is_mentioned = self.options.keys() & {"where", "weight_column", "accept"}
@@ -199,6 +205,7 @@ class Case:
             "only_accounts": lambda: ids(9, among=25),
             "exclude_users": lambda: ids(4, among=30),
             "exclude_items": lambda: [self.spell(4 + one) for one in chance.sample(range(21), 4)],
+            "only_pairs": lambda: [(*ids(1, 25), *ids(1, 25)) for _ in range(70)],
             "only_users": lambda: ids(12, among=40),
             "candidates": lambda: ids(15),
             "categories": lambda: {one: chance.choice("xyz") for one in ids(18)},
@@ -232,6 +239,8 @@ class Case:
                 options[name] = list(map(str, options[name]))
             for name in options.keys() & {"categories", "names", "catalog"}:
                 options[name] = {str(key): value for key, value in options[name].items()}
+            if "only_pairs" in options:
+                options["only_pairs"] = [tuple(map(str, one)) for one in options["only_pairs"]]
             lists = options.get("lists", {}).items()
             options["lists"] = {str(user): list(map(str, own)) for user, own in lists}
         return options
@@ -363,6 +372,15 @@ class Case:
             return folder / name
         if name in ("test", "histories"):
             return self.write(value, folder / name, spark) if folder else name
+        if name == "only_pairs" and folder:
+            if self.form == "frame":
+                return from_table(
+                    spark, pa.table(list(map(list, zip(*value, strict=True))), ["x", "y"])
+                )
+            lines = ["label,account_a,account_b", *(f"1,{a},{b}" for a, b in value)]
+            (folder / name).write_text("\n".join(lines), self.options.get("encoding"))
+        if name == "only_pairs":
+            return folder / name if folder else name
         if name == "from_run":
             return folder / "model" if folder else name
         if name in ("names", "catalog") and self.options.keys() & {"name_column", "id_column"}:

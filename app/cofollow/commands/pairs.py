@@ -1,22 +1,42 @@
 """`pairs`: every pair of accounts with a follower in common."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
 from cofollow.commands.base import PAIRING, POWERS, Command
-from cofollow.commands.result import SIGNIFICANCE_FIELDS, Result, decoder_for, start_result
+from cofollow.commands.result import (
+    SIGNIFICANCE_FIELDS,
+    Result,
+    check_lookups,
+    decoder_for,
+    record_without_pairs,
+    start_result,
+)
 from cofollow.common.arrays import Array
 from cofollow.common.record import RunRecord
+from cofollow.common.units import quoted
 from cofollow.counting.data.product import Product, Query
 from cofollow.counting.threshold.choice import PAIRS_BUDGET
+from cofollow.counting.threshold.count_doubts import check_counts
+from cofollow.counting.threshold.followers import count_followers
+from cofollow.data.interactions import Interactions
 from cofollow.kernels.cells import Cells
-from cofollow.kernels.scores import ONE_WAY_SCORES, Scorer
-from cofollow.output.decoding import ACCOUNT, Columns, Indexed
+from cofollow.kernels.scores import ONE_POPULATION, ONE_WAY_SCORES, Populations, Scorer
+from cofollow.output.decoding import ACCOUNT, USER, Columns, IdDecoder, Indexed
 from cofollow.pipeline import Counted
-from cofollow.reading.inputs import Inputs
+from cofollow.reading.given_pairs import read_given_pairs
+from cofollow.reading.inputs import Inputs, Origin
 from cofollow.report.sample import ReportSample
+from cofollow.spark.runtime import Runtime
+from cofollow.steps.given_pairs import GivenPairs, count_given
+
+_NOT_FOR_GIVEN_PAIRS = (
+    "min_count min_score min_users significance only_accounts candidates by plan".split()
+)
 
 
 class Pairs(Command):
@@ -28,8 +48,69 @@ class Pairs(Command):
     common = ("min_followers", "min_count", "score", "significance", "names", "format", "overwrite")
     default_budget, budget_per_follow = PAIRS_BUDGET, 0
     comma_lists = ("score",)
-    takes = (*PAIRING, *POWERS, "significance")
+    takes = (*PAIRING, *POWERS, "significance", "only_pairs")
     defaults = {"min_count": 1}
+
+    def conflicts(self) -> Iterator[str]:
+        yield from super().conflicts()
+        unfit = self.given(*_NOT_FOR_GIVEN_PAIRS) + self.threshold.thresholds_given()
+        unfit += self.given("categories") if self.category_rule() else []
+        if self.lookups.only_pairs is not None and unfit:
+            yield f"--only-pairs gives a row for each pair, so leave out {unfit[0]}."
+
+    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
+        if self.lookups.only_pairs is None:
+            return super().run(runtime, origin, for_report)
+        inputs = self.inputs(runtime, origin)
+        given = read_given_pairs(runtime, cast(Origin, self.lookups.only_pairs), self.reading)
+        return self._of_given(given, inputs, runtime)
+
+    def _of_given(self, given: Interactions, inputs: Inputs, runtime: Runtime) -> Result:
+        """No threshold is needed, as no other pair is made."""
+        followers = count_followers(inputs.model, runtime)
+        check_counts(followers, inputs.options)
+        blocks, product, disk = count_given(given, followers, self.query(inputs), runtime)
+        scorers, accounts = self._scorers(followers.users), product.right.vocabulary
+        named = [product.left.vocabulary.ids, accounts.ids]
+        decoder = IdDecoder.of(runtime, inputs.model, inputs.lookups.names, named)
+
+        def columns(pairs: GivenPairs) -> Columns:
+            a, b = pairs.followers
+            figures = _figures(scorers, pairs.counts, a, b, pairs.weight)
+            ids = {"account_a": pairs.first, "account_b": pairs.second}
+            return {**figures, **ids, "followers_a": a, "followers_b": b}
+
+        # The IDs have the types that they were given in.
+        types = {USER: given.user_type.declared, ACCOUNT: given.account_type.declared}
+        as_given = replace(decoder, id_types=types, named=(USER, ACCOUNT))
+        table = as_given.table(
+            "pairs", self._fields() | {"account_a": USER}, blocks, columns, "pair"
+        )
+        reasons = (
+            "the pairs were given",
+            "their followers are intersected, and no other pair is made",
+        )
+        record = record_without_pairs(inputs, followers, *reasons)
+        record |= RunRecord(
+            predicted_disk_bytes=max(disk, runtime.spent()), qualifying_accounts=len(accounts)
+        )
+        warnings = [*inputs.model.warnings, *check_lookups(inputs.lookups, accounts.ids)]
+        if not len(accounts):
+            spelt = quoted(followers.examples[0])
+            warnings.append(
+                f"--only-pairs names no account of the input, whose IDs are like {spelt}."
+            )
+        return Result([table, decoder.accounts_table(accounts)], record, warnings)
+
+    def _scorers(self, users: int) -> dict[str, Scorer]:
+        return {name: Scorer.named(name, users, *self.scoring.powers()) for name in self.scores()}
+
+    def _fields(self) -> dict[str, pa.DataType | str]:
+        fields = {"account_a": ACCOUNT, "account_b": ACCOUNT}
+        fields |= dict.fromkeys(("count", "followers_a", "followers_b"), pa.int64())
+        for column in (column for name in self.scores() for column in _score_columns(name)):
+            fields.setdefault(column, pa.float64())
+        return fields | SIGNIFICANCE_FIELDS if self.scoring.significance else fields
 
     def queries(self, inputs: Inputs) -> list[Query]:
         return [replace(self.query(inputs), seen_from="either")]
@@ -39,20 +120,13 @@ class Pairs(Command):
         sample = ReportSample.of(counted, decoder.names)
         result = start_result(counted, sample)
         null_model = counted.significance and counted.significance.model
-        users, powers = counted.followers.users, self.scoring.powers()
-        scorers = {name: Scorer.named(name, users, *powers) for name in self.scores()}
-
-        def scores(name: str, cells: Cells) -> dict[str, Array]:
-            a, b = product.followers(cells)
-            ways = zip(_score_columns(name), ((a, b), (b, a)), strict=False)
-            figures = cells.weight, product.populations(cells.row)
-            return {column: scorers[name].of(cells.counts, *way, *figures) for column, way in ways}
+        scorers = self._scorers(counted.followers.users)
 
         def figures(cells: Cells) -> dict[str, Array]:
-            found: dict[str, Array] = {}
-            for name in scorers:
-                found |= scores(name, cells)
-            found["count"] = cells.counts  # also for --score count, it is an integer
+            a, b = product.followers(cells)
+            found = _figures(
+                scorers, cells.counts, a, b, cells.weight, product.populations(cells.row)
+            )
             if null_model:
                 found |= null_model.value.test(cells.row, cells.column, cells.counts)
             return found
@@ -67,17 +141,27 @@ class Pairs(Command):
                 "followers_b": b,
             }
 
-        fields = {"account_a": ACCOUNT, "account_b": ACCOUNT}
-        fields |= dict.fromkeys(("count", "followers_a", "followers_b"), pa.int64())
-        for column in (column for name in scorers for column in _score_columns(name)):
-            fields.setdefault(column, pa.float64())
-        if null_model:
-            fields |= SIGNIFICANCE_FIELDS
         cells = counted.pairs[0].map(lambda cells: _each_pair_once(cells, product))
-        pairs = decoder.table("pairs", fields, sample.of_cells(cells), columns, "pair")
+        pairs = decoder.table("pairs", self._fields(), sample.of_cells(cells), columns, "pair")
         result.tables = [pairs, decoder.accounts_table(product.right.vocabulary)]
         result.after_writing = lambda _: RunRecord(leading_rows=sample.leading_pairs(figures))
         return result
+
+
+def _figures(
+    scorers: dict[str, Scorer],
+    counts: Array,
+    a: Array,
+    b: Array,
+    weight: Array,
+    among: Populations = ONE_POPULATION,
+) -> dict[str, Array]:
+    """The columns of the scores and the count, from both accounts' followers."""
+    found = {}
+    for name, scorer in scorers.items():
+        for column, way in zip(_score_columns(name), ((a, b), (b, a)), strict=False):
+            found[column] = scorer.of(counts, *way, weight, among)
+    return found | {"count": counts}  # also for --score count, it is an integer
 
 
 def _each_pair_once(cells: Cells, product: Product) -> Cells:

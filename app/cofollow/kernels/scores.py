@@ -215,6 +215,10 @@ def _score_all(
     scorer: Scorer, among: Populations, count: Array, weight: Array, a: Array, b: Array, out: Array
 ) -> None:
     for at in range(len(out)):
+        if not count[at] and (scorer.code != Score.LLR or not a[at] * b[at]):
+            # Only a pair that was given has no user, or even an account that nobody follows.
+            out[at] = -1.0 if scorer.code == Score.NPMI and a[at] * b[at] else 0.0
+            continue
         damping = 1.0
         if scorer.code == Score.RP3:
             damping = math.pow(float(a[at]), scorer.alpha) * math.pow(float(b[at]), scorer.beta)

@@ -24,6 +24,7 @@ from cofollow.kernels.compiler import compiled_mark
 from cofollow.kernels.csr import Csr, filled_rows
 from cofollow.kernels.filling import Fillers
 from cofollow.kernels.heaps import Entries, Heaps, offer_all
+from cofollow.kernels.intersecting import Follows, add_common
 from cofollow.kernels.narrowing import owners_of_cells, users_of_cells
 from cofollow.kernels.offering import RowSide
 from cofollow.kernels.ridge import Gram, Regressions
@@ -102,6 +103,7 @@ def _finish(follows: Csr) -> None:
     regressions, shared = Regressions.over(follows), np.ones(1, np.float32)
     regressions.gather(Gram(np.zeros((1, 2), np.int64), follows.items, shared))
     regressions.solve(shared, np.ones(1), np.ones(1))
+    add_common(zero, follows, Follows(follows, follows, follows, one), *np.zeros((2, 1), np.int64))
     Scorer.named("rp3", 1).of(one, one, one)
     Scorer.named("rp3", 1).user_weights(one, 1.0)
     accounts = Accounts(zero, one.astype(np.int32), one.astype(np.int32))

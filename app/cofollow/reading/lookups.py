@@ -86,6 +86,12 @@ class LookupOptions(Options):
     only_accounts: Annotated[
         IdList | None, Location("give results only for the accounts in this file", filters=True)
     ] = None
+    only_pairs: Annotated[
+        str | PathLike[str] | DataFrame | None,
+        Location(
+            "count only the pairs of IDs in this file, also those with a count of 0", filters=True
+        ),
+    ] = None
     only_users: Annotated[IdList | None, Location("give lists only to the users in this file")] = (
         None
     )

@@ -40,7 +40,9 @@ def input_line(record: RunRecord) -> str:
     line = f"Counted {plural(record['users'], words.counted)} and {accounts}{window}."
     if count := record.get("segments"):
         line += f" Each counts once for every segment that has it, of {count:,} by {words.segment}."
-    if record["qualifying_accounts"] < record["accounts"]:
+    if options.get("only_pairs"):
+        line += f" The given pairs name {record['qualifying_accounts']:,} of those."
+    elif record["qualifying_accounts"] < record["accounts"]:
         line += (
             f" The threshold keeps the {record['qualifying_accounts']:,} that have at least "
             f"{plural(record['min_followers'], words.follower)}"

@@ -63,6 +63,7 @@ def ranked_pairs(pairs: pa.Table, users: int, is_ordered: bool) -> pa.Table:
     """The rows of `pairs` as lists, by llr."""
     import pyarrow.compute as pc
 
+    pairs = pairs.filter(pc.greater(pairs["count"], 0))  # a given pair may have none
     counts = (pairs[name].to_numpy() for name in ("count", "followers_a", "followers_b"))
     scores, names = (
         Scorer.named("llr", users).of(*counts),
