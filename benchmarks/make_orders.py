@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 ACCOUNTS = 200_000
 AISLES = 400
+STORES = 100
 FILES = 8
 
 
@@ -35,6 +36,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--uuid", action="store_true", help="36-character IDs on both sides")
     parser.add_argument("--times", action="store_true", help="add a time within one year")
+    parser.add_argument("--stores", action="store_true", help=f"add one of {STORES} stores")
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
     user, account = make(options.users, rng)
@@ -50,6 +52,10 @@ def main() -> None:
         if options.times:
             seconds = 1_700_000_000 + rng.integers(365 * 86_400, size=len(table))
             table = table.append_column("time", pa.array(seconds * 1000, pa.timestamp("ms")))
+        if options.stores:  # users mostly keep to their own
+            is_away = rng.random(len(table)) < 0.1
+            stores = np.where(is_away, rng.integers(STORES, size=len(table)), part[0] % STORES)
+            table = table.append_column("store", pa.array(stores))
         pq.write_table(table, options.folder / f"part-{number}.parquet", row_group_size=1 << 19)
 
 

@@ -4,9 +4,9 @@
 
 On the reference workload or --input, with a threshold: pairs:N, top:N, cores:N, recommend:N,
 scale:N, floor:N, groups:N. On the order workload, with millions of users: orders:N, uuids:N,
-shop:N, events:N, repeats:N, after:N, learn:N, caps:N, change:N, serve:N, daily:N, where:N, rules:N.
-And limits:1, and mahout:N for N thousand order rows or --input. On a network of N% of Twitter's
-size: network:N, before:N, everyone:N.
+shop:N, events:N, repeats:N, stores:N, given:N, after:N, learn:N, caps:N, change:N, serve:N,
+daily:N, where:N, rules:N. And limits:1, and mahout:N for N thousand order rows or --input. On a
+network of N% of Twitter's size: network:N, before:N, everyone:N.
 """
 
 import argparse
@@ -33,6 +33,8 @@ ORDER_JOBS = (
     "shop:5",
     "events:5",
     "repeats:5",
+    "stores:5",
+    "given:5",
     "after:5",
     "learn:1",
     "caps:5",
@@ -132,6 +134,18 @@ class Jobs:
     def repeats(self, millions: int) -> list[Entry]:
         plain = ("recommend", self._orders(millions, "--times"), "--separate-ids")
         return self.bench.ours_and_earlier(*plain, "--time-column", "time", "--repeats", "--fill")
+
+    def stores(self, millions: int) -> list[Entry]:
+        source = self._orders(millions, "--stores")
+        by_store = self.bench.ours("similar", source, "--by", "store")
+        return [by_store, self.bench.ours("similar", source)]
+
+    def given(self, millions: int) -> list[Entry]:
+        source = self._orders(millions)
+        pairs = workloads.given_pairs(source, round(2e6 * millions * self.settings.scale))
+        entries = [self.bench.ours("pairs", source, "--only-pairs", pairs)]
+        entries += self.bench.rivals(entries[0], "pairs", source, 1, "self-join-given")
+        return [*entries, self.bench.ours("similar", source)]
 
     def after(self, millions: int) -> list[Entry]:
         source = self._orders(millions, "--times")

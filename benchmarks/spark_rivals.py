@@ -53,6 +53,15 @@ def self_join_top(spark: SparkSession, path: str, threshold: int) -> DataFrame:
     return scored.withColumn("rank", rank).where("rank <= 10")
 
 
+def self_join_given(spark: SparkSession, path: str, threshold: int) -> DataFrame:
+    """All pairs of the orders are made, and those that were given are kept."""
+    given = spark.read.parquet(f"{path}-given.parquet")
+    follows = spark.read.parquet(path).select("user", "account").repartition("user").distinct()
+    a, b = (follows.cache().toDF("user", f"account_{side}") for side in "ab")
+    counts = a.join(b.hint("shuffle_hash"), "user").groupBy(*given.columns).count()
+    return given.join(counts, given.columns, "left").fillna(0)
+
+
 def mllib(spark: SparkSession, path: str, threshold: int) -> DataFrame:
     from pyspark.mllib.linalg import Vectors
     from pyspark.mllib.linalg.distributed import RowMatrix
@@ -105,6 +114,7 @@ def main() -> None:
             "fp-growth": fp_growth,
             "empty": empty,
             "self-join-top": self_join_top,
+            "self-join-given": self_join_given,
         }[name]
         table = "similar" if job is self_join_top else "pairs"
         job(spark, path, int(threshold)).write.parquet(f"{output}/{table}")

@@ -55,6 +55,18 @@ def categories(folder: Path) -> Path:
     return folder / "categories.csv"
 
 
+def given_pairs(orders: Path, count: int) -> Path:
+    """Beside some orders: distinct pairs of accounts, of which half are drawn by popularity."""
+    path = orders.with_name(f"{orders.name}-given.parquet")
+    if not path.exists():
+        rng, sold = np.random.default_rng(1), pq.read_table(orders)["account"].to_numpy()
+        drawn = np.hstack([rng.choice(sold, (2, count)), rng.integers(ACCOUNTS, size=(2, count))])
+        keys = rng.permutation(np.unique(drawn[0] * ACCOUNTS + drawn[1]))[:count]
+        table = pa.table(list(np.divmod(keys, ACCOUNTS)), ["account_a", "account_b"])
+        pq.write_table(table, path, row_group_size=1 << 19)
+    return path
+
+
 def long_ids(folder: Path) -> Path:
     """Two users who follow the same 1,500 accounts, whose IDs are as long as they may be."""
     rows = (f"u{user},{account:x>4096}\n" for user in range(2) for account in range(1500))

@@ -80,6 +80,8 @@ class Job:
         """Before any user or basket is judged as a whole."""
         wholes = dict.fromkeys(["max_follows", "undirected", "drop_self_follows"])
         rows = read(self.case.events, self.option.but(**wholes))
+        if self.option("undirected"):
+            rows = [one for one in rows if one.user not in self.option("exclude_items", ())]
         if self.option("basket_column"):  # whose heavy users' baskets are never read
             kept = {
                 one.user for one in read(self.case.events, self.option.but(keeps_histories=None))
