@@ -22,12 +22,14 @@ from cofollow.output.change import Earlier, Size
 from cofollow.output.checksums import checksums
 from cofollow.output.formats import LINE_FORMATS
 from cofollow.output.publish import Draft, check_overlap, publishing
-from cofollow.output.records import RECORD
+from cofollow.output.records import RECORD, REPORT, WORKBOOK
+from cofollow.output.run_files import RunFiles
 from cofollow.output.writer import Written
 from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
-from cofollow.report.page import Figures, render_page
+from cofollow.report.page import PAGE_ROWS, Figures, render_page
 from cofollow.report.privacy import for_sending, for_storing, has_people_as_accounts
+from cofollow.report.workbook import SHEET_ROWS, workbook
 from cofollow.spark.conf import dead_key_warnings, settings_in_effect
 from cofollow.spark.dataset import Dataset
 from cofollow.spark.failures import is_lost_connection
@@ -69,8 +71,10 @@ class Job:
             }[self.writing.format]
         elif self.command.reading.by is not None and self.writing.format in LINE_FORMATS:
             problem = f"--format {self.writing.format} has no place for the segments of --by."
+        elif self.writing.xlsx and self.command.name == "evaluate":
+            problem = "evaluate has no rows for --xlsx. Its figures are in the report."
         elif self.output is None and (
-            self.command.needs_output or self.writing.given("save_table", "max_change")
+            self.command.needs_output or self.writing.given("save_table", "max_change", "xlsx")
         ):
             problem = "This run needs an OUTPUT."
         if problem:
@@ -130,7 +134,7 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
     ):
         earlier = output and Earlier.at(output, command.name, writing, runtime.driver_scratch())
         with PhaseLog(spark, lambda phase: announce(f"{_PROGRESS.get(phase, phase)}...")) as log:
-            result = command.run(runtime, job.input, for_report=True)
+            result = command.run(runtime, job.input, SHEET_ROWS if writing.xlsx else PAGE_ROWS)
             written = _write(runtime, result, draft.folder, writing.format) if draft else []
         record = _record(job, result, written)
         record["phases"], record["settings"] = log.to_dicts(), settings_in_effect(settings)
@@ -142,6 +146,10 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
             record["checksums"] = checksums(spark, draft.folder, record["tables"], record["files"])
             if earlier:
                 record |= earlier.compared(draft.folder, record, writing.max_change)
+            files = RunFiles(draft.folder, record, runtime.driver_scratch())
+            if writing.xlsx:
+                rows, order = result.leading_rows(files, SHEET_ROWS)
+                (draft.folder / WORKBOOK).write_bytes(workbook(rows, record, order))
             _write_report(job, result, record, draft.folder)
             stored = json.dumps(for_storing(record), indent=2, default=str)
             (draft.folder / RECORD).write_bytes(stored.encode())
@@ -202,7 +210,7 @@ def _write_report(job: Job, result: Result, record: RunRecord, folder: AnyPath) 
     except Exception as error:  # the result is worth more than its report
         record["warnings"].append(f"The result is whole, but its report failed: {error!r}.")
     else:
-        (folder / "report.html").write_bytes(page.encode(errors="replace"))
+        (folder / REPORT).write_bytes(page.encode(errors="replace"))
 
 
 def _save_table(runtime: Runtime, job: Job, result: Result, size: Size, draft: Draft) -> None:

@@ -95,16 +95,16 @@ class Command(HoldsOptions, ABC):
         listing, name_column = self.listing, self.lookups.log_name_column()
         return Purpose(self.name, listing.repeats, name_column, describes_purchases=listing.learn)
 
-    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
-        counted = self.count(runtime, origin, for_report)
+    def run(self, runtime: Runtime, origin: Origin, shown_rows: int = 0) -> Result:
+        counted = self.count(runtime, origin, shown_rows)
         result = self.finish(counted)
         if counted.inputs.model.segments:
             result.tables.append(segments_table(counted))
         return result
 
-    def count(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Counted:
+    def count(self, runtime: Runtime, origin: Origin, shown_rows: int = 0) -> Counted:
         """Read, count and take the command's steps."""
-        inputs = replace(self.inputs(runtime, origin), for_report=for_report)
+        inputs = replace(self.inputs(runtime, origin), shown_rows=shown_rows)
         return pipeline.run(inputs, self.workload(inputs), runtime, self.approve)
 
     def inputs(self, runtime: Runtime, origin: Origin) -> Inputs:
@@ -143,7 +143,7 @@ class Command(HoldsOptions, ABC):
             self.threshold,
             self.default_budget,
             self.is_dry_run,
-            HeadCounts(inputs.target) if inputs.for_report and self.shows_pairs else None,
+            HeadCounts(inputs.target) if inputs.shown_rows and self.shows_pairs else None,
             self.budget_per_follow,
             is_lean and not (self.listing.fill or inputs.lookups.names),
         )

@@ -129,13 +129,13 @@ class Evaluate(Suggesting):
         chosen = self.given("test", "test_from", "holdout")
         return self.reading.time_column is not None and not chosen
 
-    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
+    def run(self, runtime: Runtime, origin: Origin, shown_rows: int = 0) -> Result:
         (log, tables), now = self.read(runtime, origin), self.reading.moment(self.split.test_from)
         given = None if self.split.lists is None else self._read_lists(runtime)
         counted = log.counted(runtime)
         check_counts(count_followers(counted, runtime), self.reading)
         lookups = matched(tables, counted, runtime)
-        totals = _totals(log, runtime) if for_report else RunRecord()
+        totals = _totals(log, runtime) if shown_rows else RunRecord()
         if self._tests_on_newest():
             now = holdout.newest_rows_start(log.by_user, NEWEST_SHARE)
             if now is None:
@@ -153,7 +153,7 @@ class Evaluate(Suggesting):
             if moment is None and not is_asked_for and self.reading.until is None:
                 moment = log.times().outliers(parse_span(USUAL_LATELY) / 2)[1]  # no need to stop
             inputs = Inputs.of(log, options, lookups, runtime, moment)
-            return replace(inputs, for_report=for_report)
+            return replace(inputs, shown_rows=shown_rows)
 
         everything = inputs_for(None, None)
         is_by_order = now is not None or self.split.holdout == LAST

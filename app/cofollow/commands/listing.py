@@ -20,6 +20,7 @@ from cofollow.output.decoding import LIST_FIELDS, Columns, Indexed, list_columns
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import ReportSample
+from cofollow.report.strongest import Strongest, by_popularity
 
 _REASONS = ("related", "alike", "popular")
 
@@ -77,7 +78,11 @@ class Listing(Command):
             }
 
         fields = LIST_FIELDS | SIGNIFICANCE_FIELDS if null_model else LIST_FIELDS
-        table = decoder.table(self.name, fields, lists, columns, "neighbor")
+        best = Strongest.of(Neighbors, by_popularity(product), inputs.shown_rows, runtime)
+        table = decoder.table(self.name, fields, best.among(lists), columns, "neighbor")
+        result.strongest = lambda: decoder.table(
+            "", fields, best.blocks(), columns, "neighbor"
+        ).whole()
         owners, wanted = left.ids, inputs.lookups.accounts
         asked = counted.followers.histograms[product.query.left].accounts_from(1)
         if wanted is not None:

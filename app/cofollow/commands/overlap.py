@@ -58,7 +58,7 @@ class Overlap(Command):
             raise inputs.model.user_doubt
         return inputs
 
-    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
+    def run(self, runtime: Runtime, origin: Origin, shown_rows: int = 0) -> Result:
         """It makes no pair, so stage 1 is all that it needs of the five."""
         inputs = self.inputs(runtime, origin)
         followers = count_followers(inputs.model, runtime)

@@ -31,6 +31,7 @@ from cofollow.pipeline import Counted
 from cofollow.reading.given_pairs import read_given_pairs
 from cofollow.reading.inputs import Inputs, Origin
 from cofollow.report.sample import ReportSample
+from cofollow.report.strongest import Strongest, by_llr
 from cofollow.spark.runtime import Runtime
 from cofollow.steps.given_pairs import GivenPairs, count_given
 
@@ -54,13 +55,14 @@ class Pairs(Command):
     def conflicts(self) -> Iterator[str]:
         yield from super().conflicts()
         unfit = self.given(*_NOT_FOR_GIVEN_PAIRS) + self.threshold.thresholds_given()
+        unfit = [flag for flag in unfit if flag != "--max-disk"]  # which it still keeps to
         unfit += self.given("categories") if self.category_rule() else []
         if self.lookups.only_pairs is not None and unfit:
             yield f"--only-pairs gives a row for each pair, so leave out {unfit[0]}."
 
-    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
+    def run(self, runtime: Runtime, origin: Origin, shown_rows: int = 0) -> Result:
         if self.lookups.only_pairs is None:
-            return super().run(runtime, origin, for_report)
+            return super().run(runtime, origin, shown_rows)
         inputs = self.inputs(runtime, origin)
         given = read_given_pairs(runtime, cast(Origin, self.lookups.only_pairs), self.reading)
         return self._of_given(given, inputs, runtime)
@@ -142,7 +144,11 @@ class Pairs(Command):
             }
 
         cells = counted.pairs[0].map(lambda cells: _each_pair_once(cells, product))
-        pairs = decoder.table("pairs", self._fields(), sample.of_cells(cells), columns, "pair")
+        best = Strongest.of(Cells, by_llr(product), counted.inputs.shown_rows, counted.runtime)
+        pairs = decoder.table(
+            "pairs", self._fields(), best.among(sample.of_cells(cells)), columns, "pair"
+        )
+        result.strongest = lambda: decoder.table("", self._fields(), best.blocks(), columns).whole()
         result.tables = [pairs, decoder.accounts_table(product.right.vocabulary)]
         result.after_writing = lambda _: RunRecord(leading_rows=sample.leading_pairs(figures))
         return result

@@ -62,10 +62,10 @@ class Recommend(Suggesting):
         lists, decoder = AccountLists.of(counted), counted.made(IdDecoder)
         return Recommender(model, lists, counted.inputs, decoder, counted.runtime), result
 
-    def run(self, runtime: Runtime, origin: Origin, for_report: bool = False) -> Result:
+    def run(self, runtime: Runtime, origin: Origin, shown_rows: int = 0) -> Result:
         """With --from, nothing is counted, so the record's counts are those of the stored run."""
         if self.lookups.from_run is None:
-            return super().run(runtime, origin, for_report)
+            return super().run(runtime, origin, shown_rows)
         stored = StoredModel.of(runtime, self.lookups.from_run)  # first, as it is quick to refuse
         inputs, listing = self.inputs(runtime, origin), self.listing
         earlier = stored.record or RunRecord()

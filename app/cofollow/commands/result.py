@@ -19,6 +19,7 @@ from cofollow.data.shard import Shard
 from cofollow.data.steps import Steps
 from cofollow.options.reading import EventOptions
 from cofollow.output.decoding import IdDecoder, shown_type
+from cofollow.output.run_files import RunFiles
 from cofollow.output.writer import ResultTable, Written
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
@@ -38,10 +39,22 @@ class Result:
     warnings: list[str]
     figures: Callable[[], Figures] = Figures  # for the report, once the result is written
     sample: ReportSample | None = None
+    strongest: Callable[[], pa.Table] | None = None  # its `shown_rows` best rows, likewise
     after_writing: Callable[[Written], RunRecord] = lambda _: RunRecord()
     files: dict[str, Callable[[], Iterable[bytes]]] = field(default_factory=dict)
     personal_warnings: list[str] = field(default_factory=list)  # they name users
     writing_phase: str | None = None  # where writing is not part of the last phase of counting
+
+    def leading_rows(self, written: RunFiles, most: int) -> tuple[pa.Table, str]:
+        """At most so many, and which they are: "the strongest", or else "the first"."""
+        if self.strongest:
+            return self.strongest()[:most], "the strongest"
+        parts: list[pa.Table] = []
+        for part in written.tables(self.tables[0].name):
+            parts.append(part)
+            if sum(map(len, parts)) >= most:
+                break
+        return pa.concat_tables(parts)[:most], "the first"
 
 
 def input_record(inputs: Inputs, followers: FollowerCounts) -> RunRecord:

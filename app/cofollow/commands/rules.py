@@ -1,13 +1,14 @@
 """`rules`: those who have some accounts also have another."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import pyarrow as pa
 
 from cofollow.commands.base import NAMES, SLICING, Command
 from cofollow.commands.result import Result, decoder_for, start_result
-from cofollow.common.record import Row, RunRecord
+from cofollow.common.record import RunRecord
 from cofollow.counting.data.product import Query
 from cofollow.counting.plans.plan import BATCH_CELLS
 from cofollow.counting.threshold.choice import PAIRS_BUDGET
@@ -19,7 +20,7 @@ from cofollow.output.writer import ResultTable
 from cofollow.pipeline import Counted, Step
 from cofollow.reading.inputs import Inputs
 from cofollow.report.sample import LEADING_SETS, SEARCHABLE_SETS
-from cofollow.spark.accumulators import KeyedAccumulator
+from cofollow.report.strongest import Ordering, Strongest
 from cofollow.spark.dataset import Dataset
 from cofollow.steps import rules as mining
 
@@ -115,37 +116,23 @@ class Rules(Command):
             return decoder.table("rules", _FIELDS, own, columns, "rule", last)
 
         def sheet() -> ResultTable:
-            ordered = mining.Rules.joined(blocks.collect(), length).strongest()
+            ordered = mining.Rules.joined(blocks.collect(), length).strongest_first()
             starts = range(0, len(ordered.counts), BATCH_CELLS)
             whole = table([ordered.take(slice(at, at + BATCH_CELLS)) for at in starts])
             assert not isinstance(whole.batches, Dataset)
             schema = formats.rule_sheet(pa.RecordBatch.from_pylist([], whole.schema)).schema
             return replace(whole, schema=schema, batches=map(formats.rule_sheet, whole.batches))
 
-        noted, plain = counted.runtime.accumulator(), result.figures
-        if counted.inputs.for_report:
-            blocks = _noting_strongest(blocks, noted, length)
+        ordering = Ordering(lambda rules, _: rules.strengths(), mining.Rules.ties)
+        best = Strongest.of(mining.Rules, ordering, counted.inputs.shown_rows, counted.runtime)
+        blocks, plain = best.among(blocks), result.figures
         result.tables = [
             replace(table(blocks), sheet=sheet),
             decoder.accounts_table(side.vocabulary),
         ]
-
-        def strongest(most: int) -> list[Row]:
-            best = mining.Rules.joined([one for [one] in noted.values()], length)
-            return table([best.strongest(most)]).rows()
-
-        result.after_writing = lambda _: RunRecord(leading_rows=strongest(LEADING_SETS))
-        result.figures = lambda: replace(plain(), sets=strongest(SEARCHABLE_SETS))
+        result.strongest = strongest = cache(lambda: table(best.blocks()).whole())
+        result.after_writing = lambda _: RunRecord(
+            leading_rows=strongest()[:LEADING_SETS].to_pylist()
+        )
+        result.figures = lambda: replace(plain(), sets=strongest()[:SEARCHABLE_SETS].to_pylist())
         return result
-
-
-def _noting_strongest(
-    blocks: Dataset[mining.Rules], noted: KeyedAccumulator[list[mining.Rules]], length: int
-) -> Dataset[mining.Rules]:
-    def note(task: int, own: Iterable[mining.Rules]) -> Iterator[mining.Rules]:
-        noted.report(task, best := [mining.Rules.joined([], length)])
-        for block in own:
-            best[0] = mining.Rules.joined([*best, block], length).strongest(SEARCHABLE_SETS)
-            yield block
-
-    return blocks.map_tasks(note)

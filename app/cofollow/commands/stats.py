@@ -8,6 +8,7 @@ from cofollow.commands.result import Result, start_result
 from cofollow.counting.data.product import Query
 from cofollow.counting.threshold.choice import PAIRS_BUDGET
 from cofollow.counting.threshold.followers import AccountCounts
+from cofollow.counting.threshold.qualifying import most_followed
 from cofollow.output.decoding import ACCOUNT, Columns, IdDecoder, Indexed
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
@@ -42,5 +43,11 @@ class Stats(Command):
         fields = {"account": ACCOUNT, "followers": pa.int64()}
         counts = counted.followers.counts
         result.tables = [decoder.table("accounts", fields, counts, columns, "account")]
+
+        def most_followed_first() -> pa.Table:
+            head = most_followed(counted.followers, target, inputs.shown_rows, None)
+            return decoder.accounts_table(head).whole().take(head.most_followed())
+
+        result.strongest = most_followed_first
         result.record["rows"], result.writing_phase = result.record["accounts"], "write"
         return result

@@ -16,6 +16,9 @@ class OutputOptions(Options):
         str,
         Choice("the format of the result's files", ("parquet", "csv", "sqlite", "jsonl", "mahout")),
     ] = "parquet"
+    xlsx: Annotated[bool, Switch("also write result.xlsx, for people who use a spreadsheet")] = (
+        False
+    )
     overwrite: Annotated[
         bool, Switch("replace an earlier result, once the new one is complete")
     ] = False

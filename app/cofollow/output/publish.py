@@ -15,7 +15,9 @@ from cofollow.output.records import (
     METADATA,
     MODEL_TABLES,
     RECORD,
+    REPORT,
     SPARE,
+    WORKBOOK,
     is_our_metadata,
     read_record,
 )
@@ -119,7 +121,7 @@ def _of_saved_model(output: AnyPath) -> RunRecord | None:
 
 def _foreign_files(output: AnyPath, record: RunRecord) -> Iterator[str]:
     tables = record.get("tables", _FORMAT_1_TABLES)
-    files = [RECORD, "report.html", ".DS_Store", *record.get("files", ())]
+    files = [RECORD, REPORT, WORKBOOK, ".DS_Store", *record.get("files", ())]
     if sqlite.FILE_NAME in files:  # a server that has it open may have made these
         files += [f"{sqlite.FILE_NAME}-{one}" for one in ("wal", "shm", "journal")]
     for entry in output.iterdir():

@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # `show` and `load` do without PySpark
     from cofollow.storage.paths import AnyPath
 
 RECORD = "run.json"
+REPORT, WORKBOOK = "report.html", "result.xlsx"  # for people. They are never read back
 METADATA = "metadata"  # the folder that Spark ML reads, in a saved model
 MODEL_TABLES, SPARE = ("neighbors", "accounts", "histories"), "spare"  # its other folders
 _IN_EVERY_RECORD = """format_version command input options read_as removed users accounts follows

@@ -11,7 +11,7 @@ from cofollow.reading.sources.opening import open_source
 from cofollow.spark.runtime import Runtime
 
 _AS_IN_THE_LOG = ("encoding", "missing", "id_type", "accept", "work_dir")
-_CURE = "--only-pairs needs just two columns of IDs, or the columns account_a and account_b."
+_CURE = "--only-pairs needs a header with account_a and account_b, or just two columns of IDs."
 
 
 def read_given_pairs(runtime: Runtime, origin: Origin, reading: HistoryOptions) -> Interactions:

@@ -91,7 +91,7 @@ class Inputs:
     options: HistoryOptions
     log: Log  # that both were made of
     rules: EventRules = EventRules()  # by which they were
-    for_report: bool = False  # whether anyone will look at highlights of the result
+    shown_rows: int = 0  # of the result, that a report or a workbook has room for
 
     @classmethod
     def of(

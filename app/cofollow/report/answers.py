@@ -7,6 +7,7 @@ from dataclasses import replace
 from cofollow.common.contents import is_evaluation, main_table, names_users
 from cofollow.common.record import Row, RunRecord, has_two_actions
 from cofollow.common.units import plural
+from cofollow.report.columns import meaning
 from cofollow.report.details import COSTS, cost_table
 from cofollow.report.evaluation import evaluation_sections, learning_sections, test_line
 from cofollow.report.groups import groups_sections
@@ -26,6 +27,23 @@ def sections(record: RunRecord) -> list[Section]:
         else _BY_ROW.get(main_table(record)["row"], _pairs)
     )
     return answer(record, words) + _change(record, words)
+
+
+def question(record: RunRecord) -> str:
+    """The one that the run answers, as a title."""
+    words = Words.of(record)
+    return {
+        "stats": f"How popular are the {words.accounts}, and what will counting them cost?",
+        "pairs": f"Which {words.accounts} go together?",
+        "similar": f"What goes with each {words.account}?",
+        "after": f"What comes after each {words.account}?",
+        "rules": f"Which {words.accounts} lead to which?",
+        "recommend": f"What to suggest to each {words.user}?",
+        "audience": f"Which {words.user}s would like these {words.accounts}?",
+        "overlap": f"How many {words.counted}s do these {words.accounts} reach?",
+        "groups": f"Which groups do the {words.accounts} form?",
+        "evaluate": "How good are the recommendations?",
+    }[record["command"]]
 
 
 def input_line(record: RunRecord) -> str:
@@ -145,15 +163,8 @@ def _lists(record: RunRecord, words: Words) -> list[Section]:
 
 
 def _score_meaning(score: str, words: Words) -> str:
-    shared, popular = f"{words.counted}s", f"popular {words.accounts}"
-    meaning = {
-        "next": f"grows with the {shared} who had the two in this order, the sooner the more",
-        "llr": "says how far a count is above chance",
-        "rp3": f"adds up the {shared} in common, with less for very active ones and for {popular}",
-        "ridge": "is a weight from 0 to 1, in which near-identical neighbours share their credit",
-        "cosine": f"runs from 0, for no {words.counted} in common, to 1, for all",
-    }.get(score)
-    return f"The score {score} {meaning}." if meaning else ""
+    clause = meaning(score, words)
+    return f"The score {score} {clause}." if clause else ""
 
 
 def _coincidences(record: RunRecord, words: Words) -> list[Section]:

@@ -116,6 +116,8 @@ def filter_table(record: RunRecord) -> Table:
     for key, name, unit in (
         ("excluded_rows", "--exclude-users", "rows"),
         ("excluded_follows", "--exclude-users, as accounts", "follows"),
+        ("excluded_item_rows", "--exclude-items", "rows"),
+        ("accounts_without_category", "--level category", "accounts"),
         ("where_rows", "--where", "rows"),
         ("time_rows", "--since, --until", "rows"),
         ("dislikes", "Low weights or ratings", "follows"),

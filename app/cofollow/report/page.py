@@ -15,6 +15,8 @@ from cofollow.report.lookup import Lookup
 from cofollow.report.sections import count_floor, name_or_id, rows_table
 from cofollow.report.words import Words
 
+PAGE_ROWS = 300_000
+
 
 @dataclass(frozen=True)
 class Figures:

@@ -78,7 +78,7 @@ class ReportSample:
 
     @classmethod
     def of(cls, counted: Counted, names: Shared[Labels] | None) -> "ReportSample":
-        noted = counted.runtime.accumulator() if counted.inputs.for_report else None
+        noted = counted.runtime.accumulator() if counted.inputs.shown_rows else None
         return cls(counted.products[0], names, noted)
 
     def of_cells(self, blocks: Dataset[Cells]) -> Dataset[Cells]:

@@ -57,14 +57,15 @@ class Rules(NamedTuple):
     def take(self, rows: Array | slice) -> "Rules":
         return Rules(*(column[rows] for column in self))
 
-    def strongest(self, most: int | None = None) -> "Rules":
-        """In order of the confidence that they have at least, then count, then IDs."""
-        own, least = self, least_confidence(self.confidence, self.sample_sizes)
-        if most and len(self.counts) > most:
-            is_strong = least >= np.partition(least, -most)[-most]
-            own, least = self.take(is_strong), least[is_strong]
-        order = np.lexsort((own.consequent, *own.antecedent.T[::-1], -own.counts, -least))
-        return own.take(order[:most])
+    def strengths(self) -> Array:
+        return least_confidence(self.confidence, self.sample_sizes)
+
+    def ties(self) -> list[Array]:
+        """Between rules of one strength, the higher count comes first, and then the smaller IDs."""
+        return [-self.counts, *self.antecedent.T, self.consequent]
+
+    def strongest_first(self) -> "Rules":
+        return self.take(np.lexsort((*self.ties()[::-1], -self.strengths())))
 
 
 class FoundRules(NamedTuple):
