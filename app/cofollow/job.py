@@ -27,7 +27,8 @@ from cofollow.output.run_files import RunFiles
 from cofollow.output.writer import Written
 from cofollow.reading.inputs import Origin
 from cofollow.reading.lineage import Lineage
-from cofollow.report.page import PAGE_ROWS, Figures, render_page
+from cofollow.report.packing import PAGE_ROWS
+from cofollow.report.page import Figures, render_page
 from cofollow.report.privacy import for_sending, for_storing, has_people_as_accounts
 from cofollow.report.workbook import SHEET_ROWS, workbook
 from cofollow.spark.conf import dead_key_warnings, settings_in_effect
@@ -134,7 +135,7 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
     ):
         earlier = output and Earlier.at(output, command.name, writing, runtime.driver_scratch())
         with PhaseLog(spark, lambda phase: announce(f"{_PROGRESS.get(phase, phase)}...")) as log:
-            result = command.run(runtime, job.input, SHEET_ROWS if writing.xlsx else PAGE_ROWS)
+            result = command.run(runtime, job.input, SHEET_ROWS if writing.xlsx else PAGE_ROWS + 1)
             written = _write(runtime, result, draft.folder, writing.format) if draft else []
         record = _record(job, result, written)
         record["phases"], record["settings"] = log.to_dicts(), settings_in_effect(settings)
@@ -150,7 +151,7 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
             if writing.xlsx:
                 rows, order = result.leading_rows(files, SHEET_ROWS)
                 (draft.folder / WORKBOOK).write_bytes(workbook(rows, record, order))
-            _write_report(job, result, record, draft.folder)
+            _write_report(job, result, files)
             stored = json.dumps(for_storing(record), indent=2, default=str)
             (draft.folder / RECORD).write_bytes(stored.encode())
             if writing.save_table:
@@ -200,17 +201,19 @@ def _record(job: Job, result: Result, written: list[Written]) -> RunRecord:
     return record
 
 
-def _write_report(job: Job, result: Result, record: RunRecord, folder: AnyPath) -> None:
+def _write_report(job: Job, result: Result, written: RunFiles) -> None:
+    record = written.record
     try:
         public = for_sending(record, (one for one in job.inputs() if isinstance(one, str)))
-        figures = result.figures()
         if has_people_as_accounts(record):
-            figures = Figures(figures.followers)
+            figures = Figures(result.figures().followers)
+        else:
+            figures = result.for_page(written)
         page = render_page(public, figures, job.command.filters_in(record["options"]))
     except Exception as error:  # the result is worth more than its report
         record["warnings"].append(f"The result is whole, but its report failed: {error!r}.")
     else:
-        (folder / REPORT).write_bytes(page.encode(errors="replace"))
+        (written.folder / REPORT).write_bytes(page.encode(errors="replace"))
 
 
 def _save_table(runtime: Runtime, job: Job, result: Result, size: Size, draft: Draft) -> None:

@@ -1,11 +1,15 @@
 """Open a run's report in a real browser."""
 
+import csv
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from support import EXAMPLE, NAMES
+from support import EXAMPLE, NAMES, ROOT
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 700}
@@ -37,14 +41,14 @@ def report(browser, command, here, tmp_path):
     page.on("request", lambda request: request.url == address or problems.append(request.url))
 
     def run(name, *words, size=DESKTOP, source=source):
-        named = [] if name == "evaluate" else ["--names", names]
+        named = [] if name == "evaluate" or "--name-column" in words else ["--names", names]
         record = command(name, source, tmp_path / "out", *named, *words)
         page.set_viewport_size(size)
         page.goto(address)
         return page, record
 
     yield run
-    assert page.locator("img, td b, svg b").count() == 0
+    assert page.locator("img, td b, svg b, #rows b").count() == 0
     page.set_viewport_size(PHONE)
     page.evaluate("document.querySelectorAll('details').forEach((one) => one.open = true)")
     page.wait_for_function("document.documentElement.scrollWidth <= 375")
@@ -57,6 +61,49 @@ def cells(place):
     """The texts of a table's rows, below its header."""
     texts = "(rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
     return place.locator("tr:has(td)").evaluate_all(texts)
+
+
+def shown_rows(page):
+    """The texts of the result's table, on the page of it that is drawn."""
+    page.wait_for_function(
+        """new Promise((done) => setTimeout(() => done(element("shown").textContent), 250))"""
+    )
+    texts = """(rows) => rows.map((row) => [...row.children].map((cell) =>
+        [...cell.querySelectorAll("button")].map((one) => one.textContent).join(" + ")
+        || cell.textContent))"""
+    return page.locator("#rows .tabulator-row").evaluate_all(texts)
+
+
+def saved_rows(page):
+    """All the rows that pass the search and the filters, as they are saved."""
+    shown_rows(page)
+    with page.expect_download() as saved:
+        page.click("#as-csv")
+    with open(saved.value.path(), encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def searched(page, texts):
+    """For each text, the status line and the heading of what was chosen."""
+    search = """(texts) => texts.map((text) => {
+      element("search").value = text;
+      element("search").dispatchEvent(new Event("input"));
+      return ["status", "chosen"].map((id) => element(id).textContent);
+    })"""
+    page.evaluate("history.pushState = () => {}")  # which a browser allows only so often
+    return page.evaluate(search, list(texts))
+
+
+def run_printed(command, folder):
+    """A command of a page, in a shell where the package is installed. Returns what it prints."""
+    script = f'cofollow() {{ "{ROOT}/submit.sh" "$@"; }}; {command}'
+    path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    own = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT / "app")}
+    done = subprocess.run(
+        ["bash", "-c", script], cwd=folder, env=own, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def section(page, title):

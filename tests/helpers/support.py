@@ -1,6 +1,9 @@
+import base64
 import random
+import re
 import shlex
 import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -84,7 +87,11 @@ def stored(folder):
 
 
 def contents(folder):
-    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+    """Each file's bytes. A report's packed rows are added to it, so that they can be searched."""
+    found = {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+    for packed in re.findall(rb'const packed = "(.*)"', found.get("report.html", b"")):
+        found["report.html"] += zlib.decompress(base64.b64decode(packed))
+    return found
 
 
 def close_to(expected, tolerance=1e-9):

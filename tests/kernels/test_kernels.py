@@ -17,7 +17,7 @@ from cofollow.kernels.heaps import LAST_INDEX, Heaps
 from cofollow.kernels.offering import RowSide
 from cofollow.kernels.packing import pack_sorted, packed_bytes, unpack_in_turn, unpack_sorted
 from cofollow.kernels.scores import ONE_POPULATION, SCORES, Scorer
-from cofollow.kernels.strongest import Accounts, offer_by_llr
+from cofollow.kernels.strongest import llr_above
 from cofollow.kernels.user_lists import ListStack, UserLists, as_positions
 from cofollow.kernels.windows import windows, within_windows
 from oracle import Oracle
@@ -141,11 +141,11 @@ def test_skipping_weak_pairs_loses_none_of_the_strongest():
     oracle = Oracle(random_edges(1, 300, 60, 1500))
     pairs = np.array(oracle.pairs())
     followers = np.array([len(oracle.followers[a]) for a in range(60)], np.int32)
-    best = Heaps.empty(1, 10)
-    a, b = (Accounts(side, followers, np.full(60, 1, np.int32)) for side in pairs.T[:2])
-    offer_by_llr(len(oracle.follows), ONE_POPULATION, a, b, pairs.T[2], best)
-    llrs = sorted((oracle.score("llr", a, b) for a, b, *_ in pairs), reverse=True)
-    assert best.ranked(0, 1)[2].tolist() == pytest.approx(llrs[:10])
+    llrs = np.array([oracle.score("llr", a, b) for a, b, *_ in pairs])
+    bar, sides = np.sort(llrs)[-10] - 1e-9, [(side, followers) for side in pairs.T[:2]]
+    found = llr_above(bar, len(oracle.follows), ONE_POPULATION, pairs.T[2], *sides)
+    assert found[llrs >= bar] == pytest.approx(llrs[llrs >= bar])
+    assert np.isinf(found).mean() > 0.5
 
 
 @given(st.lists(st.text(max_size=12) | st.integers(-(2**63), 2**63).map(str), min_size=1))

@@ -207,17 +207,60 @@ def test_a_large_map_draws_the_best_known_and_says_what_it_left_out(report, monk
     accounts = [
         row[0] for row in sorted(stored(tmp_path / "out" / "accounts"), key=lambda row: -row[1])
     ]
-    drawn = page.evaluate("lists.map(([owner]) => known[owner][0])")
+    drawn = page.evaluate("lists.map(([owner]) => known.ids[owner])")
     group = {row[0]: row[1] for row in stored(tmp_path / "out" / "groups")}
     assert drawn[:5] == accounts[:5]
     text = page.inner_text("#drawn")
     assert f"draws {len(drawn)} of the 39 SKUs that have a group: the 5 with the most" in text
     assert f"That shows {len({group[one] for one in drawn})} of 6 groups" in text
-    on_page = page.evaluate("known.map(([id]) => id)")
-    undrawn = next(one for one in on_page if one not in drawn)
-    page.fill("#search", undrawn)
-    assert undrawn in page.inner_text("#chosen")
-    assert page.inner_text("#mentions h4 >> nth=0") == "It is in the list of"
+    linked = 0
+    for undrawn in group.keys() - {*drawn}:
+        page.fill("#search", undrawn)
+        assert undrawn in page.inner_text("#chosen")
+        assert re.match(
+            f"In group {group[undrawn]}[,.].* It is not drawn.", page.inner_text("#about")
+        )
+        for other, _, own in cells(page.locator("#neighbors")):
+            assert int(own) == group[other.removesuffix(")").split("(")[-1]]
+            linked += 1
+    assert linked
+
+
+def test_back_enter_and_the_number_of_links(report, tmp_path):
+    page, _ = report("groups")
+    page.fill("#search", "weather")
+    links = sum("weather" in row[:2] for row in stored(tmp_path / "out" / "links"))
+    assert page.inner_text("#about").endswith(f"Below are the best 10 of its {links} links.")
+    page.click("#neighbors button >> nth=0")
+    page.go_back()
+    assert "weather" in page.inner_text("#chosen")
+    page.fill("#search", "weather")
+    page.click("#zoom-reset")
+    page.press("#search", "Enter")
+    assert page.locator("#map .focus").count() == 1
+
+
+def test_groups_of_one_category_differ_by_name_and_share_its_colour(report, tmp_path):
+    topics = dict(line.split("\t") for line in TOPICS.read_text().splitlines())
+    kinds = {key: "food" if topic == "Baking" else "fun" for key, topic in topics.items()}
+    (tmp_path / "kinds.tsv").write_text("".join(f"{key}\t{kind}\n" for key, kind in kinds.items()))
+    page, record = report("groups", "--categories", tmp_path / "kinds.tsv", size=PHONE)
+    assert len({one["name"] for one in record["groups"]}) == 6
+    page.check("#by-category")
+    assert page.locator("#category-legend div").all_inner_texts() == [
+        "fun",
+        "food",
+        "other or none",
+    ]
+    fills = page.locator("#map [data-node]").evaluate_all(
+        "(all) => all.map((one) => one.getAttribute('fill'))"
+    )
+    accounts = [row[0] for row in stored(tmp_path / "out" / "accounts")]
+    assert sorted(Counter(fills).values()) == sorted(Counter(map(kinds.get, accounts)).values())
+    with page.expect_download() as saved:
+        page.click("#save")
+    texts = [one.text for one in ElementTree.parse(saved.value.path()).findall(".//{*}text")]
+    assert {"6 groups of SKUs that share their shoppers", "food"} <= set(texts)
 
 
 def test_the_map_the_legend_the_table_and_show_name_the_same_leaders(report, launch, tmp_path):

@@ -9,18 +9,12 @@ import pytest
 
 from cofollow.common.units import format_size
 from cofollow.report.heat_map import heat_map
-from pages import DESKTOP, HOSTILE, PHONE, cells, number, section
+from pages import DESKTOP, PHONE, cells, number, saved_rows, section, shown_rows
 from support import ROOT
 
 pytestmark = pytest.mark.slow
 
 ORDERS = ROOT / "examples" / "orders.csv"
-EVERY_LIST = """() => lists.map(([owner]) => {
-  choose(owner);
-  const texts = (row) => [...row.cells].map((one) => one.textContent);
-  const rows = [...element("neighbors").querySelectorAll("tbody tr")];
-  return [element("chosen").textContent, rows.map(texts)];
-})"""
 
 
 def table(tmp_path, name):
@@ -38,34 +32,6 @@ def by_pair(rows, spell):
 
 def name(row, column):
     return row[f"{column}_name"] or row[column]
-
-
-@pytest.mark.parametrize("size", [DESKTOP, PHONE])
-def test_search_chooses_only_what_was_asked_for(report, size):
-    page, _ = report("pairs", size=size)
-    assert page.inner_text("th >> nth=0") == "SKU"
-    page.fill("#search", "RICH compost,")
-    assert page.inner_text("#chosen").startswith("Cómpost, Rich (compost)")
-    page.fill("#search", "<b>id</b>")
-    assert page.inner_text("#neighbors td >> nth=0") == f"{HOSTILE} (space_daily)"
-    page.tap("#neighbors button >> nth=0")
-    assert page.inner_text("#chosen").startswith(HOSTILE)
-
-    page.fill("#search", "sourd")
-    assert page.inner_text("#status") == "One on this page matches. Choose:"
-    assert (page.inner_text("#chosen"), page.inner_text("#neighbors")) == ("", "")
-    page.press("#search", "Enter")
-    assert page.inner_text("#chosen").startswith("Sourdough (sourdough)")
-    assert page.inner_text("#status") == ""
-    assert page.inner_text("#about").endswith("run cofollow show OUTPUT --top 1000 sourdough")
-    page.fill("#search", "it's $(gone)")
-    assert page.inner_text("#status code") == """cofollow show OUTPUT 'it'\\''s $(gone)'"""
-
-    page.fill("#search", "a")
-    found = int(re.search(r"(\d+) on this page match", page.inner_text("#status"))[1])
-    assert page.locator("#matches button").count() < found
-    page.tap("#more")
-    assert page.locator("#matches button").count() == found
 
 
 @pytest.mark.parametrize("size", [DESKTOP, PHONE])
@@ -106,25 +72,23 @@ def test_every_figure_of_pairs_is_the_runs_own(report, command, tmp_path):
         [one["name"], f"{one['seconds']:.1f}"] for one in record["phases"]
     ]
 
-    strongest, columns = (
-        section(page, "Strongest pairs"),
-        ["count", "lift", "llr", "expected", "p_value"],
-    )
-    assert strongest.locator("th").all_inner_texts()[2:] == columns
-    best = sorted(pairs, key=lambda row: -row["llr"])[:10]
-    assert [[*row[:2], *map(number, row[2:])] for row in cells(strongest)] == [
-        [name(row, "account_a"), name(row, "account_b"), *map(row.get, columns)] for row in best
+    columns = ["count", "followers_a", "followers_b", "lift", "llr", "expected", "p_value"]
+    best = sorted(pairs, key=lambda row: -row["llr"])
+    assert [[*row[:2], *map(number, row[2:])] for row in shown_rows(page)] == [
+        [label(row, "account_a"), label(row, "account_b"), *map(row.get, columns)]
+        for row in best[:25]
     ]
-
-    lists, by_label = dict(page.evaluate(EVERY_LIST)), by_pair(pairs, label)
-    assert len(lists) == len(accounts)
-    for account in accounts:
-        own = [(b, row) for (a, b), row in by_label.items() if a == label(account, "account")]
-        own = sorted(own, key=lambda one: -one[1]["llr"])[:10]
-        shown = lists[f"{label(account, 'account')}: {account['followers']} shoppers"]
-        assert [[row[0], *map(number, row[1:])] for row in shown] == [
-            [b, *map(row.get, ("llr", "count", "expected", "p_value"))] for b, row in own
-        ]
+    saved = [list(row.values()) for row in saved_rows(page)]
+    assert [(row[1], row[3], *map(number, row[4:])) for row in saved] == [
+        (row["account_a"], row["account_b"], *map(row.get, columns)) for row in best
+    ]
+    assert page.locator("#meanings b").all_inner_texts() == [
+        "shoppers",
+        "lift",
+        "llr",
+        "expected",
+        "p-value",
+    ]
     page.fill("#search", "weather")
     assert page.inner_text("#about") == "It has no pair that beats chance, at --significance 0.01."
 
@@ -150,8 +114,8 @@ def test_every_figure_of_pairs_is_the_runs_own(report, command, tmp_path):
 @pytest.mark.parametrize(
     ("words", "title", "score"),
     [
-        (["similar", "--score", "jaccard"], "Best neighbours", "jaccard"),
-        (["after", "--time-column", "day"], "What comes next", "next"),
+        (["similar", "--score", "jaccard"], "What goes with each product?", "jaccard"),
+        (["after", "--time-column", "day"], "What comes after each product?", "next"),
     ],
 )
 def test_every_figure_of_lists_is_the_runs_own(report, tmp_path, words, title, score):
@@ -161,26 +125,19 @@ def test_every_figure_of_lists_is_the_runs_own(report, tmp_path, words, title, s
     for row in sorted(table(tmp_path, words[0]), key=lambda row: row["rank"]):
         lists[row["account"]].append(row)
     accounts.sort(key=lambda row: (row["followers"], row["account"]), reverse=True)
-    assert section(page, title).locator("th").all_inner_texts()[2] == score
-    assert [[*row[:2], *map(number, row[2:])] for row in cells(section(page, title))] == [
-        [name(row, "account"), name(row, "neighbor"), row["score"], row["count"]]
-        for account in accounts[:5]
-        for row in lists[account["account"]][:3]
+    assert page.inner_text("h1") == title
+    other = "then ID" if score == "next" else "neighbour ID"
+    saved = [
+        (x["product ID"], x[other], number(x[score]), int(x["customers"])) for x in saved_rows(page)
     ]
-    shown = [
-        (heading, [[row[0], *map(number, row[1:])] for row in own])
-        for heading, own in page.evaluate(EVERY_LIST)
-    ]
-    assert shown == [
-        (
-            f"{label(account, 'account')}: {account['followers']} customers",
-            [
-                [label(row, "neighbor"), row["score"], row["count"]]
-                for row in lists[account["account"]]
-            ],
-        )
+    assert saved == [
+        (row["account"], row["neighbor"], row["score"], row["count"])
         for account in accounts
+        for row in lists[account["account"]]
     ]
+    page.fill("#search", "camera")
+    assert page.inner_text("#chosen") == "Camera (p01): 140 customers"
+    assert [row[2] for row in shown_rows(page)] == [row["neighbor"] for row in lists["p01"]]
 
 
 def test_audience_gives_each_ranks_score_and_reason(report, tmp_path):

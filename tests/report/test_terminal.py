@@ -102,7 +102,7 @@ def test_help_offers_just_the_values_that_the_command_takes(name, launch):
         return True
 
     for option, kind in (command.kinds() | OutputOptions.kinds()).items():
-        if isinstance(kind, Choice) and option != "category_rule":
+        if isinstance(kind, Choice) and option not in ("category_rule", "level"):
             flag = command.flag(option)
             offered = re.search(rf"(?m)^  {flag} (\S+)", text)[1].split("|")
             assert offered == [one for one in kind.choices if takes(flag, one)]

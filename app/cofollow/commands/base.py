@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 from cofollow import pipeline
 from cofollow.commands.matching import at_category_level, in_segments, matched
 from cofollow.commands.result import (
     Result,
+    accounts_of_all_segments,
     announce_cost,
     check_order,
     lookup_warnings,
@@ -100,6 +102,7 @@ class Command(HoldsOptions, ABC):
         result = self.finish(counted)
         if counted.inputs.model.segments:
             result.tables.append(segments_table(counted))
+            result.accounts = partial(accounts_of_all_segments, counted)
         return result
 
     def count(self, runtime: Runtime, origin: Origin, shown_rows: int = 0) -> Counted:

@@ -160,7 +160,7 @@ class Comparison:
 
     def _counted(self, command: Recommend, inputs: Inputs) -> Counted:
         """As by `recommend`, but for the test users, and with no pairs for the report."""
-        workload, sizes = command.workload(inputs), self._users.history_sizes
+        workload, sizes = command.workload(replace(inputs, shown_rows=0)), self._users.history_sizes
         steps = [
             replace(step, sizes=sizes) if isinstance(step, Summing) else step
             for step in workload.steps

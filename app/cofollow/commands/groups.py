@@ -103,8 +103,8 @@ class Groups(Command):
         plain = result.figures
 
         def with_map() -> Figures:
-            drawing, lookup = group_map(links, found, leaders, bridges, layout(), sample)
-            return replace(plain(), map=drawing, lookup=lookup)
+            drawing = group_map(links, found, leaders, bridges, layout(), sample)
+            return replace(plain(), map=drawing.with_categories(counted.inputs.lookups.categories))
 
         member_fields = {"account": ACCOUNT, "group": pa.int32(), "rank": pa.int32()}
         link_fields = {"account_a": ACCOUNT, "account_b": ACCOUNT, "weight": pa.float64()}

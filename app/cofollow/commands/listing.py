@@ -1,6 +1,7 @@
 """What `similar` and `after` share: a ranked list of neighbours for each account."""
 
 from dataclasses import replace
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -80,9 +81,8 @@ class Listing(Command):
         fields = LIST_FIELDS | SIGNIFICANCE_FIELDS if null_model else LIST_FIELDS
         best = Strongest.of(Neighbors, by_popularity(product), inputs.shown_rows, runtime)
         table = decoder.table(self.name, fields, best.among(lists), columns, "neighbor")
-        result.strongest = lambda: decoder.table(
-            "", fields, best.blocks(), columns, "neighbor"
-        ).whole()
+        kept = cache(best.blocks)
+        result.strongest = lambda: decoder.table("", fields, kept(), columns, "neighbor").whole()
         owners, wanted = left.ids, inputs.lookups.accounts
         asked = counted.followers.histograms[product.query.left].accounts_from(1)
         if wanted is not None:
@@ -93,7 +93,7 @@ class Listing(Command):
         if allowed := inputs.lookups.candidates:  # whoever serves the lists fills from them
             result.tables.append(decoder.accounts_table(right, "candidates", allowed.value))
         result.after_writing = lambda written: RunRecord(
-            leading_rows=sample.leading_lists(),
+            leading_rows=replace(sample, product=product).leading_lists(kept()),
             accounts_without_neighbors=len(owners) - (written.lists - written.lists_of_fillers),
             coverage=written.coverage(asked),
         )

@@ -23,8 +23,7 @@ from cofollow.options.base import several
 from cofollow.output.decoding import ACCOUNTS, Columns, IdDecoder, Indexed
 from cofollow.output.writer import ResultTable
 from cofollow.reading.inputs import Inputs, Origin
-from cofollow.report.page import Figures
-from cofollow.report.sample import LEADING_SETS, SEARCHABLE_SETS
+from cofollow.report.sample import LEADING_SETS
 from cofollow.spark.measure import begin_phase
 from cofollow.spark.runtime import Runtime
 
@@ -91,9 +90,8 @@ class Overlap(Command):
             ],
         )
         warnings = [*inputs.model.warnings, *check_lookups(inputs.lookups, liked.ids, followers)]
-        result = Result([first(None), accounts], record, warnings)
-        result.figures = lambda: Figures(sets=first(SEARCHABLE_SETS).rows())
-        return result
+        table = first(None)
+        return Result([table, accounts], record, warnings, strongest=table.whole)
 
     def _liked(self, inputs: Inputs, followers: FollowerCounts) -> Vocabulary:
         liked = most_followed(followers, inputs.target, MOST_LIKED, inputs.lookups.accounts)

@@ -1,6 +1,7 @@
 """`recommend`: each user's best accounts, from the neighbour lists of that user's history."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import cast
 
 from cofollow.commands.base import NAMES
@@ -14,6 +15,7 @@ from cofollow.commands.result import (
 from cofollow.commands.suggesting import Suggesting
 from cofollow.common.record import RunRecord
 from cofollow.common.units import plural
+from cofollow.counting.data.product import Neighbors
 from cofollow.counting.threshold.followers import count_followers
 from cofollow.models.learning.validation import Learned
 from cofollow.models.recommending.fitting import AccountLists
@@ -21,11 +23,13 @@ from cofollow.models.recommending.model import Model
 from cofollow.models.storing.recommender import Recommender
 from cofollow.models.storing.stored_model import StoredModel
 from cofollow.options.base import several
-from cofollow.output.decoding import IdDecoder
+from cofollow.output.decoding import LIST_FIELDS, Columns, IdDecoder, list_columns
 from cofollow.output.writer import Written
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs, Origin
+from cofollow.report.page import Figures, Shown
 from cofollow.report.sample import ReportSample
+from cofollow.report.strongest import Strongest
 from cofollow.spark.runtime import Runtime
 
 _GIVEN = "given scores"
@@ -52,7 +56,21 @@ class Recommend(Suggesting):
             yield f"--from takes lists that are counted already, so leave out {unused[0]}."
 
     def finish(self, counted: Counted) -> Result:
-        return self._with_lists(*self.fitted(counted))
+        recommender, result = self.fitted(counted)
+        plain, product = result.figures, counted.products[0]
+
+        def columns(lists: Neighbors) -> Columns:
+            return list_columns(lists, product.left.vocabulary, product.right.vocabulary)
+
+        def with_neighbors() -> Figures:
+            """The page has no user, so it shows what their lists are summed from."""
+            heads = recommender.decoder.table(
+                "", LIST_FIELDS, counted.made(Strongest).blocks(), columns
+            )
+            return replace(plain(), shown=Shown(heads.whole(), "the strongest"))
+
+        result.figures = with_neighbors
+        return self._with_lists(recommender, result)
 
     def fitted(self, counted: Counted) -> tuple[Recommender, Result]:
         """The result has no tables yet."""

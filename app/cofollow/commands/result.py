@@ -1,12 +1,13 @@
 """What a command gives back, to the command line and to the library alike."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from cofollow.common.arrays import take, to_arrow
+from cofollow.common.arrays import take, to_arrow, to_numpy
+from cofollow.common.contents import names_users
 from cofollow.common.errors import CofollowError
 from cofollow.common.record import RunRecord
 from cofollow.common.units import format_size, plural, quoted
@@ -25,8 +26,8 @@ from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 from cofollow.reading.lookups import Lookups
 from cofollow.report.heat_map import heat_map_of
-from cofollow.report.lookup import neighbor_lookup
-from cofollow.report.page import Figures
+from cofollow.report.packing import PAGE_ROWS
+from cofollow.report.page import Figures, Shown
 from cofollow.report.sample import ReportSample
 
 SIGNIFICANCE_FIELDS = {"expected": pa.float64(), "p_value": pa.float64()}
@@ -40,21 +41,30 @@ class Result:
     figures: Callable[[], Figures] = Figures  # for the report, once the result is written
     sample: ReportSample | None = None
     strongest: Callable[[], pa.Table] | None = None  # its `shown_rows` best rows, likewise
+    accounts: Callable[[], pa.Table] | None = None  # for the page, if not those of its table
     after_writing: Callable[[Written], RunRecord] = lambda _: RunRecord()
     files: dict[str, Callable[[], Iterable[bytes]]] = field(default_factory=dict)
     personal_warnings: list[str] = field(default_factory=list)  # they name users
     writing_phase: str | None = None  # where writing is not part of the last phase of counting
 
-    def leading_rows(self, written: RunFiles, most: int) -> tuple[pa.Table, str]:
-        """At most so many, and which they are: "the strongest", or else "the first"."""
+    def for_page(self, written: RunFiles) -> Figures:
+        """With the result's rows, unless they name users, and with its accounts."""
+        figures = self.figures()
+        if not names_users(written.record):
+            figures = replace(figures, shown=self.leading_rows(written, PAGE_ROWS + 1))
+        table = next(one for one in self.tables if one.name == "accounts")
+        return replace(figures, accounts=(self.accounts or table.whole)())
+
+    def leading_rows(self, written: RunFiles, most: int) -> Shown:
+        """At most so many: the strongest if those were kept, or else the first."""
         if self.strongest:
-            return self.strongest()[:most], "the strongest"
+            return Shown(self.strongest()[:most], "the strongest")
         parts: list[pa.Table] = []
         for part in written.tables(self.tables[0].name):
             parts.append(part)
             if sum(map(len, parts)) >= most:
                 break
-        return pa.concat_tables(parts)[:most], "the first"
+        return Shown(pa.concat_tables(parts)[:most], "the first")
 
 
 def input_record(inputs: Inputs, followers: FollowerCounts) -> RunRecord:
@@ -124,7 +134,7 @@ def start_result(counted: Counted, sample: ReportSample | None) -> Result:
         if sample is None or head_counts.ndim < 2:
             return Figures(histogram.curve())
         heat = heat_map_of(sample, head_counts, chance)
-        return Figures(histogram.curve(), heat, neighbor_lookup(sample, chance))
+        return Figures(histogram.curve(), heat)
 
     result = Result([], record, _warnings(counted), figures, sample)
     record["notes"] += counted.runtime.notes
@@ -219,6 +229,19 @@ def segments_table(counted: Counted) -> ResultTable:
     columns = [values.cast(shown_type(values)), to_arrow(users)]
     rows = pa.RecordBatch.from_arrays(columns, ["segment", "users"]).filter(users > 0)
     return ResultTable("segments", rows.schema, [rows])
+
+
+def accounts_of_all_segments(counted: Counted) -> pa.Table:
+    """Each once, with its followers added up."""
+    model, joined = counted.inputs.model, counted.qualifying[counted.inputs.target].value
+    assert model.segments
+    followers = np.bincount(model.segments.account_of(to_numpy(joined.ids)), joined.followers)
+    kept = np.flatnonzero(followers)
+    own = take(model.segments.accounts.value.ids, kept)
+    columns = {"account": own, "followers": to_arrow(followers[kept].astype(np.int64))}
+    if names := counted.inputs.lookups.names:
+        columns["account_name"] = names.of(own)
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 def _warnings(counted: Counted) -> list[str]:

@@ -19,7 +19,7 @@ from cofollow.output.decoding import ACCOUNT, ACCOUNTS, Columns, Indexed
 from cofollow.output.writer import ResultTable
 from cofollow.pipeline import Counted, Step
 from cofollow.reading.inputs import Inputs
-from cofollow.report.sample import LEADING_SETS, SEARCHABLE_SETS
+from cofollow.report.sample import LEADING_SETS
 from cofollow.report.strongest import Ordering, Strongest
 from cofollow.spark.dataset import Dataset
 from cofollow.steps import rules as mining
@@ -125,7 +125,7 @@ class Rules(Command):
 
         ordering = Ordering(lambda rules, _: rules.strengths(), mining.Rules.ties)
         best = Strongest.of(mining.Rules, ordering, counted.inputs.shown_rows, counted.runtime)
-        blocks, plain = best.among(blocks), result.figures
+        blocks = best.among(blocks)
         result.tables = [
             replace(table(blocks), sheet=sheet),
             decoder.accounts_table(side.vocabulary),
@@ -134,5 +134,4 @@ class Rules(Command):
         result.after_writing = lambda _: RunRecord(
             leading_rows=strongest()[:LEADING_SETS].to_pylist()
         )
-        result.figures = lambda: replace(plain(), sets=strongest()[:SEARCHABLE_SETS].to_pylist())
         return result

@@ -1,5 +1,7 @@
 """`stats`: the follower counts, and what `pairs` would cost at each threshold."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 
@@ -48,6 +50,6 @@ class Stats(Command):
             head = most_followed(counted.followers, target, inputs.shown_rows, None)
             return decoder.accounts_table(head).whole().take(head.most_followed())
 
-        result.strongest = most_followed_first
+        result.strongest = result.accounts = cache(most_followed_first)
         result.record["rows"], result.writing_phase = result.record["accounts"], "write"
         return result

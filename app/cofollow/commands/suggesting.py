@@ -18,8 +18,10 @@ from cofollow.pipeline import Counted, Step
 from cofollow.reading.inputs import Inputs, Log, Origin
 from cofollow.reading.lookups import SideTables
 from cofollow.report.sample import ReportSample
+from cofollow.report.strongest import Strongest, by_popularity
 from cofollow.spark.runtime import Runtime
 
+SHOWN_NEIGHBORS = 10
 _HISTORY = (*ORDER, "weight_column", "min_weight", "half_life", "sequence", "exclude_action")
 _LISTS = (
     "max_per_category",
@@ -93,7 +95,7 @@ class Suggesting(Command):
 
     def steps(self, inputs: Inputs) -> list[Step]:
         summing = Summing(inputs, self.listing, self.neighbor_count())
-        steps = [*super().steps(inputs), _Sampling(self.keeps_lists), summing]
+        steps = [*super().steps(inputs), _Sampling(self.keeps_lists, inputs.shown_rows), summing]
         return [*steps, Ranking(summing)] if self.listing.learn else steps
 
 
@@ -102,12 +104,15 @@ class _Sampling(Step):
     """Make the `IdDecoder`, and the `ReportSample` that notes some lists as they pass."""
 
     keeps_lists: bool
+    shown_rows: int  # of those lists' heads, for the report
 
     def run(self, counted: Counted) -> Counted:
         decoder, (first, *others) = decoder_for(counted, with_users=True), counted.pairs
         sample = ReportSample.of(counted, decoder.names)
+        ordering = by_popularity(counted.products[0], SHOWN_NEIGHBORS)
+        heads = Strongest.of(Neighbors, ordering, self.shown_rows, counted.runtime)
         if self.keeps_lists:
             first = counted.runtime.cache(first.map(Neighbors.narrowed))
         else:
-            first = sample.of_lists(first)
-        return replace(counted, pairs=[first, *others]).having_made(decoder, sample)
+            first = heads.among(sample.of_lists(first))
+        return replace(counted, pairs=[first, *others]).having_made(decoder, sample, heads)

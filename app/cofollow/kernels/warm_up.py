@@ -29,7 +29,7 @@ from cofollow.kernels.narrowing import owners_of_cells, users_of_cells
 from cofollow.kernels.offering import RowSide
 from cofollow.kernels.ridge import Gram, Regressions
 from cofollow.kernels.scores import ONE_POPULATION, Scorer
-from cofollow.kernels.strongest import Accounts, llr_above, offer_by_llr
+from cofollow.kernels.strongest import llr_above
 from cofollow.kernels.summing import NeighborLists, Users, Workspace, offer_candidates
 from cofollow.kernels.trees import Trees
 from cofollow.kernels.user_lists import FollowerStack, UserLists, follows_of_rows
@@ -106,8 +106,6 @@ def _finish(follows: Csr) -> None:
     add_common(zero, follows, Follows(follows, follows, follows, one), *np.zeros((2, 1), np.int64))
     Scorer.named("rp3", 1).of(one, one, one)
     Scorer.named("rp3", 1).user_weights(one, 1.0)
-    accounts = Accounts(zero, one.astype(np.int32), one.astype(np.int32))
-    offer_by_llr(1, ONE_POPULATION, accounts, accounts, one, Heaps.empty(1, 1))
     llr_above(0, 1, ONE_POPULATION, one, (zero, one), (zero, one))
     tails.upper_tails(np.ones((1, 1)), np.ones((1, 1)), zero, zero, one)
     tails.tails_within(np.ones((1, 1)), np.ones((1, 1)), zero, zero, one, 1.0)

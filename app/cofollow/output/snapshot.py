@@ -1,5 +1,6 @@
 """All the files of a local result at one moment, so that a nightly run may replace it meanwhile."""
 
+import io
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -75,9 +76,15 @@ def _files(folder: int) -> dict[str, pa.Buffer]:
                 with open(file, "rb") as stream:
                     room -= (size := os.fstat(file).st_size)
                     is_copied = room >= 0 or not size
-                    content = pa.py_buffer(stream.read()) if is_copied else _mapped(file)
+                    content = _copied(stream, size) if is_copied else _mapped(file)
                 files[os.path.normpath(f"{place}/{name}")] = content
     return files
+
+
+def _copied(stream: io.BufferedReader, size: int) -> pa.Buffer:
+    """Into Arrow's own memory. A thread of Arrow's that frees Python's can abort it as it exits."""
+    content = pa.allocate_buffer(size)
+    return content.slice(0, stream.readinto(memoryview(content).cast("B")) if size else 0)
 
 
 def _mapped(file: int) -> pa.Buffer:

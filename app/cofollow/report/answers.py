@@ -16,7 +16,6 @@ from cofollow.report.text_table import Table, cell
 from cofollow.report.words import Words, counts_in_order
 
 _SHOWN_ROWS = 20
-SET_TITLES = {"rule": "Strongest rules", "combination": "Combinations"}
 
 
 def sections(record: RunRecord) -> list[Section]:
@@ -46,6 +45,27 @@ def question(record: RunRecord) -> str:
     }[record["command"]]
 
 
+def about_table(record: RunRecord) -> str:
+    """What the rows of the page's table are, and in which order they start."""
+    words, row = Words.of(record), main_table(record)["row"]
+    lists = f"The most popular {words.accounts} come first, each with its best entries first."
+    if row == "rule":
+        return (
+            f"These rules hold for {_floors(record, words)}. They start in order of the confidence "
+            "that they have at least, with 95% certainty. So a rule comes late if it rests on few "
+            f"{words.counted}s, or on one {words.user}'s habit."
+        )
+    if record["options"].get("only_pairs"):
+        return "These are the pairs that were given."
+    return {
+        "pair": f"The pairs start in order of llr, which {meaning('llr', words)}.",
+        "neighbor": lists,
+        "suggestion": f"Suggestions are summed from lists, whose heads are here. {lists}",
+        "combination": f"A row counts the {words.counted}s with these and none of the others.",
+        "member": "The largest group comes first. Rank 1 is a group's most central member.",
+    }.get(row, f"The most popular {words.accounts} come first.")
+
+
 def input_line(record: RunRecord) -> str:
     """What the result rests on."""
     words, options = Words.of(record), record["options"]
@@ -57,7 +77,7 @@ def input_line(record: RunRecord) -> str:
     window = f" in the last {options['recent'][0]}" if options.get("recent") else ""
     line = f"Counted {plural(record['users'], words.counted)} and {accounts}{window}."
     if count := record.get("segments"):
-        line += f" Each counts once for every segment that has it, of {count:,} by {words.segment}."
+        line += f" The {plural(count, 'segment')} by {words.segment} each count theirs apart."
     if options.get("only_pairs"):
         line += f" The given pairs name {record['qualifying_accounts']:,} of those."
     elif record["qualifying_accounts"] < record["accounts"]:
@@ -114,17 +134,29 @@ def _choices(record: RunRecord) -> Iterator[str]:
 
 def _stats(record: RunRecord, words: Words) -> list[Section]:
     spread = ", ".join(f"{name} {cell(value)}" for name, value in record["followers"].items())
+    percentiles = (
+        f"p90 is the number that 90% of the {words.accounts} do not exceed, and p50 is the median."
+    )
     return [
-        Section(f"{words.follower.capitalize()}s for each {words.account}", f"{spread}."),
         Section(
-            "The cost of pairs", "* marks the recommended threshold.", cost_table(record), "", COSTS
+            f"{words.follower.capitalize()}s for each {words.account}",
+            f"{spread}.",
+            explanation=percentiles,
+        ),
+        Section(
+            "The cost of pairs",
+            "* marks the recommended threshold.",
+            cost_table(record),
+            "",
+            words.spoken(COSTS),
         ),
     ]
 
 
 def _pairs(record: RunRecord, words: Words) -> list[Section]:
     rows = record.get("leading_rows") or record["strongest_pairs"]
-    return _strongest(record, rows, words) + _coincidences(record, words)
+    strongest = [one._replace(is_of_result=True) for one in _strongest(record, rows, words)]
+    return strongest + _coincidences(record, words)
 
 
 def _strongest(record: RunRecord, rows: list[Row], words: Words) -> list[Section]:
@@ -156,7 +188,7 @@ def _lists(record: RunRecord, words: Words) -> list[Section]:
     table = replace(table, header=[score if one == "score" else one for one in table.header])
     text = f"For the most popular {words.accounts}, by {score}. Count is in {words.counted}s."
     return [
-        Section(title, text, table, "", _score_meaning(score, words)),
+        Section(title, text, table, "", _score_meaning(score, words), is_of_result=True),
         *(one._replace(in_summary=False) for one in strongest),
         *_coincidences(record, words),
     ]
@@ -201,25 +233,26 @@ def _audience(record: RunRecord, words: Words) -> list[Section]:
     return [Section("Audience", text, rows_table(rows, words), "", _any_user(words))]
 
 
-def _rules(record: RunRecord, words: Words) -> list[Section]:
-    options, counted = record["options"], f"{words.counted}s"
+def _floors(record: RunRecord, words: Words) -> str:
+    options = record["options"]
     floors = f"at least {plural(options['min_count'], words.counted)}"
+    if options.get("min_users", 1) > 1:
+        floors += f" of at least {plural(options['min_users'], words.user)}"
     if options["min_confidence"]:
         floors += f" with a confidence of at least {options['min_confidence']:g}"
-    if options.get("min_users", 1) > 1:
-        floors += f", from at least {plural(options['min_users'], words.user)}"
+    return floors
+
+
+def _rules(record: RunRecord, words: Words) -> list[Section]:
+    floors, counted = _floors(record, words), f"{words.counted}s"
     if not (rows := record["leading_rows"]):
         return [Section("No rule", f"None holds for {floors}.")]
     text = (
         f"Of {record['rows']:,} that hold for {floors}. Confidence is the share of the {counted} "
         'with the "if" that have the "then", and lift is that as a multiple of chance.'
     )
-    more = f"Count is the {counted} that have all of a rule, and support is their share of all."
-    more += (
-        " Rules are ordered by the confidence that they have at least, with 95% certainty, so "
-        f"one that rests on few {counted}, or on one {words.user}'s habit, comes late."
-    )
-    return [Section(SET_TITLES["rule"], text, rows_table(rows, words, with_ids=False), "", more)]
+    table = rows_table(rows, words, with_ids=False)
+    return [Section("Strongest rules", text, table, is_of_result=True)]
 
 
 def _overlap(record: RunRecord, words: Words) -> list[Section]:
@@ -240,7 +273,7 @@ def _overlap(record: RunRecord, words: Words) -> list[Section]:
     commonest = f"The {counted} that have exactly these, and none of the others."
     return [
         Section("Reach", text, Table(header, rows, text_columns=(1,))),
-        Section(SET_TITLES["combination"], commonest, table),
+        Section("Combinations", commonest, table, is_of_result=True),
     ]
 
 
@@ -257,7 +290,7 @@ def _coverage(record: RunRecord, words: Words) -> list[str]:
 
 
 def _any_user(words: Words) -> str:
-    return f"For any {words.user}, run: cofollow show OUTPUT ID"
+    return f"To see any {words.user}, search for their ID below."
 
 
 def _change(record: RunRecord, words: Words) -> list[Section]:

@@ -6,6 +6,7 @@ from cofollow.common.contents import names_users
 from cofollow.common.record import PhaseRow, RunRecord
 from cofollow.common.units import format_size, plural, printable
 from cofollow.report.text_table import Table
+from cofollow.report.words import Words
 
 COSTS = (
     "A pair occurrence is one user with one pair, so their number is the work. Classic's disk is "
@@ -48,9 +49,15 @@ def reading_notes(record: RunRecord) -> list[str]:
 
 
 def statistics_table(record: RunRecord) -> Table:
-    followers = record["followers"]
+    followers, words = record["followers"], Words.of(record)
     return Table(
-        ["users", "accounts", "follows", "followers: mean", *list(followers)[1:]],
+        [
+            f"{words.counted}s",
+            words.accounts,
+            "distinct rows",
+            f"{words.follower}s: mean",
+            *list(followers)[1:],
+        ],
         [[record["users"], record["accounts"], record["follows"], *followers.values()]],
     )
 

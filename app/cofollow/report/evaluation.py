@@ -20,7 +20,11 @@ def evaluation_sections(record: RunRecord, words: Words) -> list[Section]:
         sections.append(Section("Verdict", NO_KNOWN_USERS))
     elif "verdict" in record:
         text = f"{_verdict(record)} For the best model's lists:"
-        sections.append(Section("Verdict", text, command=record["verdict"]["command"]))
+        command = record["verdict"]["command"]
+        blanks = "Run it in the input's folder, with a new folder in place of OUTPUT."
+        if "?" in (record["options"].get("where") or ""):
+            blanks += " Each ? stands for a value of your --where, which this page leaves out."
+        sections.append(Section("Verdict", text, None, command, blanks))
         if "given_lists" in record:
             sections.append(Section("The given lists", _against_given(record["given_lists"])))
     sections.append(_quality(record, words))

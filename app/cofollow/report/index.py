@@ -3,25 +3,24 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cofollow.report.lookup import Lookup, shown
+from cofollow.report.packing import Known
 from cofollow.report.sections import Named
 from cofollow.report.text_table import Table
 
 
 def page_index(
-    lookup: Lookup | None, tables: Mapping[str, Table], heat: Iterable[str], others: Iterable[str]
+    first: list[Known], tables: Mapping[str, Table], heat: Iterable[str], others: Iterable[str]
 ) -> dict[str, Any]:
-    """The lookup, with whatever else is printed: by title, the tables' rows and whom they name."""
-    lookup = lookup or Lookup(known=[], lists=[], columns=[], length=None)
-    known = list(lookup["known"])
+    """The `first` accounts and all others that are printed. By title, the tables that name any."""
+    known = list(first)
     places = {key: at for at, (key, _, _) in enumerate(known)}
 
     def named_in(cells: Iterable[object]) -> list[int]:
         members = [one for cell in cells if isinstance(cell, Named) for one in cell.members]
         for key, name in members:
-            if places.setdefault(shown(key), len(known)) == len(known):
-                known.append((shown(key), name and shown(name), None))
-        return [places[shown(key)] for key, _ in members]
+            if places.setdefault(key, len(known)) == len(known):
+                known.append((key, name, None))
+        return [places[key] for key, _ in members]
 
     indexed = [
         {
@@ -34,4 +33,4 @@ def page_index(
         if any(members := list(map(named_in, table.rows)))
     ]
     named_in(others)
-    return {**lookup, "known": known, "tables": indexed, "heated": named_in(heat)}
+    return {"known": known, "tables": indexed, "heated": named_in(heat)}

@@ -1,40 +1,29 @@
-"""What the summary and the report show, noted as results stream by, without a second pass."""
+"""What the summary says of a result, noted as its rows stream by, without a second pass."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import groupby, islice
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from cofollow.common.arrays import Array, take
+from cofollow.common.arrays import NOTHING, Array, take
 from cofollow.common.record import Row, RunRecord
 from cofollow.counting.data.product import Neighbors, Product, Side
 from cofollow.counting.threshold.qualifying import Qualifying
 from cofollow.data.labels import Labels
 from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
-from cofollow.kernels.heaps import LAST_INDEX, Heaps, neighbor_and_count
-from cofollow.kernels.strongest import Accounts, offer_by_llr
+from cofollow.kernels.strongest import NO_LLR
 from cofollow.kernels.work import dense_counts
 from cofollow.pipeline import Counted
+from cofollow.report.strongest import Strongest, by_llr
 from cofollow.spark.accumulators import KeyedAccumulator
 from cofollow.spark.dataset import Dataset, Shared
 
-STRONGEST = 20
+STRONGEST = 20  # pairs
 HEAD_ACCOUNTS = 40
-SEARCHABLE_ACCOUNTS = 600
-SEARCHABLE_NEIGHBORS = 10
-LEADING_SETS, SEARCHABLE_SETS = 20, 1000  # rules or combinations
+LEADING_SETS = 20  # rules or combinations
 LEADING_LISTS, LEADING_ENTRIES = 5, 3
-_NO_SLOTS = np.full(1, LAST_INDEX, np.int32)
-
-
-class Entry(NamedTuple):
-    account: int
-    neighbor: int
-    score: float
-    common: int
 
 
 @dataclass(frozen=True)
@@ -50,91 +39,70 @@ class HeadCounts:
         return dense_counts(shard.matrix(self.layer).renumbered(indexes, sort=False), size)
 
 
-class _Strength(NamedTuple):
-    llr: float
-    common: int
-    weight: int
-
-
-@dataclass
-class _Noted:
-    """Accounts are ID indexes."""
-
-    occurrences: int = 0
-    lone_pairs: int = 0  # those that rest on one user
-    strongest: dict[tuple[int, int], _Strength] = field(default_factory=dict)
-    entries: list[Entry] = field(default_factory=list)
-
-    def trim(self) -> None:
-        ordered = sorted(self.strongest.items(), key=lambda one: (-one[1][0], -one[1][1], one[0]))
-        self.strongest = dict(ordered[:STRONGEST])
-
-
 @dataclass(frozen=True)
 class ReportSample:
+    """A product's strongest pairs, and how many of its pairs rest on one user."""
+
     product: Product
     names: Shared[Labels] | None
-    noted: KeyedAccumulator[_Noted] | None  # None when no one will look
+    pairs: Strongest[Cells]
+    tallies: KeyedAccumulator[Array] | None  # None when no one will look
 
     @classmethod
     def of(cls, counted: Counted, names: Shared[Labels] | None) -> "ReportSample":
-        noted = counted.runtime.accumulator() if counted.inputs.shown_rows else None
-        return cls(counted.products[0], names, noted)
+        product, runtime, is_wanted = (
+            counted.products[0],
+            counted.runtime,
+            counted.inputs.shown_rows > 0,
+        )
+        most = 2 * STRONGEST * is_wanted  # lists hold a pair twice
+        pairs = Strongest.of(Cells, by_llr(product), most, runtime)
+        return cls(product, names, pairs, runtime.accumulator() if is_wanted else None)
 
     def of_cells(self, blocks: Dataset[Cells]) -> Dataset[Cells]:
-        return blocks.map_tasks(self._note_cells) if self.noted else blocks
+        return self.pairs.among(self._tallied(blocks))
 
     def of_lists(self, blocks: Dataset[Neighbors]) -> Dataset[Neighbors]:
-        return blocks.map_tasks(self._note_lists) if self.noted else blocks
+        def as_cells(lists: Neighbors) -> Cells:
+            return Cells(lists.account, lists.neighbor, lists.counts, lists.counts)
+
+        return self.pairs.among(self._tallied(blocks), as_cells)
 
     def record(self) -> RunRecord:
-        whole = self._total()
-        pairs = np.array(list(whole.strongest), np.int64).reshape(-1, 2)
-        a = self.named(self.product.left, pairs[:, 0], "account_a")
-        b = self.named(self.product.right, pairs[:, 1], "account_b")
-        figures = ({"count": one.common, "llr": one.llr} for one in whole.strongest.values())
+        found = self.tallies.values() if self.tallies else []
+        occurrences, lone_pairs = sum(found, np.zeros(2, np.int64)).tolist()
         return RunRecord(
-            single_user_rows=whole.lone_pairs,
-            result_occurrences=whole.occurrences,
-            strongest_pairs=[
-                one | two | rest for one, two, rest in zip(a, b, figures, strict=True)
-            ],
+            single_user_rows=lone_pairs,
+            result_occurrences=occurrences,
+            strongest_pairs=self.leading_pairs(lambda cells: {"count": cells.counts}),
         )
-
-    def entries(self) -> list[Entry]:
-        """The leading entries of the most followed accounts' lists."""
-        return self._total().entries
 
     def leading_pairs(self, figures: Callable[[Cells], Mapping[str, Array]]) -> list[Row]:
-        """The strongest pairs, with the result's own `figures` for them."""
-        strongest = self._total().strongest
-        cells = [(*pair, one.common, one.weight) for pair, one in strongest.items()]
-        columns = figures(Cells(*np.array(cells, np.int64).reshape(-1, 4).T.copy()))
+        """The strongest pairs, with some `figures` for them, and last their llr."""
+        cells, llr = self._strongest()
+        columns = {**figures(cells), "llr": llr}
+        a = self.named(self.product.left, cells.row, "account_a")
+        b = self.named(self.product.right, cells.column, "account_b")
         return [
-            {key: value for key, value in row.items() if key != "llr"}
-            | {name: values[at].item() for name, values in columns.items()}
-            | {"llr": row["llr"]}
-            for at, row in enumerate(self.record()["strongest_pairs"])
+            one | other | {name: values[at].item() for name, values in columns.items()}
+            for at, (one, other) in enumerate(zip(a, b, strict=True))
         ]
 
-    def leading_lists(self) -> list[Row]:
-        """The heads of the most followed accounts' lists."""
-        left, right = self.product.left, self.product.right
-        place = left.vocabulary.popularity_index
-        ordered = sorted(
-            self.entries(), key=lambda e: (place[e.account], -e.score, -e.common, e[1])
-        )
-        lists = islice(groupby(ordered, lambda entry: entry.account), LEADING_LISTS)
-        heads = [one for _, own in lists for one in islice(own, LEADING_ENTRIES)]
-        accounts = self.named(left, np.array([one.account for one in heads], np.int64), "account")
-        others = self.named(right, np.array([one.neighbor for one in heads], np.int64), "neighbor")
-        return [
-            account | other | {"score": entry.score, "count": entry.common}
-            for account, other, entry in zip(accounts, others, heads, strict=True)
-        ]
+    def leading_lists(self, most_followed: list[Neighbors]) -> list[Row]:
+        """The heads of the first lists that have more than fillers."""
+        rows: list[Row] = []
+        for lists in most_followed:
+            heads = np.flatnonzero((lists.rank <= LEADING_ENTRIES) & (lists.counts > 0))
+            heads = heads[np.cumsum(lists.rank[heads] == 1) <= LEADING_LISTS]
+            owners = self.named(self.product.left, lists.account[heads], "account")
+            others = self.named(self.product.right, lists.neighbor[heads], "neighbor")
+            for at, owner, other in zip(heads, owners, others, strict=True):
+                figures = {"score": lists.score[at].item(), "count": lists.counts[at].item()}
+                rows.append(owner | other | figures)
+        return rows
 
     def named(self, side: Side, accounts: Array, column: str) -> list[Row]:
-        """Each account's ID and, if the run has names, its name."""
+        """Each account's ID and, if the run has them, its segment and its name."""
         ids = take(side.vocabulary.ids, accounts)
         rows: list[Row] = [{} for _ in accounts]
         if segments := self.product.segments:
@@ -147,71 +115,26 @@ class ReportSample:
                 row[f"{column}_name"] = name
         return rows
 
-    def _total(self) -> _Noted:
-        whole = _Noted()
-        for part in self.noted.values() if self.noted else ():
-            whole.occurrences += part.occurrences
-            whole.lone_pairs += part.lone_pairs
-            whole.strongest |= part.strongest
-            whole.entries += part.entries
-        whole.trim()
-        return whole
+    def _strongest(self) -> tuple[Cells, Array]:
+        """Each pair once, and its llr."""
+        [cells] = self.pairs.blocks() or [Cells(NOTHING, NOTHING, NOTHING, NOTHING)]
+        if self.product.query.is_mutual:
+            ends = np.sort([cells.row, cells.column], axis=0)
+            cells = cells._replace(row=ends[0], column=ends[1])
+        cells = cells.where(np.unique([cells.row, cells.column], axis=1, return_index=True)[1])
+        llr = self.pairs.ordering.strengths(cells, -np.inf)
+        order = np.lexsort((-cells.counts, -llr))
+        order = order[llr[order] > NO_LLR][:STRONGEST]
+        return cells.where(order), llr[order]
 
-    def _note_cells(self, task: int, blocks: Iterable[Cells]) -> Iterator[Cells]:
-        """Cells have no lists, so the most followed accounts get theirs here, by llr."""
-        left, right = self.product.left.vocabulary, self.product.right.vocabulary
-        noted, best = self._start(task)
-        slots = left.popularity_index, right.popularity_index
-        if not self.product.query.is_symmetric:
-            slots = slots[0], _NO_SLOTS
-        for block in blocks:
-            self._note(noted, best, block, slots)
-            yield block
-        slot, rank, llr, key = best.ranked(0, SEARCHABLE_ACCOUNTS)
-        neighbor, count = neighbor_and_count(key)
-        noted.entries += _entries(
-            rank <= SEARCHABLE_NEIGHBORS, left.by_popularity[slot], neighbor, llr, count
-        )
+    def _tallied(self, blocks: Dataset[Any]) -> Dataset[Any]:
+        tallies = self.tallies
 
-    def _note_lists(self, task: int, blocks: Iterable[Neighbors]) -> Iterator[Neighbors]:
-        left = self.product.left.vocabulary
-        noted, best = self._start(task)
-        for block in blocks:
-            cells = Cells(block.account, block.neighbor, block.counts, block.counts)
-            self._note(noted, best, cells, (_NO_SLOTS, _NO_SLOTS))
-            shown = left.popularity_index[block.account] < SEARCHABLE_ACCOUNTS
-            shown &= block.rank <= SEARCHABLE_NEIGHBORS
-            noted.entries += _entries(
-                shown, block.account, block.neighbor, block.score, block.counts
-            )
-            yield block
+        def tally(task: int, own: Iterable[Any]) -> Iterator[Any]:
+            assert tallies
+            tallies.report(task, totals := np.zeros(2, np.int64))
+            for block in own:
+                totals += block.counts.sum(), np.count_nonzero(block.counts == 1)
+                yield block
 
-    def _start(self, task: int) -> tuple[_Noted, Heaps]:
-        assert self.noted
-        self.noted.report(task, noted := _Noted())
-        return noted, Heaps.empty(SEARCHABLE_ACCOUNTS + 1, 2 * STRONGEST)  # lists hold pairs twice
-
-    def _note(
-        self,
-        noted: _Noted,
-        best: Heaps,
-        cells: Cells,
-        slots: tuple[Array, Array],
-    ) -> None:
-        product, (a, b, counts, weights) = self.product, cells
-        noted.occurrences += int(counts.sum())
-        noted.lone_pairs += int(np.count_nonzero(counts == 1))
-        best.keys[-1] = -1  # entries of earlier blocks stay only to set the bar
-        rows = Accounts(a, product.left.vocabulary.followers, slots[0])
-        columns = Accounts(b, product.right.vocabulary.followers, slots[1])
-        offer_by_llr(product.scorer.users, product.populations(a), rows, columns, counts, best)
-        for llr, at in zip(best.scores[-1], best.keys[-1, : best.sizes[-1]], strict=False):
-            if at >= 0 and np.isfinite(llr):  # an ordered count may be one that sets cannot have
-                one, other = int(a[at]), int(b[at])
-                pair = (other, one) if product.query.is_mutual and other < one else (one, other)
-                noted.strongest[pair] = _Strength(float(llr), int(counts[at]), int(weights[at]))
-        noted.trim()
-
-
-def _entries(kept: Array, *columns: Array) -> Iterator[Entry]:
-    return map(Entry, *(column[kept].tolist() for column in columns))
+        return blocks.map_tasks(tally) if tallies else blocks

@@ -38,6 +38,7 @@ class Section(NamedTuple):
     command: str = ""  # for the reader to copy
     explanation: str = ""  # only the report has room for it
     in_summary: bool = True
+    is_of_result: bool = False  # whether its table is just some rows of the result
 
 
 def rows_table(rows: Sequence[Row], words: Words, with_ids: bool = True) -> Table:

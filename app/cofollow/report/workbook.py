@@ -13,7 +13,8 @@ from cofollow.report.columns import Column, reader_columns
 
 SHEET_ROWS = 1_048_575  # Excel's, less the header
 _WIDTHS = (12, 60)  # of a column, in characters
-_FORMATS = {"count": "#,##0", "share": "0.0##%", "score": "0.0000"}
+_FORMATS = {"count": "#,##0", "share": "0.0%", "score": "0.000"}
+_OWN_FORMATS = {"support": "0.000%", "p_value": "0.00E+00"}
 
 
 def workbook(rows: pa.Table, record: RunRecord, order: str) -> bytes:
@@ -27,15 +28,16 @@ def workbook(rows: pa.Table, record: RunRecord, order: str) -> bytes:
         sheet = book.add_worksheet(
             f"{order} {len(rows):,} rows".capitalize() if is_cut else "Result"
         )
-        bold, writers = book.add_format({"bold": True}), []
+        writers = []
         for at, (column, values) in enumerate(_names_first(rows, columns)):
             is_text = column.kind not in _FORMATS
-            form = "0.00E+00" if column.key == "p_value" else _FORMATS.get(column.kind, "@")
+            form = _OWN_FORMATS.get(column.key, _FORMATS.get(column.kind, "@"))
             longest = max(
-                [len(column.heading) + 3, *(len(one or "") for one in values[:1000] if is_text)]
+                [len(column.heading) + 6, *(len(one or "") for one in values[:1000] if is_text)]
             )
             sheet.set_column(at, at, min(max(longest, _WIDTHS[0]), _WIDTHS[1]))
-            sheet.write_string(0, at, column.heading, bold)
+            look = {"bold": True} if is_text else {"bold": True, "align": "right", "indent": 2}
+            sheet.write_string(0, at, column.heading, book.add_format(look))
             write = sheet.write_string if is_text else sheet.write_number
             writers.append((at, write, values, book.add_format({"num_format": form})))
         for row in range(len(rows)):

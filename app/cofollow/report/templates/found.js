@@ -1,24 +1,29 @@
-// Show what the page knows of one ID, or of two. A choice is announced as a "choose" event.
+// Say what the page knows of one account, or of two. A choice is announced as a "choose" event.
 const FIRST_ROWS = 10;
-const listOf = new Map(lists.map((list) => [list[0], list]));
-const label = (one) => (known[one][1] ? `${known[one][1]} (${known[one][0]})` : known[one][0]);
-const followersOf = (one) => listOf.get(one)?.[1] ?? known[one][2];
-const entryOf = (one, other) => listOf.get(one)?.[2].find((entry) => entry[0] === other);
 const forShell = (text) => (/^[\w.@:+=,\/][\w.@:+=,\/-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
-function button(one) {
+// It chooses one account, or a pair.
+function button(...accounts) {
   const onclick = () => {
     element("status").replaceChildren();
-    choose(one);
+    choose(...accounts);
     for (const id of ["map", "chosen"]) element(id)?.scrollIntoView({block: "nearest"});
   };
-  return make("button", {textContent: label(one), onclick});
+  return make("button", {textContent: accounts.map(label).join(" and "), onclick});
 }
 
-function elsewhere(texts, opening = "To look in the whole result, run", flags = "") {
-  if (!run.canShow || (texts.length > 1 && !["pair", "neighbor", "rule", "combination"].includes(run.row))) return [];
+function command(texts, opening, flags = "") {
   const dashes = texts.some((text) => text.startsWith("-")) ? "-- " : "";
-  return [` ${opening} `, make("code", {textContent: `cofollow show OUTPUT ${flags}${dashes}${texts.map(forShell).join(" ")}`})];
+  const textContent = `cofollow show . ${flags}${dashes}${texts.map(forShell).join(" ")}`;
+  return run.canShow ? [` ${opening}, run this in the page's folder: `, make("code", {textContent})] : [];
+}
+
+// The command that looks in the whole result. With segments, it needs a row to take one from.
+function elsewhere(texts, row) {
+  if (run.namesUsers || (run.hasSegments && row === undefined)) return [];
+  if (texts.length > 1 && ["account", "member"].includes(run.row)) return [];
+  const segment = column("segment"), flags = segment ? `--segment=${forShell(segment.texts[segment.values[row]])} ` : "";
+  return command(texts, "To look in the whole result", `--top 1000 ${flags}`);
 }
 
 // A cell is a text, a number or an element. A column of numbers keeps one notation.
@@ -54,30 +59,6 @@ function mentions(...wanted) {
   });
 }
 
-function present(heading, about, neighbors, others, detail) {
-  element("chosen").textContent = heading;
-  element("about").replaceChildren(...about);
-  element("neighbors").replaceChildren(...neighbors);
-  element("mentions").replaceChildren(...others);
-  document.dispatchEvent(new CustomEvent("choose", {detail}));
-}
-
-function choose(one) {
-  if (one === undefined) return present("", [], [], []);
-  const entries = listOf.get(one)?.[2], followers = followersOf(one), id = [known[one][0]];
-  const heading = followers ? `${label(one)}: ${plural(followers, words.follower)}` : label(one);
-  if (!entries) {
-    const holders = lists.filter(([owner]) => entryOf(owner, one)).map(([owner]) => [button(owner), ...entryOf(owner, one).slice(1)]);
-    const rows = [...titled("It is in the list of", [words.account, ...columns], holders), ...mentions(one)];
-    return present(heading, elsewhere(id, "For all that the result has of it, run"), [], rows, one);
-  }
-  let about = entries.length ? [] : [noNeighbor];
-  if (entries.length === listLength) about = [`Below are its best ${listLength}.`];
-  if (entries.length === listLength && run.row !== "member") about.push(...elsewhere(id, "For any others, run", "--top 1000 "));
-  const rows = entries.map(([other, ...figures]) => [button(other), ...figures]);
-  present(heading, about, rows.length ? [tableOf([words.neighbor, ...columns], rows)] : [], mentions(one), one);
-}
-
 // `tested` is the expected count, the p-value and the verdict of --significance.
 function reading(count, tested, a, b) {
   const text = `${plural(count, words.follower)} in common.`;
@@ -86,19 +67,55 @@ function reading(count, tested, a, b) {
   return `${text} Chance would give ${rounded(expected)}, if all ${words.counted}s were equally active, so this is ${rounded(count / expected)} times chance.`;
 }
 
-function choosePair(a, b) {
-  const ways = [[a, b], [b, a]].filter((way) => entryOf(...way)), about = [];
-  const [row, column] = [a, b].map((one) => heated.indexOf(one));
-  const named = ways.length ? Object.fromEntries(columns.map((name, at) => [name, entryOf(...ways[0])[at + 1]])) : {};
-  if (row >= 0 && column >= 0) {
-    const [count, , tested] = heat[row][1][column];
-    about.push(reading(count, tested, followersOf(a), followersOf(b)));
-  } else if (run.isMutual && named.count) {
-    about.push(reading(named.count, run.isTested && [named.expected, named.p_value, true], followersOf(a), followersOf(b)));
-  }
-  const rows = ways.map((way) => [...way.map(button), ...entryOf(...way).slice(1)]), others = mentions(a, b);
-  if (!about.length && !rows.length && !others.length) about.push("This page names both, and holds no row with the two together.");
-  about.push(...elsewhere([known[a][0], known[b][0]], "For all that the result has of them, run"));
-  const own = rows.length ? [tableOf([words.account, words.neighbor, ...columns], rows, [0, 1])] : [];
-  present(`${label(a)} and ${label(b)}`, about, own, others);
+function aboutOne(one) {
+  const rows = rowsWith([[one]]), isList = column("neighbor");
+  if (!held.columns.length || run.row === "account") return [];
+  if (!run.isCut) return rows.length ? [] : [absence.one];
+  if (isList && rows.length && !run.hasSegments) return []; // a list is held whole, or not at all
+  const text = rows.length ? "It may have weaker rows too." : `This page has no room for its ${isList ? "list" : "rows"}.`;
+  return [text, ...elsewhere([known.ids[one]], rows[0])];
 }
+
+function aboutPair(a, b) {
+  const rows = rowsWith([[a], [b]]), value = (key) => column(key)?.values[rows[0]], about = [];
+  const [row, other] = [a, b].map((one) => heated.indexOf(one)), followers = [a, b].map((one) => known.followers[one]);
+  if (row >= 0 && other >= 0) {
+    const [count, , tested] = heat[row][1][other];
+    about.push(reading(count, tested, ...followers));
+  } else if (run.isMutual && run.row !== "rule" && value("count") && followers.every(Boolean)) {
+    about.push(reading(value("count"), column("expected") && [value("expected"), value("p_value"), true], ...followers));
+  }
+  if (!column("count") && run.row !== "combination") return about;
+  if (!run.isCut) return about.length || rows.length ? about : [absence.two];
+  if (!rows.length) about.push(" This page has no room for a row of the two, if there is one.");
+  return [...about, ...elsewhere([known.ids[a], known.ids[b]], rows[0])];
+}
+
+function present(accounts) {
+  const [one, other] = accounts, followers = known.followers[one];
+  let heading = accounts.map(label).join(" and ");
+  if (other === undefined && followers) heading += `: ${plural(followers, words.follower)}`;
+  element("chosen").textContent = heading;
+  element("about").replaceChildren(...(one === undefined ? [] : other === undefined ? aboutOne(one) : aboutPair(one, other)));
+  element("mentions").replaceChildren(...(accounts.length ? mentions(...accounts) : []));
+  document.dispatchEvent(new CustomEvent("choose", {detail: accounts}));
+}
+
+// Each choice has an address, so that Back goes back to the one before.
+function choose(...given) {
+  const accounts = [...new Set(given)].filter((one) => one !== undefined);
+  const address = accounts.map((one) => encodeURIComponent(known.ids[one])).join("&");
+  if (address !== location.hash.slice(1)) history.pushState(null, "", `#${address}`);
+  present(accounts);
+}
+
+function followAddress() {
+  const wanted = new URLSearchParams(location.hash.slice(1));
+  present([...wanted.keys()].map((id) => known.ids.indexOf(id)).filter((one) => one >= 0).slice(0, 2));
+}
+
+window.addEventListener("popstate", () => {
+  for (const id of ["status", "matches"]) element(id).replaceChildren();
+  element("search").value = "";
+  followAddress();
+});

@@ -97,30 +97,61 @@ map.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("choose", (event) => {
-  focused = nodeOf.get(event.detail);
+  focused = nodeOf.get(event.detail?.length === 1 ? event.detail[0] : undefined);
   followsFocus = focused !== undefined;
-  element("weights").hidden = focused === undefined;
+  describeLinks(event.detail);
   if (focused === undefined) return draw();
-  const group = nodes[focused][2];
-  element("about").prepend(swatch(group), `In group ${group}, of ${plural(discs[group][3], words.account)}: ${groupName(group)}. `);
   if (drawn.dots.some((dot) => dot.node === focused)) draw();
   else moveTo(nodes[focused], transform.k);
 });
 
-function swatch(group) {
-  return make("i", {className: "swatch", style: `background: ${tint(group)}`});
+function swatch(colour) {
+  return make("i", {className: "swatch", style: `background: ${colour}`});
+}
+
+function groupOf(one) {
+  if (nodeOf.has(one)) return nodes[nodeOf.get(one)][2];
+  const [row] = rowsWith([[one]]);
+  return row === undefined ? undefined : column("group").values[row];
+}
+
+// The page has the best links of those that are drawn. Any other account is found among them.
+function describeLinks(chosen) {
+  const [one, other] = chosen ?? [], isOne = one !== undefined && other === undefined, node = nodeOf.get(one);
+  const toIt = () => lists.flatMap(([owner, , own]) => own.filter(([to]) => to === one).map(([, weight]) => [owner, weight]));
+  const links = !isOne ? [] : node === undefined ? toIt().sort((a, b) => b[1] - a[1]) : lists[node][2];
+  const rows = links.map(([to, weight]) => [button(to), weight, groupOf(to) ?? ""]);
+  element("neighbors").replaceChildren(...(rows.length ? [tableOf([words.neighbor, "link weight", "group"], rows)] : []));
+  element("weights").hidden = !rows.length;
+  if (!isOne) return;
+  const group = groupOf(one), disc = discs[group], about = [];
+  if (disc) about.push(swatch(disc[4]), `In group ${group}, of ${plural(disc[3], words.account)}: ${groupName(group)}. `);
+  else if (group !== undefined) about.push(group ? `In group ${group}. ` : "It has no link, and so no group. ");
+  if (node !== undefined) about.push(`Below are ${links.length < lists[node][3] ? `the best ${links.length} of ` : ""}its ${plural(lists[node][3], "link")}.`);
+  else if (group !== 0) about.push(`It is not drawn.${links.length ? " Below are some of its links, to those that are." : ""}`);
+  element("about").replaceChildren(...about, ...(group === undefined ? elsewhere([known.ids[one]]) : []));
 }
 
 listedGroups.forEach((_, at) => {
   const group = at + 1;
   const entry = make("button", {title: plural(discs[group][3], words.account)});
-  entry.append(swatch(group), `${group}: ${groupName(group)}`);
+  entry.append(swatch(discs[group][4]), `${group}: ${groupName(group)}`);
   entry.onclick = () => {
     choose(undefined);
     moveTo(discs[group], Math.min(...size) / (2.5 * discs[group][2] * wholeScale()));
     map.scrollIntoView({block: "nearest"});
   };
   element("legend").append(entry);
+});
+element("by-category")?.addEventListener("change", () => {
+  const entries = categoryKey().map(([name, colour]) => {
+    const entry = make("div");
+    entry.append(swatch(colour), name);
+    return entry;
+  });
+  element("category-legend").replaceChildren(...entries);
+  element("category-legend").hidden = !isByCategory();
+  draw();
 });
 element("zoom-in").onclick = () => zoomBy(1.6);
 element("zoom-out").onclick = () => zoomBy(1 / 1.6);
