@@ -22,7 +22,7 @@ def test_overlap_gives_the_reach_and_what_each_adds(job, launch, tmp_path):
 
 @pytest.mark.parametrize(
     ("liked", "message"),
-    [(["a", "A"], '"A" is not an ID that anyone'), ([], "from 1 to 20"), (range(21), "1 to 20")],
+    [(["a", "A"], '"A" is no ID or name that'), ([], "from 1 to 20"), (range(21), "1 to 20")],
 )
 def test_overlap_refuses_an_unknown_account_and_too_few_or_many(job, liked, message):
     with pytest.raises(CofollowError, match=message):

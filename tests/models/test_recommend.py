@@ -58,7 +58,7 @@ def test_many_tiny_shards_in_one_task_give_each_user_one_list(spark_with, worker
 
 
 def test_audience_names_an_account_that_it_cannot_use(follows):
-    with pytest.raises(cofollow.CofollowError, match='like="99" is not an ID'):
+    with pytest.raises(cofollow.CofollowError, match='like="99" is no ID or name'):
         cofollow.audience(follows(random_edges(1)), like=99)
 
 

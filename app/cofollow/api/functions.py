@@ -107,10 +107,11 @@ def _frame(command: Command, result: Result, spark: SparkSession) -> DataFrame:
 
 
 def _statistics(command: Command, result: Result, spark: SparkSession) -> Statistics:
-    record = result.record
+    accounts = command.main_table(result).frame(spark)
+    record = run_record(command, accounts, OutputOptions(), result)
     counts = (record["users"], record["accounts"], record["follows"], record["followers"])
     choice = (record["min_followers"], record["cost_table"])
-    return Statistics(*counts, *choice, command.main_table(result).frame(spark), record)
+    return Statistics(*counts, *choice, accounts, record)
 
 
 def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:

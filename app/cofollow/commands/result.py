@@ -52,8 +52,9 @@ class Result:
         figures = self.figures()
         if not names_users(written.record):
             figures = replace(figures, shown=self.leading_rows(written, PAGE_ROWS + 1))
-        table = next(one for one in self.tables if one.name == "accounts")
-        return replace(figures, accounts=(self.accounts or table.whole)())
+        stored = next((one.whole for one in self.tables if one.name == "accounts"), None)
+        accounts = self.accounts or stored
+        return replace(figures, accounts=accounts()) if accounts else figures
 
     def leading_rows(self, written: RunFiles, most: int) -> Shown:
         """At most so many: the strongest if those were kept, or else the first."""

@@ -38,7 +38,8 @@ def main(is_submitted: bool = False) -> int:
         if isinstance(error, CofollowError):
             return _fail(error.lines(), error.kind, error.status)
         if isinstance(error, OSError):
-            return _fail([f"{error.filename or 'This run'}: {error.strerror}."], "fault", 1)
+            message = f"{error.filename or 'This run'}: {error.strerror}."
+            return _fail([message], "fault", CofollowError.status)
         raise
 
 

@@ -42,7 +42,7 @@ def question(record: RunRecord) -> str:
         "overlap": f"How many {words.counted}s do these {words.accounts} reach?",
         "groups": f"Which groups do the {words.accounts} form?",
         "evaluate": "How good are the recommendations?",
-    }[record["command"]]
+    }.get(record["command"], f"cofollow {record['command']}")
 
 
 def about_table(record: RunRecord) -> str:
