@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 import cofollow
 import in_process
 import small_sizes
-from cofollow.counting.plans import layout, sequences
+from cofollow.counting.plans import partitioning, sequences
 from cofollow.job import run_job
 from cofollow.launcher import main as launcher
 from cofollow.launcher.arguments import parse_job
@@ -147,11 +147,13 @@ def worker_memory(monkeypatch):
     def force(size, keeps_lists_whole=False, shares=False):
         monkeypatch.setattr(Runtime, "room_for_a_copy", (1 << 30) * shares)
         monkeypatch.setattr(
-            "cofollow.counting.plans.layout._MORE_TASKS_IF_WHOLE", 3 * keeps_lists_whole
+            "cofollow.counting.plans.partitioning._MORE_TASKS_IF_WHOLE", 3 * keeps_lists_whole
         )
         monkeypatch.setattr("cofollow.spark.internals.worker_memory", lambda _: size)
         monkeypatch.setattr("cofollow.spark.runtime._MOST_BORROWED", 1)
-        monkeypatch.setattr("cofollow.counting.plans.layout._MOST_FOLLOWS_IN_A_STRIPE", size / 50)
+        monkeypatch.setattr(
+            "cofollow.counting.plans.partitioning._MOST_FOLLOWS_IN_A_STRIPE", size / 50
+        )
 
     return force
 
@@ -169,11 +171,11 @@ def in_a_grid(monkeypatch):
     def force(cores):
         def estimate(size):
             may_have_one = size.may_trade_disk and not size.query.needs_whole_users
-            grid = may_have_one and layout._grid(replace(size, cores=cores, memory=1 << 29))
+            grid = may_have_one and partitioning._grid(replace(size, cores=cores, memory=1 << 29))
             found.append(grid)
-            return grid or layout.cheapest_layout(size)
+            return grid or partitioning.cheapest_partitioning(size)
 
-        monkeypatch.setattr("cofollow.counting.plans.blocks.cheapest_layout", estimate)
+        monkeypatch.setattr("cofollow.counting.plans.blocks.cheapest_partitioning", estimate)
 
         def for_all(size):
             cost = unrouted(size)

@@ -17,8 +17,8 @@ from cofollow.common.errors import CofollowError, Question, SparkFault, raised_i
 from cofollow.common.record import RunRecord
 from cofollow.common.units import without_passwords
 from cofollow.options.output import OutputOptions
-from cofollow.output import catalog, writer
-from cofollow.output.change import Earlier, Size
+from cofollow.output import saved_table, writer
+from cofollow.output.change import Earlier, ResultSize
 from cofollow.output.checksums import checksums
 from cofollow.output.formats import LINE_FORMATS
 from cofollow.output.publish import Draft, check_overlap, publishing
@@ -125,7 +125,7 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
     if output:
         check_overlap(output, inputs.paths(spark))
     if writing.save_table:
-        catalog.check_table(spark, writing, inputs)
+        saved_table.check_table(spark, writing, inputs)
     with (
         closing(runtime),
         publishing(output, writing.overwrite) if output else nullcontext() as draft,
@@ -139,7 +139,7 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
             written = _write(runtime, result, draft.folder, writing.format) if draft else []
         record = _record(job, result, written)
         record["phases"], record["settings"] = log.to_dicts(), settings_in_effect(settings)
-        record["warnings"], size = dead_keys + result.warnings, Size.of(record)
+        record["warnings"], size = dead_keys + result.warnings, ResultSize.of(record)
         if writing.fail_if_empty and size.is_empty:
             message = "The result is empty, so --fail-if-empty left OUTPUT as it was."
             raise CofollowError(" ".join([message, *result.warnings]), "empty_result")
@@ -216,9 +216,9 @@ def _write_report(job: Job, result: Result, written: RunFiles) -> None:
         (written.folder / REPORT).write_bytes(page.encode(errors="replace"))
 
 
-def _save_table(runtime: Runtime, job: Job, result: Result, size: Size, draft: Draft) -> None:
+def _save_table(runtime: Runtime, job: Job, result: Result, size: ResultSize, draft: Draft) -> None:
     spark = runtime.spark
-    target = catalog.check_table(spark, job.writing, Lineage())  # it may have come meanwhile
+    target = saved_table.check_table(spark, job.writing, Lineage())  # it may have come meanwhile
     if job.writing.max_change != 1:
         size.check_replaces(target.size, f"the table {target.name}")
     if (

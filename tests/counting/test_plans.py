@@ -334,7 +334,7 @@ def test_what_grows_with_tenfold_rows_accounts_and_cores(
     command, here, tmp_path, monkeypatch, grown, most
 ):
     monkeypatch.setattr("cofollow.counting.plans.plan._INCREMENTS_FOR_A_TASK", 1)
-    monkeypatch.setattr("cofollow.counting.plans.layout.on_disk", lambda size, _: int(size))
+    monkeypatch.setattr("cofollow.counting.plans.partitioning.on_disk", lambda size, _: int(size))
     start, found = Runtime._start, []
     fewest = 400 if grown == "cores" else 100  # a core without an account would fetch nothing
     for sizes in ({}, {grown: 10}):

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import ndcg_score, recall_score
 
 import cofollow
-from cofollow.models.recommending.lists import ListLayout, ListPiece
+from cofollow.models.recommending.lists import ListPartitioning, ListPiece
 from cofollow.spark.replicated import Striping
 from oracle import Oracle
 from support import random_edges, rows, write_edges
@@ -119,7 +119,7 @@ def test_a_stripe_of_lists_may_outgrow_its_share():
         )
         for owner in (1, 2, 3)
     ]
-    layout = ListLayout(lists=4, striping=Striping(1), room=4, unit=1.0)
+    layout = ListPartitioning(lists=4, striping=Striping(1), room=4, unit=1.0)
     spans, columns, amounts, *_ = layout.joined(0, pieces, np.empty)
     found = [(columns[a:b].tolist(), amounts[a:b].tolist()) for a, b in spans]
     assert found == [

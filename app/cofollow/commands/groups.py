@@ -20,7 +20,7 @@ from cofollow.models.grouping.communities import (
     leading_members,
 )
 from cofollow.models.grouping.gexf import to_gexf
-from cofollow.models.grouping.layout import Layout, lay_out
+from cofollow.models.grouping.placement import Placement, lay_out
 from cofollow.output.decoding import ACCOUNT, Columns, Indexed
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
@@ -93,7 +93,7 @@ class Groups(Command):
             return {"account_a": a, "account_b": b, "weight": links.weight}
 
         @cache
-        def layout() -> Layout:
+        def layout() -> Placement:
             return lay_out(links, found, self.listing.seed)
 
         def gexf() -> Iterator[bytes]:

@@ -98,7 +98,7 @@ class Rules(Command):
         if may_be_longer and not self.given("max_length"):
             result.record["notes"].append(f"There may be longer rules than --max-length {length}.")
 
-        def columns(rules: mining.Rules) -> Columns:
+        def columns(rules: mining.RuleBlock) -> Columns:
             accounts = side.vocabulary  # by broadcast
             users = product.populations(rules.consequent).users if product.segments else all_users
             return {
@@ -112,19 +112,19 @@ class Rules(Command):
                 "sample_size": rules.sample_sizes,
             }
 
-        def table(own: Dataset[mining.Rules] | list[mining.Rules]) -> ResultTable:
+        def table(own: Dataset[mining.RuleBlock] | list[mining.RuleBlock]) -> ResultTable:
             return decoder.table("rules", _FIELDS, own, columns, "rule", last)
 
         def sheet() -> ResultTable:
-            ordered = mining.Rules.joined(blocks.collect(), length).strongest_first()
+            ordered = mining.RuleBlock.joined(blocks.collect(), length).strongest_first()
             starts = range(0, len(ordered.counts), BATCH_CELLS)
             whole = table([ordered.take(slice(at, at + BATCH_CELLS)) for at in starts])
             assert not isinstance(whole.batches, Dataset)
             schema = formats.rule_sheet(pa.RecordBatch.from_pylist([], whole.schema)).schema
             return replace(whole, schema=schema, batches=map(formats.rule_sheet, whole.batches))
 
-        ordering = Ordering(lambda rules, _: rules.strengths(), mining.Rules.ties)
-        best = Strongest.of(mining.Rules, ordering, counted.inputs.shown_rows, counted.runtime)
+        ordering = Ordering(lambda rules, _: rules.strengths(), mining.RuleBlock.ties)
+        best = Strongest.of(mining.RuleBlock, ordering, counted.inputs.shown_rows, counted.runtime)
         blocks = best.among(blocks)
         result.tables = [
             replace(table(blocks), sheet=sheet),

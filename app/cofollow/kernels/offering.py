@@ -36,7 +36,7 @@ class RowSide(NamedTuple):
     among: Populations = ONE_POPULATION
 
 
-class Ranker(NamedTuple):
+class CellRanker(NamedTuple):
     scorer: Scorer
     among: Populations  # by row
     min_count: int
@@ -53,7 +53,7 @@ class Ranker(NamedTuple):
 
 
 @helper
-def cell_score(row: int, column: int, count: int, weight: int, ranker: Ranker) -> float:
+def cell_score(row: int, column: int, count: int, weight: int, ranker: CellRanker) -> float:
     damping = ranker.row_damping[row] * ranker.damping[column] if len(ranker.damping) else 1.0
     a, b = signed(ranker.row_followers[row]), signed(ranker.followers[column])
     return score(scorer_of(ranker.scorer, ranker.among, row), count, a, b, weight, damping)
@@ -61,7 +61,7 @@ def cell_score(row: int, column: int, count: int, weight: int, ranker: Ranker) -
 
 @helper
 def starting_floor(
-    row: int, users: Array, rows: RowSide, lists: UserLists, ranker: Ranker, best: Heaps
+    row: int, users: Array, rows: RowSide, lists: UserLists, ranker: CellRanker, best: Heaps
 ) -> float:
     """The score below which no cell of a row need be offered."""
     floor = floor_of(best, row, ranker.min_score)
@@ -72,7 +72,9 @@ def starting_floor(
 
 
 @helper
-def _assured_score(row: int, users: Array, lists: UserLists, ranker: Ranker, best: Heaps) -> float:
+def _assured_score(
+    row: int, users: Array, lists: UserLists, ranker: CellRanker, best: Heaps
+) -> float:
     """A score that a full list is sure to reach, as one user's last follows would fill it."""
     assured = -np.inf
     for user in users[:4]:
@@ -84,7 +86,9 @@ def _assured_score(row: int, users: Array, lists: UserLists, ranker: Ranker, bes
 
 
 @helper
-def first_in_reach(row: int, users: Array, lists: UserLists, ranker: Ranker, floor: float) -> int:
+def first_in_reach(
+    row: int, users: Array, lists: UserLists, ranker: CellRanker, floor: float
+) -> int:
     """The columns before it would fail even with every user in common."""
     if lists.usual_length < SHORT_LIST:  # searching would cost more than counting
         return 0
@@ -103,7 +107,7 @@ def first_in_reach(row: int, users: Array, lists: UserLists, ranker: Ranker, flo
 
 
 @helper
-def forget_failures(users: int, ranker: Ranker) -> None:
+def forget_failures(users: int, ranker: CellRanker) -> None:
     untracked = TRACKED_COUNTS - 1
     ranker.failed[: users + 1] = -1
     ranker.failed[: min(ranker.min_count, untracked)] = LAST_INDEX
@@ -111,7 +115,7 @@ def forget_failures(users: int, ranker: Ranker) -> None:
 
 @helper
 def offer_stretches(
-    row: int, counter: RowCounter, ranker: Ranker, first: int, floor: float, best: Heaps
+    row: int, counter: RowCounter, ranker: CellRanker, first: int, floor: float, best: Heaps
 ) -> int:
     """Skip each stretch of columns that fails even with its highest count in its best column."""
     highest = 1
@@ -138,7 +142,7 @@ def offer_stretches(
 def offer_listed(
     row: int,
     counter: RowCounter,
-    ranker: Ranker,
+    ranker: CellRanker,
     found: int,
     count_base: int,
     first_column: int,
@@ -161,14 +165,14 @@ def offer_listed(
 
 
 @helper
-def has_failed(column: int, count: int, ranker: Ranker) -> bool:
+def has_failed(column: int, count: int, ranker: CellRanker) -> bool:
     tracked = np.uint64(min(count, TRACKED_COUNTS - 1))
     return column <= ranker.failed[tracked] or count < ranker.min_count
 
 
 @helper
 def offer_cell(
-    row: int, column: int, count: int, weight: int, ranker: Ranker, floor: float, best: Heaps
+    row: int, column: int, count: int, weight: int, ranker: CellRanker, floor: float, best: Heaps
 ) -> float:
     """Returns the new floor."""
     value = cell_score(row, column, count, weight, ranker)
@@ -193,7 +197,7 @@ def offer_single(
     users: Array,
     lists: UserLists,
     counts: Array,
-    ranker: Ranker,
+    ranker: CellRanker,
     first: int,
     count_base: int,
     floor: float,
@@ -230,7 +234,9 @@ def offer_single(
 
 
 @helper
-def set_excluded(row: int, rows: RowSide, lists: UserLists, ranker: Ranker, excluded: bool) -> None:
+def set_excluded(
+    row: int, rows: RowSide, lists: UserLists, ranker: CellRanker, excluded: bool
+) -> None:
     if rows.own_column[row] >= 0:
         ranker.excluded[ranker.id_index[rows.own_column[row]]] = excluded
     user = rows.own_user[row]

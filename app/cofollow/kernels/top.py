@@ -10,7 +10,7 @@ from cofollow.kernels.heaps import Heaps
 from cofollow.kernels.jit import kernel
 from cofollow.kernels.offering import (
     TRACKED_COUNTS,
-    Ranker,
+    CellRanker,
     RowSide,
     first_in_reach,
     forget_failures,
@@ -70,7 +70,7 @@ def offer_neighbors(
 ) -> None:
     """Offer each row its neighbours among the columns. A key is count << 32 | inverted ID index."""
     weighted = scorer.code == Score.RP3
-    ranker = Ranker(
+    ranker = CellRanker(
         scorer,
         rows.among,
         floors.min_count,
@@ -104,7 +104,7 @@ def _offer_rows(
     chosen: Array,
     rows: RowSide,
     counter: RowCounter,
-    ranker: Ranker,
+    ranker: CellRanker,
     ceiling: int,
     dense_increments: float,
     best: Heaps,

@@ -15,7 +15,7 @@ from cofollow.common.arrays import Array
 from cofollow.kernels.heaps import LAST_INDEX, Heaps, floor_of
 from cofollow.kernels.jit import copy_below, helper, kernel, prefetch, signed
 from cofollow.kernels.offering import (
-    Ranker,
+    CellRanker,
     RowSide,
     cell_score,
     first_in_reach,
@@ -67,7 +67,7 @@ class _Tables(NamedTuple):
 
 
 def offer_wide_rows(
-    chosen: Array, rows: RowSide, lists: UserLists, ranker: Ranker, best: Heaps
+    chosen: Array, rows: RowSide, lists: UserLists, ranker: CellRanker, best: Heaps
 ) -> None:
     """Offer the chosen rows their neighbours."""
     counter = new_counter(lists, WINDOW_CELLS, np.uint32, MOST_CHAINED)
@@ -79,7 +79,12 @@ def offer_wide_rows(
 
 @kernel
 def _offer_rows(
-    chosen: Array, rows: RowSide, counter: RowCounter, tables: _Tables, ranker: Ranker, best: Heaps
+    chosen: Array,
+    rows: RowSide,
+    counter: RowCounter,
+    tables: _Tables,
+    ranker: CellRanker,
+    best: Heaps,
 ) -> None:
     lists, count_base = counter.lists, 0
     for row in chosen:
@@ -108,7 +113,7 @@ def _offer_rows(
 
 
 @helper
-def _exclude_listed(row: int, in_list: Array, ranker: Ranker, best: Heaps) -> int:
+def _exclude_listed(row: int, in_list: Array, ranker: CellRanker, best: Heaps) -> int:
     """So that none is offered again with a count of 1. Any other that was counted would fail."""
     for slot in range(best.sizes[row]):
         in_list[slot] = LAST_INDEX - (best.keys[row, slot] & LAST_INDEX)
@@ -122,7 +127,7 @@ def _offer_chains(
     size: int,
     counter: RowCounter,
     tables: _Tables,
-    ranker: Ranker,
+    ranker: CellRanker,
     floor: float,
     best: Heaps,
 ) -> None:
@@ -162,7 +167,7 @@ def _offer_windows(
     counter: RowCounter,
     cursors: Array,
     count_base: int,
-    ranker: Ranker,
+    ranker: CellRanker,
     floor: float,
     best: Heaps,
 ) -> int:
@@ -207,7 +212,7 @@ def _is_any_in_reach(
     start: int,
     width: int,
     lists: UserLists,
-    ranker: Ranker,
+    ranker: CellRanker,
     floor: float,
 ) -> bool:
     """From a column on. No count exceeds the column's followers."""
@@ -221,7 +226,7 @@ def _is_any_in_reach(
 
 @helper
 def _least_count(
-    row: int, users: int, heaviest: int, column: int, ranker: Ranker, floor: float
+    row: int, users: int, heaviest: int, column: int, ranker: CellRanker, floor: float
 ) -> int:
     """That a column needs, and so every column before it. It is at most `users`."""
     low, high = min(max(2, ranker.min_count), users), users

@@ -24,8 +24,8 @@ from cofollow.launcher.showing import answer_show
 from cofollow.launcher.site import spark_home
 from cofollow.launcher.submission import Submission, is_verbose, read_submission, split_arguments
 from cofollow.models.learning.fitting import library
-from cofollow.output.catalog import refuse_passing_catalog
 from cofollow.output.publish import check_overlap, check_replaceable, tidy
+from cofollow.output.saved_table import refuse_passing_catalog
 from cofollow.reading.sources.files import inspect_local
 from cofollow.reading.sources.workbooks import is_workbook
 from cofollow.report.privacy import for_storing

@@ -10,7 +10,7 @@ from cofollow.common.errors import CofollowError
 SHOW_PURPOSE = "look into a finished run, without Spark"
 
 
-class _Layout(argparse.RawDescriptionHelpFormatter):
+class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         super().__init__(prog, max_help_position=28, width=100)
 
@@ -20,7 +20,7 @@ class _Layout(argparse.RawDescriptionHelpFormatter):
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings, formatter_class=_Layout, allow_abbrev=False)
+        super().__init__(**settings, formatter_class=_HelpFormatter, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
         raise CofollowError(f"{message}. See {self.prog} --help.", "usage")

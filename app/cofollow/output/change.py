@@ -76,7 +76,7 @@ class Earlier:
     def compared(self, folder: AnyPath, record: RunRecord, most: float | None) -> RunRecord:
         """What to add to the new result's record, unless it is refused."""
         if most != 1:
-            Size.of(record).check_replaces(Size.of(self.record), "OUTPUT")
+            ResultSize.of(record).check_replaces(ResultSize.of(self.record), "OUTPUT")
         if self.rows is None or (most in (None, 1) and not _is_small(folder, record)):
             return RunRecord()
         before, now = (
@@ -100,7 +100,7 @@ class Earlier:
         return RunRecord(change=sizes | Change(kept=kept, came=came, went=went))
 
 
-class Size(NamedTuple):
+class ResultSize(NamedTuple):
     """What the guard of every --overwrite looks at. A table keeps it in its properties."""
 
     command: str
@@ -108,11 +108,11 @@ class Size(NamedTuple):
     is_empty: bool
 
     @classmethod
-    def of(cls, record: RunRecord) -> "Size":
+    def of(cls, record: RunRecord) -> "ResultSize":
         rows = record.get("links", record["rows"] - record.get("fillers", 0))
         return cls(record["command"], record.get("input_users", record["users"]), not rows)
 
-    def check_replaces(self, earlier: "Size | None", place: str) -> None:
+    def check_replaces(self, earlier: "ResultSize | None", place: str) -> None:
         """An export that came late or was cut short must not undo a good night."""
         if earlier is None or earlier.command != self.command or earlier.is_empty:
             return

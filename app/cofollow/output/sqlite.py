@@ -29,13 +29,13 @@ _INDEXES = {
 _FETCHED_ROWS = 100_000
 
 
-class Table(NamedTuple):
+class SqliteTable(NamedTuple):
     name: str
     row: str  # what a row is
     parts: Iterable[pa.Table]  # at least one
 
 
-def write_database(file: Path, tables: Iterable[Table], as_text: Collection[str]) -> None:
+def write_database(file: Path, tables: Iterable[SqliteTable], as_text: Collection[str]) -> None:
     """`file` is in a folder of its own in scratch. `as_text` are columns of integers."""
     scratch = file.parent.parent
     try:
@@ -80,7 +80,7 @@ class Database:
             raise OSError(str(error)) from None
 
 
-def _add_table(database: sqlite3.Connection, table: Table, as_text: Collection[str]) -> None:
+def _add_table(database: sqlite3.Connection, table: SqliteTable, as_text: Collection[str]) -> None:
     name = table.name
     for part in table.parts:
         part = part.cast(

@@ -136,7 +136,7 @@ def _into_database(tables: list[ResultTable], root: AnyPath, scratch: str) -> No
     """It is built in scratch, as a mounted bucket allows no writes in the middle of a file."""
     long = {name for one in tables for name in _long_ids(root / one.name, one.integer_ids())}
     as_text = long | set(ID_COLUMNS) - {"user"} if long - {"user"} else long
-    parts = (sqlite.Table(one.name, one.row, _used_up(root / one.name)) for one in tables)
+    parts = (sqlite.SqliteTable(one.name, one.row, _used_up(root / one.name)) for one in tables)
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         sqlite.write_database(file := Path(folder, sqlite.FILE_NAME), parts, as_text)
         with file.open("rb") as source, (root / sqlite.FILE_NAME).open("wb") as target:

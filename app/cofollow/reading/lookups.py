@@ -24,7 +24,7 @@ from cofollow.options.reading import ReadingOptions, SideOptions
 from cofollow.reading.rows.exclusion import Exclusion
 from cofollow.reading.rows.roles import matching
 from cofollow.reading.side_tables.accounts import InputAccounts
-from cofollow.reading.side_tables.cells import Cells, read_cells
+from cofollow.reading.side_tables.cells import TextCells, read_cells
 from cofollow.reading.side_tables.id_lists import ListedIds, listed_accounts, listed_users
 from cofollow.reading.side_tables.labelling import Labelling, labels_of
 from cofollow.spark.dataset import Shared
@@ -233,15 +233,17 @@ class SideTables:
         assert categories is not None
         return categories
 
-    def _read(self, name: str) -> list[Cells]:
+    def _read(self, name: str) -> list[TextCells]:
         given, options = getattr(self._options, name), self._options
         is_list = name in _ID_LISTS
         if isinstance(given, Mapping) and not is_list:
             labels = [str(one or "") for one in given.values()]
             columns = [ids.from_texts(list(map(ids.spelling, given))), ids.from_texts(labels)]
-            return [Cells("the dict", (), columns, False)]
+            return [TextCells("the dict", (), columns, False)]
         if not isinstance(given, str | PathLike | DataFrame):
-            return [Cells("the list", (), [ids.from_texts(list(map(ids.spelling, given)))], False)]
+            return [
+                TextCells("the list", (), [ids.from_texts(list(map(ids.spelling, given)))], False)
+            ]
         named = [options.id_column, options.name_column, options.category_column]
         if is_list:
             named = [self._reading.user_column, self._reading.columns().get("account")]
@@ -324,7 +326,7 @@ def read_users(spark: SparkSession, frame: DataFrame) -> IdSet:
     return IdSet.of(_users(read_cells(spark, frame, SideOptions(is_list=True)), "").ids)[0]
 
 
-def _users(tables: list[Cells], heading: str) -> ListedIds:
+def _users(tables: list[TextCells], heading: str) -> ListedIds:
     return _joined([listed_users(one, heading) for one in tables])
 
 

@@ -12,14 +12,14 @@ _SHARES = ("support", "confidence", "confidence_ab", "confidence_ba")
 _COUNTS = ("count", "rank", "group", "users", "followers", "followers_a", "followers_b")
 
 
-class Column(NamedTuple):
+class ShownColumn(NamedTuple):
     key: str  # as the result has it
     heading: str
     kind: Kind
     meaning: str  # a clause that follows the heading, or "" if that says it all
 
 
-def reader_columns(keys: list[str], record: RunRecord) -> list[Column]:
+def reader_columns(keys: list[str], record: RunRecord) -> list[ShownColumn]:
     """Those of a result's columns that are no names, in the order in which they are shown."""
     words, is_rule = Words.of(record), "antecedent" in keys
     keys = [one for one in keys if not one.endswith("_name")]
@@ -36,7 +36,7 @@ def reader_columns(keys: list[str], record: RunRecord) -> list[Column]:
     if words.neighbor == "then":
         headings["account_b"] = "then"
 
-    def column(key: str) -> Column:
+    def column(key: str) -> ShownColumn:
         heading = headings.get(key) or words.heading(key, is_rule)
         heading = heading.replace("_ab", ", first to second").replace("_ba", ", second to first")
         measure = (
@@ -44,7 +44,7 @@ def reader_columns(keys: list[str], record: RunRecord) -> list[Column]:
             if key == "score" and "neighbor" in keys
             else key.removesuffix("_ab").removesuffix("_ba")
         )
-        return Column(key, heading, _kind(key), meaning(measure, words, is_rule))
+        return ShownColumn(key, heading, _kind(key), meaning(measure, words, is_rule))
 
     return list(map(column, keys))
 

@@ -13,8 +13,8 @@ from cofollow.data import ids
 from cofollow.data.labels import Labels
 from cofollow.models.grouping.bridges import Bridge
 from cofollow.models.grouping.communities import Communities, Links
-from cofollow.models.grouping.layout import Layout
 from cofollow.models.grouping.make_up import make_up
+from cofollow.models.grouping.placement import Placement
 from cofollow.report.packing import Known
 from cofollow.report.sample import ReportSample
 from cofollow.report.sections import name_or_id
@@ -97,7 +97,7 @@ def group_map(
     found: Communities,
     leaders: list[Array],
     bridges: Sequence[Bridge],
-    layout: Layout,
+    layout: Placement,
     sample: ReportSample,
 ) -> Drawing:
     side = sample.product.right

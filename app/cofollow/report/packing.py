@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cofollow.common.arrays import Array, narrowed, take, to_mask, to_numpy
 from cofollow.data import ids
-from cofollow.report.columns import Column
+from cofollow.report.columns import ShownColumn
 
 PAGE_ROWS, PAGE_BYTES = 300_000, 10_000_000
 _MOST_TEXT_BYTES = 3 * PAGE_BYTES  # of IDs and names, past which packing them is not worth trying
@@ -25,7 +25,7 @@ class Packed(NamedTuple):
 
 
 def packed(
-    rows: pa.Table, columns: list[Column], accounts: pa.Table, first: Sequence[Known]
+    rows: pa.Table, columns: list[ShownColumn], accounts: pa.Table, first: Sequence[Known]
 ) -> Packed:
     """As many of the first rows and accounts as fit. The `first` accounts keep their places."""
     share = min(1.0, _MOST_TEXT_BYTES / max(_text_bytes(rows), _text_bytes(accounts), 1))
@@ -51,7 +51,7 @@ def _text_bytes(table: pa.Table) -> int:
 
 
 def _content(
-    rows: pa.Table, columns: list[Column], accounts: pa.Table, first: Sequence[Known]
+    rows: pa.Table, columns: list[ShownColumn], accounts: pa.Table, first: Sequence[Known]
 ) -> bytes:
     """A line of JSON, and then the arrays that it describes."""
     keys = [one.key for one in columns if one.kind == "id"]

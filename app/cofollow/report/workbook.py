@@ -9,7 +9,7 @@ import pyarrow as pa
 from cofollow.common.record import RunRecord
 from cofollow.output.formats import AND
 from cofollow.report import answers
-from cofollow.report.columns import Column, reader_columns
+from cofollow.report.columns import ShownColumn, reader_columns
 
 SHEET_ROWS = 1_048_575  # Excel's, less the header
 _WIDTHS = (12, 60)  # of a column, in characters
@@ -52,7 +52,7 @@ def workbook(rows: pa.Table, record: RunRecord, order: str) -> bytes:
     return file.getvalue()
 
 
-def _about(record: RunRecord, columns: list[Column], held: int, order: str) -> Iterator[str]:
+def _about(record: RunRecord, columns: list[ShownColumn], held: int, order: str) -> Iterator[str]:
     yield answers.question(record)
     yield answers.input_line(record)
     if held < record["rows"]:
@@ -60,7 +60,9 @@ def _about(record: RunRecord, columns: list[Column], held: int, order: str) -> I
     yield from (f'"{one.heading}" {one.meaning}.' for one in columns if one.meaning)
 
 
-def _names_first(rows: pa.Table, columns: list[Column]) -> Iterator[tuple[Column, list[Any]]]:
+def _names_first(
+    rows: pa.Table, columns: list[ShownColumn]
+) -> Iterator[tuple[ShownColumn, list[Any]]]:
     """Where there are names, they take the IDs' places, and the IDs come last."""
     named = [one for one in columns if f"{one.key}_name" in rows.column_names]
     for column in columns:

@@ -74,15 +74,19 @@ class Ridge(Step):
 
     def forecast(self, before: Forecast) -> Forecast:
         plan, runtime = before.plans[0], before.runtime
-        size, layout, lists = plan.size, _Layout.of(plan.size, runtime), _lists_bytes(plan, runtime)
+        size, partitioning, lists = (
+            plan.size,
+            _Partitioning.of(plan.size, runtime),
+            _lists_bytes(plan, runtime),
+        )
         diagonal = runtime.broadcast_bytes(8 * size.all_accounts + 500)
         diagonal += adding_disk(size.shards, size.all_accounts, size.all_follows)
         after = before.shuffling(lists).writing(diagonal)
         if self._lacks_categories():
             after = after.writing(runtime.broadcast_bytes(categories_bytes(size) + 500))
-        readers = layout.striping.readers(layout.tasks, runtime.executors)
+        readers = partitioning.striping.readers(partitioning.tasks, runtime.executors)
         return replace(
-            after.fetching("solving", lists * readers * min(layout.striping.stripes, 2)),
+            after.fetching("solving", lists * readers * min(partitioning.striping.stripes, 2)),
             rows=[min(size.most_results, size.rows * (self.asked.top or 1)), *before.rows[1:]],
             phase="solving",
             solved=0 if size.list_entries is None else size.most_results,
@@ -109,7 +113,7 @@ def _lists_bytes(plan: Plan, runtime: Runtime) -> int:
     pieces = (
         plan.cost.tasks
         + 2 * size.rows * length // size.batch
-        + _Layout.of(size, runtime).striping.tasks
+        + _Partitioning.of(size, runtime).striping.tasks
     )
     counts = packed_bytes(entries, size.increments)
     return on_disk(_ENTRY_BYTES * (entries + size.rows) + counts, 2 * pieces)
@@ -118,16 +122,18 @@ def _lists_bytes(plan: Plan, runtime: Runtime) -> int:
 def _solved(
     planned: PlannedProduct, asked: Product, lists: Dataset[Neighbors]
 ) -> Dataset[Neighbors]:
-    runtime, layout = planned.runtime, _Layout.of(planned.plan.size, planned.runtime)
+    runtime, partitioning = planned.runtime, _Partitioning.of(planned.plan.size, planned.runtime)
     if not (planned.product.left.size and lists.tasks):
         return lists
-    solver = _Solver(asked, runtime.broadcast(_diagonal(planned)), layout)
+    solver = _Solver(asked, runtime.broadcast(_diagonal(planned)), partitioning)
     tasks = lists.tasks
     pieces = lists.map_tasks(lambda task, own: solver.pieces(task, tasks, own))
-    shuffled = Replicated.of(pieces, layout.striping, runtime)
+    shuffled = Replicated.of(pieces, partitioning.striping, runtime)
     begin_phase("solving")
     # With several stripes there is a first round, in which each task picks out its own lists.
-    return shuffled.read_in(layout.tasks, solver.solve_task, min(layout.striping.stripes, 2))
+    return shuffled.read_in(
+        partitioning.tasks, solver.solve_task, min(partitioning.striping.stripes, 2)
+    )
 
 
 def _diagonal(planned: PlannedProduct) -> Array:
@@ -146,14 +152,14 @@ def _diagonal(planned: PlannedProduct) -> Array:
     return sums * product.scorer.weight_unit
 
 
-class _Layout(NamedTuple):
+class _Partitioning(NamedTuple):
     striping: Striping  # of whole lists
     room: int  # for a stripe's entries
     tasks: int
     batch: int
 
     @classmethod
-    def of(cls, size: ProblemSize, runtime: Runtime) -> "_Layout":
+    def of(cls, size: ProblemSize, runtime: Runtime) -> "_Partitioning":
         entries = size.most_results
         striping = Striping.fitting(entries * _ENTRY_BYTES, size.rows, runtime)
         stripes = striping.stripes
@@ -184,12 +190,12 @@ class _Piece(NamedTuple):
 class _Solver:
     product: Product
     diagonal: Shared[Array]
-    layout: _Layout
+    partitioning: _Partitioning
 
     def pieces(
         self, task: int, tasks: int, blocks: Iterable[Neighbors]
     ) -> Iterator[tuple[int, _Piece]]:
-        stripes, scorer = self.layout.striping.stripes, self.product.scorer
+        stripes, scorer = self.partitioning.striping.stripes, self.product.scorer
         followers = self.product.left.vocabulary.followers
         of_row, of_column = powers(followers, scorer.alpha), powers(followers, scorer.beta)
         for turn, block in enumerate(one for one in blocks if len(one.rank)):
@@ -206,11 +212,11 @@ class _Solver:
             yield number % stripes, piece
 
     def solve_task(self, task: int, stripes: Iterator[Stripe[_Piece]]) -> Iterator[Neighbors]:
-        layout, count = self.layout, self.layout.striping.stripes
-        weigher = _Weigher(self.product, self.diagonal.value, layout.batch)
+        partitioning, count = self.partitioning, self.partitioning.striping.stripes
+        weigher = _Weigher(self.product, self.diagonal.value, partitioning.batch)
 
         def own(pieces: Iterable[_Piece]) -> list[_Piece]:
-            return [one for one in pieces if one.number % layout.tasks == task]
+            return [one for one in pieces if one.number % partitioning.tasks == task]
 
         if count == 1:
             gram, pieces = next(stripes).unpacked(self._joined)
@@ -232,7 +238,9 @@ class _Solver:
     def _joined(self, pieces: Iterable[_Piece], empty: Allocate) -> tuple[Gram, list[_Piece]]:
         """Also the pieces again, as views. Pages that are never written cost nothing."""
         spans, views, stop = np.zeros((len(self.diagonal.value), 2), np.int64), [], 0
-        neighbors, shared = (empty(self.layout.room, kind) for kind in (np.uint32, np.float32))
+        neighbors, shared = (
+            empty(self.partitioning.room, kind) for kind in (np.uint32, np.float32)
+        )
         for piece in pieces:
             start, stop = stop, stop + len(piece.neighbors)
             if stop > len(neighbors):

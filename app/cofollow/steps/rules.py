@@ -35,7 +35,7 @@ NO_FLOOR = "Pass a lower --max-length, as no round floor both fits and keeps a r
 _USERS_FOR_A_RESULT = 16  # of the larger sets that are made at a time, for each row of a batch
 
 
-class Rules(NamedTuple):
+class RuleBlock(NamedTuple):
     """By ID index. An antecedent is a sorted row, which a shorter one ends with -1."""
 
     antecedent: Array
@@ -46,7 +46,7 @@ class Rules(NamedTuple):
     sample_sizes: Array  # the count, but less where users repeat
 
     @classmethod
-    def joined(cls, blocks: Sequence["Rules"], length: int) -> "Rules":
+    def joined(cls, blocks: Sequence["RuleBlock"], length: int) -> "RuleBlock":
         none = np.empty((0, length - 1), np.int32), *np.empty((4, 0), np.int32), np.empty(0)
         return cls(*map(np.concatenate, zip(none, *blocks, strict=True)))
 
@@ -54,8 +54,8 @@ class Rules(NamedTuple):
     def confidence(self) -> Array:
         return np.asarray(self.counts / self.antecedent_counts)
 
-    def take(self, rows: Array | slice) -> "Rules":
-        return Rules(*(column[rows] for column in self))
+    def take(self, rows: Array | slice) -> "RuleBlock":
+        return RuleBlock(*(column[rows] for column in self))
 
     def strengths(self) -> Array:
         return least_confidence(self.confidence, self.sample_sizes)
@@ -64,12 +64,12 @@ class Rules(NamedTuple):
         """Between rules of one strength, the higher count comes first, and then the smaller IDs."""
         return [-self.counts, *self.antecedent.T, self.consequent]
 
-    def strongest_first(self) -> "Rules":
+    def strongest_first(self) -> "RuleBlock":
         return self.take(np.lexsort((*self.ties()[::-1], -self.strengths())))
 
 
 class FoundRules(NamedTuple):
-    blocks: Dataset[Rules]
+    blocks: Dataset[RuleBlock]
     floor: int
     may_be_longer: bool = False  # whether the limit on their length may have cut some
     keeps_none: bool = False  # whether the budget raised the floor past every rule
@@ -168,7 +168,7 @@ class _Search:
                 reaching[1] += found
         return reaching
 
-    def rules(self, task: Loaded, floor: int) -> Iterator[Rules]:
+    def rules(self, task: Loaded, floor: int) -> Iterator[RuleBlock]:
         id_index, limits = self.product.left.vocabulary.by_popularity, self.limits
         for sets, cells in self._frequent(task, lambda: floor):
             cells = cells.where(cells.counts / sets.counts[cells.row] >= limits.min_confidence)
@@ -176,7 +176,7 @@ class _Search:
             antecedents = np.full((len(cells.row), self.length - 1), -1, np.int32)
             antecedents[:, : sets.accounts.shape[1]] = np.sort(id_index[sets.accounts[cells.row]])
             counts = cells.counts.astype(np.int32), sets.counts[cells.row].astype(np.int32)
-            found = Rules(
+            found = RuleBlock(
                 antecedents, id_index[cells.column], *counts, users.astype(np.int32), sizes
             )
             if (is_shared := users >= limits.min_users).any():

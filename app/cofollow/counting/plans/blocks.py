@@ -14,7 +14,7 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array
 from cofollow.counting.data.product import Neighbors, Operands, Product
-from cofollow.counting.plans.layout import cheapest_layout, is_alone
+from cofollow.counting.plans.partitioning import cheapest_partitioning, is_alone
 from cofollow.counting.plans.pieces import (
     StripePiece,
     pack_stripes,
@@ -50,7 +50,7 @@ class BlocksPlan(Plan):
 
     @staticmethod
     def estimate(size: ProblemSize) -> PlanCost:
-        return cheapest_layout(size)
+        return cheapest_partitioning(size)
 
     def all_cells(
         self, product: Product, shards: Dataset[Shard], runtime: Runtime

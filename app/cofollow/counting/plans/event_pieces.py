@@ -17,7 +17,7 @@ from cofollow.kernels.windows import windows
 BATCH_ROWS = 1 << 18  # of a piece, which is unpacked at once
 
 
-class Events(NamedTuple):
+class UnpackedEvents(NamedTuple):
     """Some users' events, with steps from 0."""
 
     lengths: Array  # by user
@@ -26,7 +26,7 @@ class Events(NamedTuple):
     reach: Array
 
     @classmethod
-    def unpack(cls, packed: tuple[bytes, ...], width: int) -> "Events":
+    def unpack(cls, packed: tuple[bytes, ...], width: int) -> "UnpackedEvents":
         lengths, keys, reach = unpack_counts(packed[0]), unpack_sorted(packed[1]), packed[2]
         steps = keys // width
         keys -= steps * width

@@ -11,7 +11,7 @@ import numpy as np
 
 from cofollow.common.arrays import NOTHING, Array, sort_order
 from cofollow.counting.data.product import Neighbors, Product
-from cofollow.counting.plans.event_pieces import BATCH_ROWS, EventPiece, Events, batches
+from cofollow.counting.plans.event_pieces import BATCH_ROWS, EventPiece, UnpackedEvents, batches
 from cofollow.counting.plans.plan import Plan, PlanCost, ProblemSize, ranked_lists
 from cofollow.data.shard import Shard
 from cofollow.kernels.cells import Cells
@@ -175,9 +175,9 @@ class _Loader:
 
     def add(self, piece: EventPiece) -> None:
         self._owners += piece.owners
-        left = right = Events.unpack(piece.left, self._product.left.size)
+        left = right = UnpackedEvents.unpack(piece.left, self._product.left.size)
         if piece.right:
-            right = Events.unpack(piece.right, self._product.right.size)
+            right = UnpackedEvents.unpack(piece.right, self._product.right.size)
         rows = self._row_of[left.accounts]
         own = np.flatnonzero((rows >= 0) & (left.reach > 0))
         users = np.repeat(np.arange(len(left.lengths)) + self._users, left.lengths)
@@ -209,7 +209,12 @@ class _Loader:
         return Visits(of_row, fields, _joined(self._events), nearness)
 
     def _visit(
-        self, rows: Array, spans: Array, steps: Array | int, users: Array | int, right: Events
+        self,
+        rows: Array,
+        spans: Array,
+        steps: Array | int,
+        users: Array | int,
+        right: UnpackedEvents,
     ) -> None:
         events, spans = within_windows(spans, right.accounts, right.steps)
         spans += self._kept

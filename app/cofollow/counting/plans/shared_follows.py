@@ -10,7 +10,7 @@ import numpy as np
 
 from cofollow.common.arrays import Allocate, Array
 from cofollow.counting.data.product import Product
-from cofollow.counting.plans.layout import copy_words
+from cofollow.counting.plans.partitioning import copy_words
 from cofollow.counting.plans.pieces import StripePiece
 from cofollow.counting.plans.plan import ProblemSize
 from cofollow.counting.plans.unpacking import Factors, column_side, list_stack, unpacked_users

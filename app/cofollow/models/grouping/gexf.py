@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cofollow.counting.data.vocabulary import Vocabulary
 from cofollow.models.grouping.communities import Communities, Links
-from cofollow.models.grouping.layout import Layout
+from cofollow.models.grouping.placement import Placement
 
 _OPENING = """<?xml version="1.0" encoding="UTF-8"?>
 <gexf xmlns="http://www.gexf.net/1.2draft" xmlns:viz="http://www.gexf.net/1.2draft/viz"
@@ -32,7 +32,11 @@ _SCALE = 20  # Gephi's usual nodes are about this wide
 
 
 def to_gexf(
-    accounts: Vocabulary, names: pa.Array | None, links: Links, found: Communities, layout: Layout
+    accounts: Vocabulary,
+    names: pa.Array | None,
+    links: Links,
+    found: Communities,
+    layout: Placement,
 ) -> Iterator[bytes]:
     """In pieces, as the whole can take gigabytes."""
     ids = [_attribute(one) for one in accounts.ids.to_pylist()]

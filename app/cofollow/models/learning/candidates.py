@@ -15,7 +15,7 @@ from cofollow.kernels.csr import Csr
 from cofollow.kernels.heaps import account_and_cause
 from cofollow.kernels.signals import COSINE, DIRECT, SECOND_HOP, Candidates, Terms
 from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Workspace
-from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.blending import ListRules
 from cofollow.models.recommending.histories import ModelIndex
 from cofollow.models.recommending.suggestions import Suggester, batches
 from cofollow.spark.dataset import Shared
@@ -91,7 +91,7 @@ def _purchase_terms(own: Layer) -> list[Terms]:
     return [Terms(own.follows, one) for one in figures]
 
 
-class Described(NamedTuple):
+class DescribedCandidates(NamedTuple):
     """Some users' candidates, by user and then by account."""
 
     users: range
@@ -110,7 +110,7 @@ class _Gathered(NamedTuple):
 class Describer:
     """For one slice of a shard's users. With several stripes of lists, it must read them twice."""
 
-    def __init__(self, shard: Shard, features: FeatureIndex, rules: Rules, own: range) -> None:
+    def __init__(self, shard: Shard, features: FeatureIndex, rules: ListRules, own: range) -> None:
         index, self._features = features.index, features
         # With repeats, the bestsellers are candidates like any other.
         wide = replace(rules, top=features.length(rules.top), fill=rules.fill and features.repeats)
@@ -135,7 +135,7 @@ class Describer:
         self._slots = np.zeros(len(self._followers) + 1, np.uint32)
         self._gathered: dict[range, _Gathered] = {}
 
-    def read_stripe(self, lists: NeighborLists, is_last: bool) -> Iterator[Described]:
+    def read_stripe(self, lists: NeighborLists, is_last: bool) -> Iterator[DescribedCandidates]:
         kinds = np.split(lists.spans, len(self._finders))
         of_kind = [lists._replace(spans=spans) for spans in kinds]
         is_finding, space = (
@@ -181,7 +181,7 @@ class Describer:
             signals.add_direct(history, lists, self._first_signals[kind], self._damping, found)
             signals.add_second_hop(seeds, lists, self._first_hop + kind * len(SECOND_HOP), found)
 
-    def _described(self, batch: range, gathered: _Gathered) -> Described:
+    def _described(self, batch: range, gathered: _Gathered) -> DescribedCandidates:
         found, keys, plain_rank, _ = gathered
         sums, account = found.signals, found.accounts.items
         for signal, own in enumerate(self._own, sums.shape[1] - len(self._own)):
@@ -198,4 +198,4 @@ class Describer:
         features = np.empty((len(account), 2 * sums.shape[1] + last.shape[1]), np.float32)
         signals.shares_of_highest(found.accounts.starts, sums, features)
         features[:, -last.shape[1] :] = last
-        return Described(batch, found.accounts, keys, features)
+        return DescribedCandidates(batch, found.accounts, keys, features)

@@ -14,7 +14,7 @@ from cofollow.data.shard import TEST, Shard
 from cofollow.data.steps import Steps
 from cofollow.data.values import ORDER, TIME
 from cofollow.kernels.keys import hash64
-from cofollow.models.learning.candidates import Described, FeatureIndex
+from cofollow.models.learning.candidates import DescribedCandidates, FeatureIndex
 from cofollow.models.learning.ranker import for_each_batch
 from cofollow.models.recommending import holdout
 from cofollow.models.recommending.model import Model
@@ -102,11 +102,11 @@ def collect_examples(
 ) -> list[Examples]:
     accounts = model.index.accounts
 
-    def start(shard: Shard) -> Callable[[Described], Examples]:
+    def start(shard: Shard) -> Callable[[DescribedCandidates], Examples]:
         width, test, draws = len(accounts.value), shard.matrix(TEST), sample.draws(shard)
         wanted = test.renumbered(accounts.value.find(shard.accounts)).keys(width)
 
-        def examples(found: Described) -> Examples:
+        def examples(found: DescribedCandidates) -> Examples:
             users, owner = np.asarray(found.users), found.accounts.row_of_item()
             is_hit = np.isin(users[owner] * width + found.accounts.items, wanted)
             lengths = found.accounts.lengths()

@@ -9,7 +9,7 @@ import numpy as np
 from cofollow.data.shard import Shard
 from cofollow.kernels.heaps import Entries
 from cofollow.kernels.trees import Trees
-from cofollow.models.learning.candidates import Described, Describer, FeatureIndex
+from cofollow.models.learning.candidates import DescribedCandidates, Describer, FeatureIndex
 from cofollow.models.recommending.lists import StripeReader
 from cofollow.models.recommending.model import Model
 from cofollow.models.recommending.suggestions import Suggester, Suggestions
@@ -22,7 +22,7 @@ def for_each_batch(
     model: Model,
     features: FeatureIndex,
     shards: Dataset[Shard],
-    start: Callable[[Shard], Callable[[Described], T]],
+    start: Callable[[Shard], Callable[[DescribedCandidates], T]],
 ) -> Dataset[T]:
     """`start` gives the function that gets one shard's candidates."""
     lists, rules = model.lists, model.rules
@@ -33,7 +33,7 @@ def for_each_batch(
         return lambda stripe, is_last: map(use, describer.read_stripe(stripe, is_last))
 
     held = model.sizes.users * features.held_bytes(rules.top)
-    return lists.brought_to(shards, held, start_slice, min(lists.layout.stripes, 2))
+    return lists.brought_to(shards, held, start_slice, min(lists.partitioning.stripes, 2))
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class TreeRanker:
     def suggest(self, model: Model, shards: Dataset[Shard]) -> Dataset[Suggestions]:
         index, rules, trees = model.index, model.rules, self.trees
 
-        def start(shard: Shard) -> Callable[[Described], Suggestions]:
+        def start(shard: Shard) -> Callable[[DescribedCandidates], Suggestions]:
             suggester = Suggester(shard, index, rules)
 
-            def ranked(found: Described) -> Suggestions:
+            def ranked(found: DescribedCandidates) -> Suggestions:
                 scores = 1 / (1 + np.exp(-trees.scores(found.features)))  # above any filler's 0
                 entries = Entries(found.accounts.row_of_item(), scores, found.keys)
                 best = suggester.best_of(found.users, entries)

@@ -50,7 +50,7 @@ class Rates(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rules:
+class ListRules:
     top: int
     separate_ids: bool
     candidates: Shared[IdSet] | None = None

@@ -12,9 +12,9 @@ from cofollow.counting.threshold.forecast import Forecast
 from cofollow.counting.threshold.qualifying import Qualifying
 from cofollow.data.interactions import HistorySizes
 from cofollow.kernels.scores import RIDGE, Scorer
-from cofollow.models.recommending.blending import Rates, Rules
+from cofollow.models.recommending.blending import ListRules, Rates
 from cofollow.models.recommending.histories import ModelIndex
-from cofollow.models.recommending.lists import ListLayout, lists_disk, summing_fetch
+from cofollow.models.recommending.lists import ListPartitioning, lists_disk, summing_fetch
 from cofollow.models.recommending.model import Model
 from cofollow.options.counting import ListOptions
 from cofollow.pipeline import Counted, Step
@@ -72,7 +72,7 @@ class Summing(Step):
         after = before.shuffling(lists_disk(before, options.learn))
         if options.max_per_category:
             after = after.writing(before.runtime.broadcast_bytes(4 * size.columns + 500))
-        rules = Rules(
+        rules = ListRules(
             options.top,
             False,
             max_per_category=options.max_per_category,
@@ -94,7 +94,7 @@ def fit(
 ) -> Model:
     histories, accounts = inputs.histories, found.accounts[inputs.target]
     labels = inputs.lookups.categories if options.max_per_category else None
-    rules = Rules(
+    rules = ListRules(
         options.top,
         not histories.users_are_accounts(),
         inputs.lookups.candidates,
@@ -115,9 +115,9 @@ def fit(
     kinds, (*offsets, size) = len(found.scorers), model.index.offsets()
     offsets = [kind * size + offset for kind in range(kinds) for offset in offsets]
     unit = max(scorer.sum_unit(sizes.longest) for scorer in found.scorers)
-    layout = ListLayout.of(size * kinds, found.entries, unit, options.learn, runtime)
+    partitioning = ListPartitioning.of(size * kinds, found.entries, unit, options.learn, runtime)
     if found.are_rounded and not rules.has_caps():  # a third less to shuffle, hold and read
-        layout = replace(layout, amount_type=np.float32)
-    lists = layout.shuffled(runtime, list(found.summable()), offsets)
+        partitioning = replace(partitioning, amount_type=np.float32)
+    lists = partitioning.shuffled(runtime, list(found.summable()), offsets)
     runtime.end_counting()
     return replace(model, lists=lists)

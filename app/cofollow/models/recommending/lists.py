@@ -35,7 +35,7 @@ class ListPiece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ListLayout:
+class ListPartitioning:
     """Stripes of suggested accounts, of which each fits a worker."""
 
     lists: int
@@ -48,7 +48,7 @@ class ListLayout:
     @classmethod
     def of(
         cls, lists: int, entries: int, unit: float, has_details: bool, runtime: Runtime
-    ) -> "ListLayout":
+    ) -> "ListPartitioning":
         striping = Striping.fitting(_size(entries, has_details), lists, runtime)
         room = min(entries, 2 * entries // striping.stripes)
         return cls(lists, striping, room, unit, has_details)
@@ -101,7 +101,7 @@ class ListLayout:
 
 @dataclass(frozen=True)
 class ShuffledLists:
-    layout: ListLayout
+    partitioning: ListPartitioning
     pieces: Replicated[ListPiece]
 
     def brought_to(
@@ -116,8 +116,8 @@ class ShuffledLists:
         `held_bytes` is what all users together keep from one stripe to the next.
         """
         begin_phase("summing")
-        layout, runtime = self.layout, self.pieces.runtime
-        held_bytes *= layout.stripes > 1
+        partitioning, runtime = self.partitioning, self.pieces.runtime
+        held_bytes *= partitioning.stripes > 1
         slices = _slices(shards.tasks, held_bytes, runtime.cores, runtime.memory)
 
         def for_slice(
@@ -126,8 +126,8 @@ class ShuffledLists:
             users = len(shard.users)
             read = start(shard, range(users * number // slices, users * (number + 1) // slices))
             for turn, stripe in enumerate(stripes, 1):
-                joined = stripe.unpacked(partial(layout.joined, stripe.number))
-                yield from read(joined, turn % layout.stripes == 0)
+                joined = stripe.unpacked(partial(partitioning.joined, stripe.number))
+                yield from read(joined, turn % partitioning.stripes == 0)
                 del joined  # or it would outlive the next stripe's arrival
 
         return self.pieces.read_for(shards, slices, lambda shard: shard.key, for_slice, rounds)

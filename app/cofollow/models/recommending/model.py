@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from cofollow.data.interactions import HistorySizes
 from cofollow.data.shard import Shard
-from cofollow.models.recommending.blending import Rules
+from cofollow.models.recommending.blending import ListRules
 from cofollow.models.recommending.histories import ModelIndex
 from cofollow.models.recommending.suggestions import Suggester, Suggestions
 from cofollow.spark.dataset import Dataset
@@ -23,7 +23,7 @@ class Model:
     """`fit` makes one, and `suggest` applies it."""
 
     index: ModelIndex
-    rules: Rules
+    rules: ListRules
     sizes: HistorySizes  # of the users whom it will serve
     lists: "ShuffledLists | None" = None
     ranker: Ranker | None = None

@@ -15,7 +15,7 @@ from cofollow.kernels.filling import FILLER_SCORE, Fillers
 from cofollow.kernels.heaps import Entries, Heaps, account_and_cause, offer_all
 from cofollow.kernels.keys import find_sorted
 from cofollow.kernels.summing import NO_WEIGHTS, NeighborLists, Users, Workspace, offer_candidates
-from cofollow.models.recommending.blending import OwnEntries, RepeatScores, Rules, blend
+from cofollow.models.recommending.blending import ListRules, OwnEntries, RepeatScores, blend
 from cofollow.models.recommending.histories import ModelIndex, scaled
 
 BATCH_ENTRIES = 1 << 19
@@ -40,7 +40,7 @@ def batches(users: range, size: int) -> Iterator[range]:
 class Suggester:
     """For one slice of a shard's users."""
 
-    def __init__(self, shard: Shard, sides: ModelIndex, rules: Rules, own: range | None = None):
+    def __init__(self, shard: Shard, sides: ModelIndex, rules: ListRules, own: range | None = None):
         accounts, users = sides.accounts.value, len(shard.users)
         self.shard, self.rules, self.width = shard, rules, len(accounts)
         self.length = max(1, min(rules.top, self.width))

@@ -20,7 +20,7 @@ from cofollow.spark.runtime import Runtime
 _SORTED_BYTES = 100  # for each row, in the task that sorts it
 
 
-class RankedLists(NamedTuple):
+class RankedRows(NamedTuple):
     lists: Dataset[Neighbors]
     entries: int
     highest: float  # of the scores, without their signs
@@ -40,7 +40,7 @@ def ranked_lists(
     rows: Dataset[pa.RecordBatch],
     accounts: Shared[Vocabulary],
     candidates: Shared[IdSet] | None,
-) -> RankedLists:
+) -> RankedRows:
     """Rows of other accounts are left out. Only lists that are scattered are shuffled."""
     lists = runtime.cache(rows.map_each_task(partial(_indexed, accounts, candidates)))
     blocks = lists.map(_described).collect()
@@ -51,7 +51,7 @@ def ranked_lists(
         dealt = lists.flat_map(partial(_dealt, tasks)).group_by_key(tasks)
         lists = dealt.values().flat_map(_sorted)
     highest = max((one.highest for one in blocks), default=0)
-    return RankedLists(lists, entries, highest, all(one.is_rounded for one in blocks))
+    return RankedRows(lists, entries, highest, all(one.is_rounded for one in blocks))
 
 
 def listed_accounts(rows: Dataset[pa.RecordBatch]) -> pa.Array | None:

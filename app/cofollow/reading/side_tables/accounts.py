@@ -12,7 +12,7 @@ from cofollow.common.units import quoted
 from cofollow.reading.rows import headings
 from cofollow.reading.rows.roles import matching
 from cofollow.reading.rows.spellings import EXPONENT, loosely, matches
-from cofollow.reading.side_tables.cells import Cells
+from cofollow.reading.side_tables.cells import TextCells
 from cofollow.reading.text.first_lines import counts_rows
 
 MOST_MATCHED = 2_000_000  # of the most followed accounts, which the driver holds for this
@@ -33,7 +33,7 @@ class InputAccounts:
         """A mask of the accounts that a column has."""
         return _found(self.ids, column)
 
-    def id_columns(self, cells: Cells, free: list[int]) -> list[int]:
+    def id_columns(self, cells: TextCells, free: list[int]) -> list[int]:
         """The one column that has the accounts, or several that could, or none."""
         names = cells.names()
         alike = [at for at in matching(names, self.heading) if at in free] if self.heading else []

@@ -28,7 +28,7 @@ from cofollow.storage.paths import DataFile, resolve
 
 
 @dataclass(frozen=True)
-class Cells:
+class TextCells:
     """A table of text, in which an empty cell is ""."""
 
     name: str
@@ -46,10 +46,10 @@ class Cells:
     def first_row(self) -> tuple[str, ...]:
         return tuple(column[0].as_py() for column in self.columns) if len(self) else ()
 
-    def without_first_row(self) -> "Cells":
+    def without_first_row(self) -> "TextCells":
         return replace(self, columns=[column[1:] for column in self.columns])
 
-    def with_header(self) -> "Cells":
+    def with_header(self) -> "TextCells":
         """Take the first row as the header. Each file that went into the table may have had it."""
         import pyarrow.compute as pc
 
@@ -59,7 +59,7 @@ class Cells:
         rows = np.flatnonzero(~is_header)
         return replace(self, header=header, columns=[take(one, rows) for one in self.columns])
 
-    def without_header(self) -> "Cells":
+    def without_header(self) -> "TextCells":
         """Take the header as the first row."""
         pairs = zip(self.header, self.columns, strict=True)
         columns = [pa.concat_arrays([ids.from_texts([cell]), column]) for cell, column in pairs]
@@ -68,7 +68,7 @@ class Cells:
 
 def read_cells(
     spark: SparkSession, given: str | PathLike[str] | DataFrame, options: SideOptions
-) -> list[Cells]:
+) -> list[TextCells]:
     """One table for each header that the files have."""
     name = "the DataFrame" if isinstance(given, DataFrame) else str(given)
     frame = given if isinstance(given, DataFrame) else open_table(spark, name)
@@ -76,11 +76,11 @@ def read_cells(
         table = to_table(frame)
         flat = [at for at, kind in enumerate(table.schema.types) if not pa.types.is_nested(kind)]
         columns = [_as_text(table.column(at).combine_chunks()) for at in flat]
-        return [Cells(name, tuple(table.column_names[at] for at in flat), columns, False)]
+        return [TextCells(name, tuple(table.column_names[at] for at in flat), columns, False)]
     files = list_files(spark, name)
     if sum(file.size for file in files) > LARGEST_LOOKUP:
         raise _too_large(name)
-    alike: dict[object, list[Cells]] = {}
+    alike: dict[object, list[TextCells]] = {}
     for file in files:
         path = resolve(spark, file.path if ":/" in file.path else f"file:{file.path}")
         with streams.as_user_error(file.name, options.encoding):
@@ -89,7 +89,7 @@ def read_cells(
     return [replace(_stacked(parts), name=name) for parts in alike.values()]
 
 
-def file_cells(file: DataFile, content: bytes, options: SideOptions) -> Iterator[Cells]:
+def file_cells(file: DataFile, content: bytes, options: SideOptions) -> Iterator[TextCells]:
     """Those of a file, or of each sheet of a workbook."""
     for at, one in enumerate(inspect_parts(file, io.BytesIO(content), options)):
         parts, stats = _batches(one, content)
@@ -106,7 +106,7 @@ def file_cells(file: DataFile, content: bytes, options: SideOptions) -> Iterator
             yield _tidied(_stacked(parts), options)
 
 
-def _batches(one: InputFile, content: bytes) -> tuple[list[Cells], ReadStats]:
+def _batches(one: InputFile, content: bytes) -> tuple[list[TextCells], ReadStats]:
     form, stats, parts, size = one.form, ReadStats(), [], 0
     is_text = isinstance(form, Dialect)
     header = form.header if isinstance(form, Dialect) else form.selection.names
@@ -119,11 +119,11 @@ def _batches(one: InputFile, content: bytes) -> tuple[list[Cells], ReadStats]:
             raise _too_large(one.file.name)
         if has_quotes and not has_whole_lines:
             columns = list(map(unquoted, columns))
-        parts.append(Cells(one.file.name, header, columns, is_text, has_whole_lines))
+        parts.append(TextCells(one.file.name, header, columns, is_text, has_whole_lines))
     return parts, stats
 
 
-def _tidied(cells: Cells, options: SideOptions) -> Cells:
+def _tidied(cells: TextCells, options: SideOptions) -> TextCells:
     """Whole lines are an ID each, or else an ID and then its name."""
     if not cells.has_whole_lines:
         return cells
@@ -139,7 +139,7 @@ def _tidied(cells: Cells, options: SideOptions) -> Cells:
     return replace(cells, columns=[take(lines, filled)])
 
 
-def _stacked(parts: Sequence[Cells]) -> Cells:
+def _stacked(parts: Sequence[TextCells]) -> TextCells:
     columns = zip(*(one.columns for one in parts), strict=True)
     return replace(parts[0], columns=list(map(pa.concat_arrays, columns)))
 

@@ -13,7 +13,7 @@ from cofollow.data import ids
 from cofollow.reading.rows import columns, headings
 from cofollow.reading.rows.roles import Roles, matching
 from cofollow.reading.side_tables.accounts import InputAccounts
-from cofollow.reading.side_tables.cells import Cells, unquoted
+from cofollow.reading.side_tables.cells import TextCells, unquoted
 from cofollow.reading.text.first_lines import SIGNS, counts_rows
 
 _COUNTED_ROWS = 1000
@@ -24,7 +24,7 @@ class ListedIds(NamedTuple):
     may_be_rows: Array  # a mask of those that are whole lines, which could be several cells
 
 
-def listed_users(cells: Cells, heading: str) -> ListedIds:
+def listed_users(cells: TextCells, heading: str) -> ListedIds:
     """`heading` is that of the input's users, or "" if it is not known."""
     names = cells.names()
 
@@ -39,7 +39,7 @@ def listed_users(cells: Cells, heading: str) -> ListedIds:
     return _listed(cells, "user", heading, find)
 
 
-def listed_accounts(cells: Cells, accounts: InputAccounts) -> ListedIds:
+def listed_accounts(cells: TextCells, accounts: InputAccounts) -> ListedIds:
     names, every = cells.names(), list(range(len(cells.columns)))
     users = [at for at in columns.users_among(names, every) if not headings.names_list(names[at])]
     if users and (own := columns.accounts_among(names, every)):
@@ -53,7 +53,7 @@ def listed_accounts(cells: Cells, accounts: InputAccounts) -> ListedIds:
 
 
 def _listed(
-    cells: Cells, role: str, heading: str, find: Callable[[list[int]], list[int]]
+    cells: TextCells, role: str, heading: str, find: Callable[[list[int]], list[int]]
 ) -> ListedIds:
     if cells.has_whole_lines:
         return _lines(cells, heading)
@@ -70,7 +70,7 @@ def _listed(
     return ListedIds(column, np.zeros(len(column), np.bool_))
 
 
-def _lines(cells: Cells, heading: str) -> ListedIds:
+def _lines(cells: TextCells, heading: str) -> ListedIds:
     """A line is one ID, whatever signs it holds."""
     [lines] = cells.columns
     if len(lines) and heading and not cells.header and matching(cells.first_row(), heading):

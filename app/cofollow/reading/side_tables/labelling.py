@@ -19,7 +19,7 @@ from cofollow.reading.rows.columns import ColumnRoles
 from cofollow.reading.rows.roles import Roles, matching
 from cofollow.reading.rows.spellings import blanked, matches
 from cofollow.reading.side_tables.accounts import InputAccounts
-from cofollow.reading.side_tables.cells import Cells
+from cofollow.reading.side_tables.cells import TextCells
 from cofollow.reading.text.first_lines import LONGEST_TITLE
 
 _SAMPLE_ROWS = 2000
@@ -36,7 +36,7 @@ class Labelling:
     missing: Sequence[str]  # the words that stand for an empty cell
     is_catalog: bool = False  # then a header that is taken for a row would become an account
 
-    def read(self, cells: Cells) -> tuple[pa.Array, pa.Array, str]:
+    def read(self, cells: TextCells) -> tuple[pa.Array, pa.Array, str]:
         """The IDs, their labels, and which columns those were."""
         if len(cells.columns) < 2:
             raise CofollowError(
@@ -70,7 +70,7 @@ class Labelling:
             ColumnRoles(tuple(table.names), given).describe(),
         )
 
-    def _below_titles(self, cells: Cells) -> Cells:
+    def _below_titles(self, cells: TextCells) -> TextCells:
         """With its header, if an option or the input has one of the headings."""
         if cells.header or not cells.is_text:
             return cells
@@ -87,7 +87,7 @@ class Labelling:
         named = (one for one in (self.id_column, self.label_column) if isinstance(one, str))
         return any(matching(row, one) for one in named)
 
-    def _roles(self, cells: Cells) -> Roles:
+    def _roles(self, cells: TextCells) -> Roles:
         table = Roles(cells.names(), cells.name)
         table.give_named({"id": self.id_column, self.role: self.label_column})
         table.give_found(
@@ -106,7 +106,7 @@ class Labelling:
         # The log has the names as its IDs.
         return [own] if free[1:] or headings.headed(table.names, "id", free) else []
 
-    def _check_first_row(self, cells: Cells, table: Roles) -> None:
+    def _check_first_row(self, cells: TextCells, table: Roles) -> None:
         """Its ID is no account, and none of its cells is a known heading."""
         at = table.given["id"]
         if not self.accounts.found_in(cells.columns[at]).any():
@@ -131,7 +131,7 @@ class Labelling:
             **answers,
         )
 
-    def _question(self, cells: Cells, table: Roles) -> Question:
+    def _question(self, cells: TextCells, table: Roles) -> Question:
         guesses: dict[str, int | None] = {}
         if rivals := table.open.get("id"):
             guesses["id"] = _only(headings.headed(table.names, "id", rivals))

@@ -17,7 +17,7 @@ _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 _GAP = 1.12
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """Positions are complex numbers. An account takes about a unit circle's area."""
 
     accounts: Array
@@ -25,7 +25,7 @@ class Layout(NamedTuple):
     radii: Array
 
 
-def lay_out(links: Links, found: Communities, seed: int) -> Layout:
+def lay_out(links: Links, found: Communities, seed: int) -> Placement:
     radii, group = np.sqrt(found.sizes), found.group
     between = Links(group[links.a], group[links.b], links.weight)
     centers = _centers(between, radii, seed)
@@ -50,7 +50,7 @@ def lay_out(links: Links, found: Communities, seed: int) -> Layout:
     positions = _spiral(np.cumsum(group < 0) * 2.0 + outer**2 + 4, np.cumsum(group < 0))
     for own, center, radius in zip(members, centers, radii, strict=True):
         positions[own] = center + radius * _evened(offsets[own])
-    return Layout(positions, centers, radii)
+    return Placement(positions, centers, radii)
 
 
 def _springs(links: Links, nodes: int, seed: int) -> Array:

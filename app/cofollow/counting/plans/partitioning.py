@@ -19,7 +19,7 @@ _CACHED_COLUMNS = 1 << 20
 _MOST_WORDS = 2**32 - 2**10  # a user is a position in the copy, of 32 bits
 
 
-def cheapest_layout(size: ProblemSize) -> PlanCost:
+def cheapest_partitioning(size: ProblemSize) -> PlanCost:
     """Tasks own whole rows, unless they are so many that a grid saves much traffic."""
     if size.query.needs_whole_users:
         return _with_one_copy(size) or _with_whole_lists(size)

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cofollow.common.errors import CofollowError, StorageFault, first_line
 from cofollow.options.output import OutputOptions
-from cofollow.output.change import Size
+from cofollow.output.change import ResultSize
 from cofollow.output.publish import overlaps
 from cofollow.reading.lineage import Lineage
 from cofollow.spark.failures import SPARK_ERRORS
@@ -28,7 +28,7 @@ _MARK_FILE = ".cofollow"  # by which a table's files are known when its catalog 
 _NOT_THE_USERS = re.compile(
     r"(?i)format(-version)?|current-snapshot-id|provider|location|owner|external|type|comment"
     r"|(option|spark\.sql|delta\.feature)\..*|delta\.(min\w+Version|\w+\.maxColumnId)"
-    r"|transient_\w+|last_modified_\w+|num\w+|\w+Size|COLUMN_STATS_ACCURATE"
+    r"|transient_\w+|last_modified_\w+|num\w+|\w+ResultSize|COLUMN_STATS_ACCURATE"
 )
 
 
@@ -42,10 +42,10 @@ class TableTarget:
     leftover: AnyPath | None = None  # our files, of a table that the catalog has forgotten
 
     @property
-    def size(self) -> Size | None:
-        return Size(*json.loads(self.properties[_SIZE])) if _SIZE in self.properties else None
+    def size(self) -> ResultSize | None:
+        return ResultSize(*json.loads(self.properties[_SIZE])) if _SIZE in self.properties else None
 
-    def save(self, rows: DataFrame, size: Size, check_output: Callable[[], None]) -> None:
+    def save(self, rows: DataFrame, size: ResultSize, check_output: Callable[[], None]) -> None:
         """`check_output` is called at the last moment at which nothing has changed."""
         kept = {k: v for k, v in self.properties.items() if not _NOT_THE_USERS.fullmatch(k)}
         properties = kept | {_MARK: "true", _SIZE: json.dumps(size)}
