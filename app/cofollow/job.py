@@ -57,6 +57,8 @@ _PROGRESS = {
 
 @dataclass(frozen=True)
 class Job:
+    """A checked request: a command, its input, and where and how its result is written."""
+
     command: Command
     input: Origin
     output: str | None

@@ -47,13 +47,17 @@ class _Params(HasPredictionCol):
 
 @with_accessors
 class CoFollow(Estimator["CoFollowModel"], _Params, DefaultParamsReadable["CoFollow"], MLWritable):
-    """Recommend from what is followed, bought or liked together.
+    """Recommend from what is followed, bought or liked together, as a `pyspark.ml` Estimator.
 
         model = CoFollow(userCol="customer", itemCol="sku").fit(train)
         model.recommendForAllUsers(10).show()
 
-    For ratings, pass weightCol="rating" and minWeight=4. The other Params are options of
-    `recommend`, such as timeCol, recent, halfLife and repeats. `explainParams` has all.
+    `fit` takes a DataFrame with a row for each user and item, and returns a `CoFollowModel`.
+    For ratings, pass `weightCol="rating"` and `minWeight=4`.
+
+    Args:
+        **params: Options of `recommend` in camel case, such as `timeCol` and `halfLife`. They are
+            checked at `fit`. `explainParams` lists them.
     """
 
     def __init__(self, **params: Any) -> None:
@@ -99,9 +103,12 @@ class _Reader(DefaultParamsReader["CoFollowModel"]):
 
 
 class CoFollowModel(Model, _Params, DefaultParamsReadable["CoFollowModel"], MLWritable):
-    """Neighbour lists and users' histories. Its caches are freed when nothing refers to it.
+    """What `CoFollow.fit` returns: each item's neighbours, and each user's history.
 
-    It has the Params of its fit, such as `getMinCount()`. Only its columns can be set.
+    `transform` adds to rows of users and items their `prediction`, and their place in the user's
+    list if `rankCol` is set. `write().save(path)` stores the model. It has the Params of its fit,
+    such as `getMinCount()`, and only its columns can be set. Its caches are freed when nothing
+    refers to it.
     """
 
     def __init__(self, trained: Trained) -> None:
@@ -110,7 +117,7 @@ class CoFollowModel(Model, _Params, DefaultParamsReadable["CoFollowModel"], MLWr
 
     @property
     def neighbors(self) -> DataFrame:
-        """Each item's list: the item, `rank, neighbor, score, count`."""
+        """Each item's neighbours, as a DataFrame of the item, `rank, neighbor, score, count`."""
         item = self._unlike("itemCol", "rank", "neighbor", "score", "count")
         return self._holding(self._trained.neighbors().withColumnRenamed("account", item))
 
@@ -122,19 +129,39 @@ class CoFollowModel(Model, _Params, DefaultParamsReadable["CoFollowModel"], MLWr
         return self._trained.options.get("neighbors")
 
     def recommendForAllUsers(self, numItems: int) -> DataFrame:
-        """The user, and `recommendations`: the item, `rating` and `because`, best first."""
+        """Recommend items to every user whose history the model holds.
+
+        Args:
+            numItems: The length of a list.
+
+        Returns:
+            A DataFrame of the user and `recommendations`, an array of the item, `rating` and
+            `because`, best first.
+        """
         return self._recommendations(numItems, None)
 
     def recommendForUserSubset(self, dataset: DataFrame, numItems: int) -> DataFrame:
-        """For the users in `dataset`. With `fill`, an unknown one gets the most followed."""
+        """Recommend items to some users. With `fill`, an unknown one gets the most followed.
+
+        Args:
+            dataset: A DataFrame with the column of users.
+            numItems: The length of a list.
+
+        Returns:
+            A DataFrame like that of `recommendForAllUsers`.
+        """
         users = dataset.select(column_of(self, dataset, "userCol").alias("user"))
         return self._recommendations(numItems, users.dropna().distinct())
 
     def withHistories(self, dataset: DataFrame | None) -> "CoFollowModel":
-        """A model with the same neighbour lists, for the users of `dataset`.
+        """Serve other users, or fresher rows, from the same neighbour lists.
 
-        The rows are read by the Params of the fit. With None it holds no user at all, which is
-        the model to hand to a registry.
+        Args:
+            dataset: Rows like those of the fit. They are read by its Params, including any `where`,
+                `since` and `until`. With None the model holds no user, and can go to a registry.
+
+        Returns:
+            A new `CoFollowModel`.
         """
         columns = {OPTION_OF[one]: self.getOrDefault(one) for one in ("userCol", "itemCol")}
         with param_errors():
@@ -146,7 +173,16 @@ class CoFollowModel(Model, _Params, DefaultParamsReadable["CoFollowModel"], MLWr
 
     @classmethod
     def load(cls, path: str, workDir: str | None = None) -> "CoFollowModel":
-        """It then no longer needs its folder. `workDir` is for a platform that forbids caching."""
+        """Read a saved model, and check its files.
+
+        Args:
+            path: The model's folder.
+            workDir: A folder that the cluster can write, on a platform that forbids caching. The
+                default is that of the fit.
+
+        Returns:
+            A `CoFollowModel`, which no longer needs its folder.
+        """
         return cls.read().load(path, workDir)
 
     def _recommendations(self, top: int, users: DataFrame | None) -> DataFrame:

@@ -19,12 +19,18 @@ RANK_NOTES = "cofollow_rank"  # in the metadata of a rank's column: what a test 
 
 @with_accessors
 class RecallEvaluator(Evaluator, DefaultParamsReadable["RecallEvaluator"], DefaultParamsWritable):
-    """Recall@k: the share of a user's test items that are in their best k, averaged over users.
+    """Judge a `CoFollowModel` by recall, so that `CrossValidator` can tune it.
 
         model = CoFollow(userCol="customer", itemCol="sku", rankCol="rank").fit(train)
         RecallEvaluator(userCol="customer", k=10).evaluate(model.transform(test))
 
-    An item counts once for a user, and a row that the model would take for a dislike not at all.
+    `evaluate` returns the share of a user's distinct test items that are among their first `k`,
+    averaged over users. Test rows below the model's `minWeight`, or of weight 0, are left out.
+
+    Args:
+        userCol: The column of users.
+        rankCol: The model's `rankCol`.
+        k: The length of a list, up to 100.
     """
 
     userCol = Param(Params._dummy(), "userCol", "the column of users", TypeConverters.toString)

@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import cleandoc
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeAlias, TypeVar, Union
 
 import numpy as np
@@ -53,6 +54,9 @@ Follows: TypeAlias = Union[DataFrame, pa.Table, "pandas.DataFrame"]
 Location: TypeAlias = str | os.PathLike[str]
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
+_TAKES = """Args:
+    follows: The rows, as a Spark DataFrame or as a pandas, Polars or Arrow table.
+"""
 
 
 class _Function(Protocol[P, R]):
@@ -84,7 +88,7 @@ def _function(
             return answer(command, result, frame.sparkSession)
 
     function.__name__ = function.__qualname__ = options.name
-    function.__doc__ = options.__doc__
+    function.__doc__ = cleandoc(options.__doc__ or "").replace("Returns:", f"{_TAKES}\nReturns:")
     return Described(function, options, options.example, "follows")
 
 
@@ -118,10 +122,18 @@ def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:
     def read_follows(
         spark: SparkSession, path: Location, *args: P.args, **given: P.kwargs
     ) -> DataFrame:
-        """Read a file, folder, glob, URI or table:NAME into distinct `user, account` rows.
+        """Read a file or a table as the command line would, for the other functions to work on.
 
-        The input is read and checked at once. Pass the DataFrame on as it is, and the other
-        functions use the packed follows behind it, and what earlier calls counted.
+        The input is read and checked at once. Pass the DataFrame on as it is, and later calls
+        reuse what was read and counted. A transformed one is read anew. It has no times or
+        baskets, so for an event log pass your own DataFrame, or use `run`.
+
+        Args:
+            spark: The session.
+            path: A file, folder, glob, URI or `table:NAME`.
+
+        Returns:
+            A DataFrame of distinct `user, account` rows.
         """
         _refuse_positional(args)
         with keyword_errors():
@@ -155,10 +167,18 @@ def run(
     config: Location | None = None,
     **options: Any,
 ) -> RunRecord:
-    """The command line's whole job in this session, with its checks, run.json and report.
+    """Run the command line's whole job in your session: its checks, its folder and its report.
 
-    It takes the command's keywords, and `format`, `overwrite`, `fail_if_empty`, `save_table` and
-    `table_format`. They win over those of a `config` file. It returns the run's record.
+    Args:
+        spark: The session.
+        command: The command's name, such as "similar".
+        input: A file, folder, glob, URI or `table:NAME`, or the rows themselves.
+        output: A new folder for the result. `stats`, `evaluate` and `overlap` need none.
+        config: A TOML file of options. Keywords win over it.
+        **options: The command's options, and those of writing, such as `format` and `overwrite`.
+
+    Returns:
+        The run's record, as a dict with the keys of `run.json`.
     """
     with keyword_errors():
         if command not in COMMANDS:

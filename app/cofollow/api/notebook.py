@@ -14,7 +14,17 @@ from cofollow.spark.measure import PhaseLog
 
 @dataclass(frozen=True)
 class Statistics:
-    """`cost_table` has a dict for each threshold, and `accounts_frame` a row for each account."""
+    """What `stats` returns. It prints itself as tables, in a terminal and in Jupyter.
+
+    Attributes:
+        users: How many users there are.
+        accounts: How many accounts there are.
+        follows: How many distinct follows there are.
+        followers: The statistics of the accounts' follower counts, such as the mean.
+        min_followers: The threshold that `pairs` would choose.
+        cost_table: A dict for each threshold, with what it keeps and what it costs.
+        accounts_frame: A DataFrame of `account, followers`.
+    """
 
     users: int
     accounts: int
@@ -44,5 +54,17 @@ class Measurement(PhaseLog):
 
 
 def measure(spark: SparkSession, on_phase: Callable[[str], None] | None = None) -> Measurement:
-    """`with measure(spark) as run:` gives each phase's time, shuffle and spill."""
+    """Measure the library's calls within a `with` block, phase by phase.
+
+        with cofollow.measure(spark) as run:
+            cofollow.pairs(follows).count()
+
+    Args:
+        spark: The session.
+        on_phase: Is called with each phase's name as it begins.
+
+    Returns:
+        A measurement that prints as a table. It has `phases`, `to_dicts()`, and the totals
+        `shuffle_bytes` and `spill_bytes`.
+    """
     return Measurement(spark, on_phase)

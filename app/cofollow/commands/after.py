@@ -6,7 +6,13 @@ from cofollow.kernels.scores import NEXT
 
 
 class After(Listing):
-    """The `top` accounts that come after each: `account, rank, neighbor, score, count, reason`."""
+    """List the accounts that users go on to after each account.
+
+    It needs a time column or an order column.
+
+    Returns:
+        The table `after`: `account, rank, neighbor, score, count, reason`.
+    """
 
     name = "after"
     purpose = "list what comes after each account"

@@ -32,7 +32,11 @@ class _Ranked(NamedTuple):
 
 
 class Audience(Command):
-    """The `top` users most drawn to the accounts in `like`: `rank, user, score`."""
+    """Rank the users who follow none of some accounts, by how well those would suit them.
+
+    Returns:
+        The table `audience`: `rank, user, score`.
+    """
 
     name = "audience"
     purpose = "rank the users who would follow some accounts"

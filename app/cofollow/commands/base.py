@@ -65,7 +65,10 @@ PAIRING = (
 
 @dataclass(frozen=True, kw_only=True)
 class Command(HoldsOptions, ABC):
-    """Tasks must never be sent one, as its lookups may be DataFrames."""
+    """Base class of the commands. It holds checked options, says what to count, and makes a result.
+
+    Never capture one in a Spark closure, as its options may hold DataFrames.
+    """
 
     name: ClassVar[str]
     purpose: ClassVar[str]

@@ -80,7 +80,16 @@ class SplitOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluate(Suggesting):
-    """Recall, NDCG and coverage for each model, and for the baselines."""
+    """Measure recommendations on held-out rows, beside baselines such as the bestsellers.
+
+    Give an option a list of values to compare models.
+
+    Returns:
+        A row for each model and baseline: `model, baseline, min_followers, neighbors, alpha, beta,
+        recent, half_life, recall, ndcg, hit_rate, mrr, recall_known, recall_new, coverage,
+        top_account_share, test_users, known_users, users_with_list`. In a run's folder, they are
+        the `metrics` of `run.json`.
+    """
 
     name = "evaluate"
     purpose = "measure recommendations on held-out follows"

@@ -39,7 +39,11 @@ MOST_LINKS = 10_000_000  # which the driver holds: 500,000 accounts with 20 neig
 
 
 class Groups(Command):
-    """Each account's community: `account, group, rank`. Rank 1 is a group's most central member."""
+    """Find the communities of accounts that share an audience, and draw their map.
+
+    Returns:
+        The table `groups`: `account, group, rank`. Rank 1 is a group's most central member.
+    """
 
     name = "groups"
     purpose = "find the communities of accounts, and draw their map"

@@ -27,6 +27,8 @@ _REASONS = ("related", "alike", "popular")
 
 
 class Listing(Command):
+    """Base class of the commands that give each account a ranked list of neighbours."""
+
     takes: ClassVar[tuple[str, ...]] = (
         *PAIRING,
         "max_per_category",

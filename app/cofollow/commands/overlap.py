@@ -31,7 +31,12 @@ MOST_LIKED = 20  # there is a counter for each combination
 
 
 class Overlap(Command):
-    """The users with exactly each combination of the accounts in `like`: `accounts, users`."""
+    """Count the users that up to 20 accounts reach, together and alone.
+
+    Returns:
+        The table `overlap`: `accounts, users`. A row has the users who follow exactly that
+        combination, so the rows add up to the reach.
+    """
 
     name = "overlap"
     purpose = "count the users that some accounts reach, together and alone"

@@ -41,7 +41,12 @@ _NOT_FOR_GIVEN_PAIRS = (
 
 
 class Pairs(Command):
-    """`account_a, account_b, count, followers_a, followers_b`, and a column for each `score`."""
+    """Count the users who follow each pair of accounts.
+
+    Returns:
+        The table `pairs`, with each pair once and the smaller ID first: `account_a, account_b,
+        count, followers_a, followers_b`, and a column for each score.
+    """
 
     name = "pairs"
     purpose = "count the users who follow each pair of accounts"

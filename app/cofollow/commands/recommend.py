@@ -40,7 +40,12 @@ _OF_ITS_RESULT = """rows significance change coverage leading_rows accounts_with
 
 
 class Recommend(Suggesting):
-    """Each user's best `top` accounts: `user, rank, account, score, because, reason`."""
+    """Suggest accounts to each user, from the neighbours of those that the user has.
+
+    Returns:
+        The table `recommendations`: `user, rank, account, score, because, reason`. `because` is the
+        account in the user's history that added most to the score.
+    """
 
     name = "recommend"
     purpose = "suggest accounts to each user"

@@ -35,6 +35,8 @@ SIGNIFICANCE_FIELDS = {"expected": pa.float64(), "p_value": pa.float64()}
 
 @dataclass
 class Result:
+    """A command's answer: tables that are still to be computed, and the record of its run."""
+
     tables: list[ResultTable]  # the result itself comes first
     record: RunRecord
     warnings: list[str]

@@ -35,7 +35,12 @@ _OF_USERS = {"users": pa.int64(), "sample_size": pa.float64()}  # where baskets 
 
 @dataclass(frozen=True, kw_only=True)
 class Rules(Command):
-    """One rule a row: `antecedent, consequent, count, support, confidence, lift`."""
+    """Find association rules, such as "those who have A and B also have C".
+
+    Returns:
+        The table `rules`, with one rule a row: `antecedent, consequent, count, support,
+        confidence, lift`. Where baskets have users, `users` and `sample_size` follow.
+    """
 
     name = "rules"
     purpose = 'find rules such as "A and B, so C"'

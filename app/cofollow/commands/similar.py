@@ -15,7 +15,11 @@ _RATIOS = ("cosine", "jaccard", "overlap", "confidence", "lift", "npmi")
 
 
 class Similar(Listing):
-    """Each account's best `top` neighbours: `account, rank, neighbor, score, count, reason`."""
+    """List each account's best neighbours: the accounts that share most of its users.
+
+    Returns:
+        The table `similar`: `account, rank, neighbor, score, count, reason`.
+    """
 
     name = "similar"
     purpose = "list each account's best neighbours"

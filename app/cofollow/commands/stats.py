@@ -17,7 +17,14 @@ from cofollow.reading.inputs import Inputs
 
 
 class Stats(Command):
-    """Follower statistics, the cost of `pairs` at each threshold, and the threshold chosen."""
+    """Describe the input, and predict what counting its pairs would cost at each threshold.
+
+    It makes no pair, so it is a cheap first look at new data.
+
+    Returns:
+        The follower statistics, the cost table and the threshold that `pairs` would choose. Its
+        table is `accounts`, with `account, followers` for every account.
+    """
 
     name = "stats"
     purpose = "print follower statistics, and what each threshold would cost"

@@ -20,9 +20,11 @@ ErrorKind = Literal[
 
 
 class CofollowError(ValueError):
-    """Bad input or options. The message names the place, the cause and the way out.
+    """Raised for bad input or options. The message names the place, the cause and the way out.
 
-    `kind` lets a scheduler tell late data from a broken job. docs/scheduling.md lists the kinds.
+    Attributes:
+        kind: Such as "missing_input" or "usage", so that a scheduler can tell late data from a
+            broken job.
     """
 
     status = 2  # of the command line

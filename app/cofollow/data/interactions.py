@@ -28,6 +28,8 @@ def cached_bytes(peak_bytes: int) -> int:
 
 @dataclass(frozen=True)
 class IdType:
+    """The type of the users' or the accounts' IDs."""
+
     declared: pa.DataType  # as results give it
     is_text: bool  # whether IDs sort by code point, rather than by value
 
@@ -44,6 +46,8 @@ class IdType:
 
 
 class HistorySizes(NamedTuple):
+    """How many users have a history and how long those are, which sizes the work of summing."""
+
     users: int
     longest: int
     mean: float
@@ -51,7 +55,10 @@ class HistorySizes(NamedTuple):
 
 @dataclass(frozen=True)
 class Interactions:
-    """Each user is in one shard."""
+    """The input once it is read: its shards, and what reading found out about it.
+
+    Each user is in one shard.
+    """
 
     shards: Dataset[Shard]
     shard_count: int  # at most

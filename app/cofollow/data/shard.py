@@ -22,7 +22,10 @@ ShardKey = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Layer:
-    """One matrix, with sorted rows. Only a layer with values may hold a follow more than once."""
+    """A shard's follows of one kind, such as one action, with their times or weights.
+
+    One matrix, with sorted rows. Only a layer with values may hold a follow more than once.
+    """
 
     follows: Csr
     values: Values = field(default_factory=dict)  # an entry for each item
@@ -88,7 +91,9 @@ class Layer:
 
 @dataclass(frozen=True)
 class Shard:
-    """All layers number their rows by `users` and their items by `accounts`.
+    """Some users with all of their follows: the unit that is cached, and that a task works on.
+
+    All layers number their rows by `users` and their items by `accounts`.
 
     Both are sorted, so a shard that Spark computes again is numbered as before. Either may hold IDs
     that have no follow in a layer. Where sessions are counted, a user is there once for each. The

@@ -37,6 +37,8 @@ class RowSide(NamedTuple):
 
 
 class CellRanker(NamedTuple):
+    """What a kernel needs to score a row's cells, and to tell which may enter its list."""
+
     scorer: Scorer
     among: Populations  # by row
     min_count: int

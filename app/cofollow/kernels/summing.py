@@ -41,6 +41,8 @@ class NeighborLists(NamedTuple):
 
 
 class Users(NamedTuple):
+    """A batch of users, with the histories whose lists are to be summed."""
+
     history: Csr  # the lists to sum
     weights: Array  # of those, at most 1; empty if all are 1
     known: Csr  # ID indexes of what the user has, which the heaps do not get
@@ -49,13 +51,15 @@ class Users(NamedTuple):
 
 
 class History(NamedTuple):
+    """One user's lists to sum, with their weights."""
+
     lists: Array
     weights: Array
     in_floats: bool
 
 
 class Workspace(NamedTuple):
-    """One serves a whole task."""
+    """The arrays in which sums are kept. One serves a whole task."""
 
     sums: Array  # by column. Those below `base[0]` are empty
     base: Array

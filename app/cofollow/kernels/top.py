@@ -42,6 +42,8 @@ STRETCH = 128  # columns that one test can skip together
 
 
 class ColumnSide(NamedTuple):
+    """The accounts that may be neighbours: each user's list of them, and what their scores need."""
+
     lists: UserLists  # weighted if the score is rp3
     followers: Array
     id_index: Array
@@ -56,6 +58,8 @@ class ColumnSide(NamedTuple):
 
 
 class Floors(NamedTuple):
+    """The least count and score with which a pair may enter a list."""
+
     min_count: int
     min_score: float
 

@@ -30,9 +30,13 @@ from cofollow.storage.locations import local_path
 
 
 class StoredRun:
-    """`record` is its run.json. Accounts are matched by their spelling, so 7 and "7" are one.
+    """A finished run, as `load` opens it.
 
     It holds the result as it was when it was opened, whatever happens to the folder later.
+    Accounts are matched by their spelling, so 7 and "7" are the same.
+
+    Attributes:
+        record: The run's `run.json`, as a dict.
     """
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
@@ -50,7 +54,14 @@ class StoredRun:
         self._within: dict[str, list[str]] = {}  # the segment, if this stands for one
 
     def segment(self, value: Id) -> "StoredRun":
-        """One segment of a run with --by, which answers as a run of its own would."""
+        """Pick one segment of a run that was made with `by`.
+
+        Args:
+            value: The segment, such as a store's ID.
+
+        Returns:
+            A `StoredRun` that answers as a run of that segment alone would.
+        """
         if "segments" not in self.record:
             raise CofollowError("This run has no segments, as it was made without --by.", "usage")
         within = {"segment": [spelling(value)]}
@@ -76,15 +87,39 @@ class StoredRun:
         return f"The largest are {listed(list(map(str, largest.to_pylist())), 10)}."
 
     def table(self, name: str | None = None, **wanted: list[str]) -> pa.Table:
-        """The result, or another table of the run. Keywords keep the rows with those values."""
+        """Read a table of the run.
+
+        Args:
+            name: Such as "accounts". The default is the result itself.
+            **wanted: Keep the rows in which this column has one of these texts.
+
+        Returns:
+            An Arrow table.
+        """
         return self._read(name or self.table_name, None, wanted)
 
     def neighbors(self, account: Id) -> list[Neighbor]:
-        """Best first. Those of a `pairs` run are scored by llr."""
+        """Look up an account's neighbours, in a run of `similar`, `after` or `pairs`.
+
+        Args:
+            account: Its ID.
+
+        Returns:
+            Named tuples of `account, score, common`, best first. `common` is the pair's count. The
+            neighbours in a run of `pairs` are scored by llr.
+        """
         return self._lists.neighbors(spelling(account))
 
     def pair(self, a: Id, b: Id) -> Row | None:
-        """The stored row of two accounts, as seen from `a` if there is one for each way."""
+        """Look up the stored row of two accounts.
+
+        Args:
+            a: One ID. If the run has a row for each way, this is the one that it starts from.
+            b: The other ID.
+
+        Returns:
+            The row as a dict, or None if the run does not have the pair.
+        """
         self.check_unsegmented()
         both = spelling(a), spelling(b)
         ways = [both] if self.is_ordered() else [both, both[::-1]]
@@ -104,12 +139,22 @@ class StoredRun:
         repeats: bool = False,
         max_per_because: int | None = None,
     ) -> list[Suggestion]:
-        """What `recommend` would give a user who follows these, from this run's lists.
+        """Suggest accounts for a cart or a history, from a run of `similar` or `after`.
 
-        Nothing in `exclude` is suggested. With `fill`, a new visitor and an unknown account get
-        the most followed. `repeats` predicts the next basket, from a run made with `repeats`.
-        With that, and in an `after` run, `accounts` are steps, oldest first. A step is one account,
-        or a list of them for a basket.
+        The list is the one that `recommend` would make from this run.
+
+        Args:
+            accounts: The IDs that the user has. With `repeats`, and in a run of `after`, they are
+                steps, oldest first. A step is one ID, or a list of IDs for a basket.
+            top: The length of the list.
+            exclude: IDs that must not be suggested, such as what is out of stock.
+            fill: Whether to fill a short list with the most followed accounts.
+            repeats: Whether to predict the next basket. The run must have been made with `repeats`.
+            max_per_because: The most suggestions that may stem from one of `accounts`.
+
+        Returns:
+            Named tuples of `account, score, because, account_name, because_name`, best first. The
+            names are None unless the run had names.
         """
         if self.result["row"] != "neighbor":
             command = self.record["command"]
@@ -237,7 +282,14 @@ class StoredRun:
 
 
 def load(output: str | os.PathLike[str]) -> StoredRun:
-    """Open a finished local run, without a JVM."""
+    """Open a finished run, without Spark or a JVM.
+
+    Args:
+        output: The run's folder, on this machine, in any format but Mahout's.
+
+    Returns:
+        A `StoredRun`.
+    """
     return StoredRun(output)
 
 

@@ -21,7 +21,10 @@ _KINDS: dict[type, dict[str, Kind]] = {}
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Checked as they are made, without Spark. None stands for an option's default."""
+    """Base class of the sets of options. Each annotated field is one option.
+
+    Checked as they are made, without Spark. None stands for an option's default.
+    """
 
     heading: ClassVar[str] = RESULT
 

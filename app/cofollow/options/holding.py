@@ -13,7 +13,10 @@ from cofollow.options.reading import EventOptions
 
 @dataclass(frozen=True, kw_only=True)
 class HoldsOptions(Options):
-    """An option that it does not take stays at its default."""
+    """Several sets of options, of which it takes those that `takes` names.
+
+    An option that it does not take stays at its default.
+    """
 
     takes: ClassVar[tuple[str, ...]] = ()  # besides the event options and the threshold's
     has_threshold: ClassVar[bool] = True

@@ -70,6 +70,8 @@ class _Again:
 
 @dataclass(frozen=True)
 class IdDecoder:
+    """Makes result tables of blocks of indexes, by turning those back into IDs and names."""
+
     id_types: Mapping[str, pa.DataType]
     names: Shared[Labels] | None
     named: tuple[str, ...]  # the kinds of ID that have names

@@ -54,6 +54,8 @@ def check_replaceable(output: AnyPath, overwrite: bool) -> None:
 
 
 class Draft(NamedTuple):
+    """The hidden folder that a run writes into, until it takes OUTPUT's place."""
+
     folder: AnyPath
     check: Callable[[], None]  # that it may still take OUTPUT's place
 

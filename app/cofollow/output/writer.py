@@ -33,6 +33,8 @@ _CSV: dict[str, str | bool] = {"header": True, "escape": '"', "multiLine": True}
 
 @dataclass(frozen=True)
 class ResultTable:
+    """One table of a result: its name, its schema, and its rows as lazy Arrow batches."""
+
     name: str
     schema: pa.Schema
     batches: Dataset[pa.RecordBatch] | Iterable[pa.RecordBatch]  # the latter are made on the driver
@@ -60,6 +62,8 @@ class ResultTable:
 
 @dataclass
 class Written:
+    """What was counted while a table was written, for the record and for checking the files."""
+
     rows: int = 0
     lists: int = 0  # rows of rank 1
     fillers: int = 0

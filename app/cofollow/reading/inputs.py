@@ -82,7 +82,10 @@ class Log(NamedTuple):
 
 @dataclass(frozen=True)
 class Inputs:
-    """For plain follows, the model and the histories are one thing."""
+    """What a command works on: the follows to count, users' histories, and the side tables.
+
+    For plain follows, the model and the histories are one thing.
+    """
 
     model: Interactions
     histories: Interactions

@@ -42,9 +42,15 @@ LOOPBACK = {
 
 
 def spark_defaults(master: str | None = None) -> dict[str, str]:
-    """conf/spark-defaults.conf, for `SparkSession.builder.config(map=spark_defaults("local[*]"))`.
+    """Give the Spark settings of the command line, to start a session of your own with.
 
-    With a local master, the session also stays off the network.
+    They change no result. Pass them as `SparkSession.builder.config(map=...)`.
+
+    Args:
+        master: Such as "local[*]". With a local master, Spark does not listen on the network.
+
+    Returns:
+        The settings of `conf/spark-defaults.conf`, and the master if one is given.
     """
     settings = parse_properties(bundled("spark-defaults.conf").read_text(encoding="utf-8"))
     if master is None:

@@ -64,6 +64,8 @@ class Striping(NamedTuple):
 
 
 class Stripe(NamedTuple, Generic[Piece]):
+    """One part of the replicated data, as a task reads it."""
+
     number: int
     pieces: Iterator[Piece]  # each is freed once the next is taken
     copy: tuple[str, ExitStack] | None  # if it is shared: its name, and what the task has claimed
@@ -78,6 +80,8 @@ class Stripe(NamedTuple, Generic[Piece]):
 
 @dataclass(frozen=True)
 class Replicated(Generic[Piece]):
+    """Data that was shuffled once, and that any number of tasks can read whole."""
+
     records: Dataset[Record[Piece]]
     striping: Striping
     runtime: Runtime

@@ -22,8 +22,13 @@ def start_runtime(
 
 
 def release(spark: SparkSession) -> None:
-    """Free what cofollow has cached in this session. Results stay valid, and are computed again.
+    """Free what cofollow has cached in a session.
 
-    Under Spark Connect it removes the blocks in `work_dir`, and results that need them end there.
+    Results stay valid, and are computed again when they are next used. The files of broadcasts may
+    stay until the session ends. Under Spark Connect it removes the blocks in `work_dir`, and
+    results that need those can no longer be read.
+
+    Args:
+        spark: The session.
     """
     (connect if is_connect(spark) else runtime).release(spark)

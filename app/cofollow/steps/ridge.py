@@ -153,6 +153,8 @@ def _diagonal(planned: PlannedProduct) -> Array:
 
 
 class _Partitioning(NamedTuple):
+    """How the lists and the solving are divided among tasks."""
+
     striping: Striping  # of whole lists
     room: int  # for a stripe's entries
     tasks: int
@@ -188,6 +190,8 @@ class _Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class _Solver:
+    """One task's work: it solves its own lists, looking up their neighbours' lists."""
+
     product: Product
     diagonal: Shared[Array]
     partitioning: _Partitioning

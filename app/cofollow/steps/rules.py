@@ -36,7 +36,10 @@ _USERS_FOR_A_RESULT = 16  # of the larger sets that are made at a time, for each
 
 
 class RuleBlock(NamedTuple):
-    """By ID index. An antecedent is a sorted row, which a shorter one ends with -1."""
+    """Some rules, as arrays.
+
+    By ID index. An antecedent is a sorted row, which a shorter one ends with -1.
+    """
 
     antecedent: Array
     consequent: Array
@@ -69,6 +72,8 @@ class RuleBlock(NamedTuple):
 
 
 class FoundRules(NamedTuple):
+    """The result of the search: the rules, and the least count that they have."""
+
     blocks: Dataset[RuleBlock]
     floor: int
     may_be_longer: bool = False  # whether the limit on their length may have cut some
@@ -76,6 +81,8 @@ class FoundRules(NamedTuple):
 
 
 class _Sets(NamedTuple):
+    """Frequent sets of accounts, all of one length, with the users who have each."""
+
     accounts: Array  # a row of popularity indexes for each, with the most popular last
     counts: Array
     users: Csr
@@ -141,6 +148,8 @@ def _find_rules(planned: PlannedProduct, limits: RuleFinding, least_default: int
 
 @dataclass(frozen=True)
 class _Search:
+    """One task's search for frequent sets, each of which it extends by one account at a time."""
+
     product: Product
     limits: RuleFinding
     segment_floors: Array  # as --min-support is a share of each segment's own users

@@ -124,7 +124,7 @@ class Operands(NamedTuple):
 
 @dataclass(frozen=True)
 class Side:
-    """The `size` most followed accounts of one layer."""
+    """One matrix of a product: the `size` most followed accounts of one layer."""
 
     layer: str
     broadcast: Shared[Vocabulary]
@@ -154,6 +154,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Product:
+    """A query with its qualifying accounts and its scorer: all that a task needs to count."""
+
     query: Query
     left: Side
     right: Side

@@ -19,7 +19,7 @@ _IMPORT_MARK = uuid.uuid4().hex
 
 
 class Vocabulary:
-    """An account has two numbers.
+    """The qualifying accounts, by which tasks turn IDs into numbers and back. Each has two.
 
     Its *ID index* is its position in order of ID, which settles ties and is what results hold.
     Its *popularity index* runs from the most followed account to the least. Plans count by it, as
@@ -100,7 +100,7 @@ class Vocabulary:
 
 
 class HostVocabulary(Vocabulary):
-    """Too large for each worker to have its own."""
+    """A vocabulary that an executor's workers share, as it is too large for each to have one."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return _from_host, (self._name, _this_process(), *self._packed)

@@ -46,6 +46,8 @@ _Pieces = Iterator[tuple[int, StripePiece]]  # each with its stripe's number
 
 
 class BlocksPlan(Plan):
+    """Counts a product by rows: a task owns some accounts, and reads their users' follows."""
+
     name = "blocks"
 
     @staticmethod
@@ -164,6 +166,8 @@ class BlocksPlan(Plan):
 
 
 class _Loading(NamedTuple):
+    """How a task unpacks the shuffled follows that it counts."""
+
     product: Product
     stripes: int
     slices: int

@@ -21,6 +21,8 @@ OCCURRENCES_PER_WEIGHT = 25  # that are counted in the time that an entry of a r
 
 @dataclass(frozen=True)
 class Threshold:
+    """The result of stage 2: the chosen threshold, why it was chosen, and what the others cost."""
+
     chosen: ThresholdCost
     reason: str
     costs: list[ThresholdCost]
@@ -33,7 +35,7 @@ class Threshold:
 
 
 class _TooManyAccounts(CofollowError):
-    pass
+    """The accounts that reach a threshold would not fit in memory."""
 
 
 def choose_threshold(model: CostModel, survey: Callable[[list[int]], Survey]) -> Threshold:

@@ -31,6 +31,8 @@ SENT_WITH_SUMMARIES = 12 << 20  # up to here, the accounts come along and save a
 
 
 class AccountCounts(NamedTuple):
+    """Some accounts, each with its number of followers."""
+
     ids: pa.Array
     followers: dict[str, Array]  # by layer
 
@@ -48,6 +50,8 @@ def _restored(accounts: bytes, counts: dict[str, bytes]) -> AccountCounts:
 
 
 class _Users(NamedTuple):
+    """Totals over some users, which travel to the driver beside the accounts' counts."""
+
     number: int = 0
     most_follows: int = 0
     standing: Standing = Standing()
@@ -76,6 +80,8 @@ class _Block(NamedTuple):
 
 
 class _Summary(NamedTuple):
+    """What the driver collects of one bucket of accounts."""
+
     histograms: dict[str, Histogram]
     users: _Users
     accounts: Standing
@@ -86,6 +92,8 @@ class _Summary(NamedTuple):
 
 @dataclass(frozen=True)
 class FollowerCounts:
+    """The result of stage 1: each account's followers, and the statistics that stage 2 needs."""
+
     follows: Interactions
     counts: Dataset[AccountCounts]
     held: list[AccountCounts] | None  # the same, if they are few

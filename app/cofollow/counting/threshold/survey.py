@@ -21,7 +21,7 @@ Extra = Callable[[Shard, Qualifying], Array]  # summed over the shards, to save 
 
 
 class Occurrences(NamedTuple):
-    """Of one query. All but the last have an entry for each threshold."""
+    """The work of one query. Each field but the last has an entry for each threshold."""
 
     occurrences: Array
     increments: Array  # for whole rows, and just the wanted ones
@@ -46,6 +46,8 @@ class Occurrences(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
+    """The work of every query at every candidate threshold, summed over the shards."""
+
     thresholds: list[int]
     work: list[Occurrences]  # by query
     extra: Array
@@ -123,7 +125,10 @@ def _work(shard: Shard, query: Query, qualifying: Qualifying, thresholds: list[i
 
 
 class _Pairs:
-    """Those of one shard. An account's level is how many of the `count` thresholds it reaches."""
+    """Measures one shard's pairs without making them.
+
+    An account's level is how many of the `count` thresholds it reaches.
+    """
 
     def __init__(self, shard: Shard, query: Query, right_levels: Array, count: int) -> None:
         self.left, self.right = shard.matrix(query.left), shard.matrix(query.right)
@@ -141,6 +146,8 @@ class _Pairs:
 
 
 class _OrderedPairs(_Pairs):
+    """The same for ordered counts, in which an event pairs only with those soon after it."""
+
     def __init__(self, shard: Shard, query: Query, right_levels: Array, count: int) -> None:
         super().__init__(shard, query, right_levels, count)
         left, right = shard.layer(in_order(query.left)), shard.layer(in_order(query.right))

@@ -29,6 +29,8 @@ _MOST_HELD_OUT_STEPS = 4  # of each user, as each takes a validation run
 
 
 class Learned(NamedTuple):
+    """The model after validation, with a ranker if that did better, and the record of the trial."""
+
     model: Model  # the plain one, if no ranker beats it
     record: Learning
 

@@ -51,6 +51,8 @@ class Rates(NamedTuple):
 
 @dataclass(frozen=True)
 class ListRules:
+    """What a user's list may hold, and how what the user already has is ranked in it."""
+
     top: int
     separate_ids: bool
     candidates: Shared[IdSet] | None = None

@@ -24,7 +24,10 @@ from cofollow.spark.runtime import Runtime
 
 
 class AccountLists(NamedTuple):
-    """There are lists for each scorer in turn, and under it for each action."""
+    """The neighbour lists that a model is made of, with their accounts.
+
+    There are lists for each scorer in turn, and under it for each action.
+    """
 
     accounts: Qualifying
     lists: Sequence[Dataset[Neighbors]] = ()

@@ -15,12 +15,14 @@ if TYPE_CHECKING:  # `load` does without PySpark
 
 
 class Ranker(Protocol):
+    """Reorders a model's candidates for each user, as `--learn` does."""
+
     def suggest(self, model: "Model", shards: Dataset[Shard]) -> Dataset[Suggestions]: ...
 
 
 @dataclass(frozen=True)
 class Model:
-    """`fit` makes one, and `suggest` applies it."""
+    """Neighbour lists, and the rules by which those are summed into each user's suggestions."""
 
     index: ModelIndex
     rules: ListRules

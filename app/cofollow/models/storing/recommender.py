@@ -60,6 +60,8 @@ class Asked(NamedTuple):
 
 @dataclass(frozen=True)
 class Recommender:
+    """A model with its users' histories, which `recommend` and the Estimator both serve from."""
+
     model: Model
     lists: AccountLists
     inputs: Inputs

@@ -61,6 +61,8 @@ PROVENANCE = "_cofollow_run"  # the attribute in which such a DataFrame has it
 
 @dataclass(frozen=True)
 class StoredLists:
+    """A stored model's lists, made ready for one run of `recommend`."""
+
     lists: AccountLists
     account_type: IdType
     candidates: Shared[IdSet] | None  # those of both runs
@@ -69,7 +71,10 @@ class StoredLists:
 
 @dataclass(frozen=True)
 class StoredModel:
-    """It needs no folder any more. A DataFrame from elsewhere has only its rows."""
+    """Neighbour lists from a run's folder, a loaded run or a DataFrame.
+
+    It needs no folder any more. A DataFrame from elsewhere has only its rows.
+    """
 
     rows: Dataset[pa.RecordBatch]  # the `LIST_COLUMNS`
     record: RunRecord | None = None

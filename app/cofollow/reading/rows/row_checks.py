@@ -33,7 +33,10 @@ _SAMPLED_BASKET_ROWS = 2000
 
 
 class RawRows(NamedTuple):
-    """Columns by role. An account may be an array of them."""
+    """A batch of rows as its source read them, before any check.
+
+    Columns by role. An account may be an array of them.
+    """
 
     columns: dict[str, pa.Array]
     file: str

@@ -109,7 +109,10 @@ class _Encoder:
 
 
 class _Builder:
-    """A row is one key. Integer users within reach of the first need no table of their own."""
+    """Collects one task's rows as integer keys, and sorts them into a shard.
+
+    A row is one key. Integer users within reach of the first need no table of their own.
+    """
 
     def __init__(self, spell_users: bool, memory: int) -> None:
         self.accounts, self.follows = _Encoder(keep_text=True), 0

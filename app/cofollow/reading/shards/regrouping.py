@@ -29,6 +29,8 @@ BRINGING_TOGETHER = "Bringing each user's rows together"
 
 
 class ShardSummary(NamedTuple):
+    """What the driver learns of a shard, to tell whether shards share users or have changed."""
+
     key: ShardKey
     checksum: int
     users: int

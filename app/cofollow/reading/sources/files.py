@@ -40,6 +40,8 @@ _ROWS_OF_LISTS = 1 << 10
 
 @dataclass(frozen=True)
 class InputFile:
+    """One file of the input, with all that a task must know to read it."""
+
     file: DataFile
     kind: str
     form: Dialect | TableColumns

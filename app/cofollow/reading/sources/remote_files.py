@@ -92,6 +92,8 @@ def inspect_remote(
 
 
 class _Reading:
+    """A task's reading of the remote files, or their lines, that Spark hands it."""
+
     def __init__(
         self,
         files: dict[str, DataFile],

@@ -47,6 +47,8 @@ Tasks = Callable[
 
 @dataclass(frozen=True)
 class Source:
+    """An input that is ready to be read: its tasks, and which of its columns has which role."""
+
     name: str
     description: str
     selection: ColumnRoles

@@ -14,6 +14,8 @@ from cofollow.reading.sources.statistics import GroupTimes
 
 
 class Window(NamedTuple):
+    """What a run needs of the rows outside its window of time."""
+
     skips_old: bool  # whether nothing needs the rows before --recent
     actions: tuple[str, ...]  # that the run names, and that must occur
 

@@ -26,6 +26,8 @@ _LONG_NUMBER = r"^-?\d{16,}$"  # Excel keeps 15 digits
 
 
 class Sheet(NamedTuple):
+    """One sheet of a workbook, as compressed CSV."""
+
     file: DataFile  # its name ends as that of a compressed file
     content: bytes
     text_bytes: int

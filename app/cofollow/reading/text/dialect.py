@@ -15,6 +15,8 @@ STAND_IN = "\x01"  # takes the place of a delimiter of several characters
 
 @dataclass(frozen=True)
 class Dialect:
+    """A text file's layout, separator and header, as they were given or found."""
+
     layout: str
     delimiter: str
     long_delimiter: str = ""
