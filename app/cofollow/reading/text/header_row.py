@@ -105,12 +105,14 @@ def unknown_header(
     if options.header:
         at = _below_titles(rows, options)
         return 0 if at and _is_like_the_rest(rows, at) else at
-    if len(rows) > 1 and _may_be_header(rows, numbers, options):
-        raise Question(
-            f"{name}: the first row may be a header or a title. "
-            "Pass --header to skip it, or --no-header to read it as data.",
-            header=True,
-        )
+    for at in sorted({0, _below_titles(rows, options)}):
+        if len(rows) > at + 1 and _may_be_header(rows[at:], numbers[at:], options):
+            row = f"line {numbers[at] + 1}" if at else "the first row"
+            raise Question(
+                f"{name}: {row} may be a header or a title. "
+                "Pass --header to skip it, or --no-header to read it as data.",
+                header=True,
+            )
     return None
 
 
