@@ -1,4 +1,4 @@
-"""The benchmark's jobs. docs/performance.md gives the method and the figures.
+"""The benchmark's jobs. docs/reference/performance.md gives the method and the figures.
 
     conf/with-env.sh bench python benchmarks/run.py [--scale 0.05] [JOB ...]
 

@@ -63,7 +63,7 @@ def cluster(tmp_path_factory):
 
 
 def start(cluster, mode, settings, *words):
-    """The first line is docs/clusters.md's. The rest makes a small machine do."""
+    """The first line is the guide's. The rest makes a small machine do."""
     options = ["--master", "yarn", "--deploy-mode", mode, "--archives", "hdfs:///executors.tar#env"]
     small = {"executor.memory": "600m", "driver.memory": "600m", "python.worker.memory": "1m"}
     small |= {"yarn.jars": f"local:{spark_home()}/jars/*", "yarn.maxAppAttempts": 1}

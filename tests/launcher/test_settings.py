@@ -1,4 +1,4 @@
-"""Each documented setting moves the counter that docs/shuffle.md says, and never the result."""
+"""Each documented setting moves the counter that the manual says, and never the result."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Run each command of the README and the recipes, and compare the output that they show."""
+"""Run each command of the README and the manual, and compare the output that they show."""
 
 import json
 import re
@@ -7,53 +7,43 @@ import sys
 
 import pytest
 
+import manual_page
 from support import ROOT
 
-pytestmark = pytest.mark.slow
-PAGES = [(ROOT / name).read_text() for name in ("README.md", "docs/recipes.md")]
-PARTS = {
-    part.split("\n")[0].strip("# "): part
-    for page in PAGES
-    for part in re.split(r"(?m)^(?=## )", page)
-    if "```" in part
-}
-_MEASURED = re.compile(r"[\d.]+ s, [\d.]+ \w?B shuffled")
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+WITH_COMMANDS = [one for one in PAGES if manual_page.BLOCK.search(one.read_text())]
 
 
-def steps(part):
-    """Each command line, with the output that is shown for it."""
-    for kind, text, output in re.findall(r"(?s)```(\w*)\n(.*?)```(?:\s*```text\n(.*?)```)?", part):
-        if kind == "sh":
-            yield ["bash", "-eo", "pipefail", "-c", text], output
-        elif kind == "python":
-            yield [sys.executable, "-c", text], output
+def without_measurements(text):
+    """Time and bytes differ between machines. Whether anything was spilled does not."""
+    text = re.sub(r"(blocks|tiles) +[\d.]+ kB", "PREDICTED", text)
+    text = re.sub(r"[\d.]+ s, [\d.]+ \w?B shuffled", "MEASURED", text)
+    return re.sub(r"[\d.]+ [kM]B spilled", "SOME spilled", text)
 
 
 def as_pattern(shown):
     """A line of three dots stands for any lines."""
-    lines = _MEASURED.sub("MEASURED", shown).splitlines()
+    lines = without_measurements(shown).splitlines()
     return "".join(r"(.*\n)*?" if line == "..." else re.escape(line) + r" *\n" for line in lines)
 
 
-@pytest.mark.parametrize("title", PARTS)
-def test_the_commands_give_the_output_that_is_shown(title, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.stem)
+def test_the_commands_give_the_output_that_is_shown(page, tmp_path):
     for name in ("submit.sh", "examples", "conf", "notebooks"):
         (tmp_path / name).symlink_to(ROOT / name)
-    found = list(steps(PARTS[title]))
-    assert found
-    for words, shown in found:
-        # These two would run this test again, and wait for a browser. So they are only started.
-        words[-1] = re.sub(r"dev (pytest|jupyter lab)\b", r"dev \1 --version", words[-1])
-        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=400)
-        assert done.returncode == 0, done.stderr
-        if shown:
-            assert re.fullmatch(as_pattern(shown), _MEASURED.sub("MEASURED", done.stdout)), (
-                done.stdout
-            )
+    words = [sys.executable, manual_page.__file__, page, "printed.json"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    printed = json.loads((tmp_path / "printed.json").read_text())
+    for block, output in zip(manual_page.BLOCK.finditer(page.read_text()), printed, strict=True):
+        if block[3] is not None:
+            assert re.fullmatch(as_pattern(block[3]), without_measurements(output)), output
 
 
-def test_every_link_between_pages_leads_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+def test_every_link_leads_somewhere_in_the_repository():
+    """The site's build checks its own links. Anchors are spelt another way outside it."""
+    for page in PAGES:
         for file, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)
@@ -62,8 +52,23 @@ def test_every_link_between_pages_leads_somewhere():
             assert anchor in anchors, (page.name, file, anchor)
 
 
+def test_every_page_is_in_the_menu_of_the_site():
+    listed = re.findall(r'"(\S+\.md)"', (ROOT / "zensical.toml").read_text())
+    assert sorted(ROOT / "docs" / one for one in listed) == sorted(ROOT.glob("docs/**/*.md"))
+
+
+def test_the_reference_is_what_the_code_declares(tmp_path):
+    subprocess.run([sys.executable, ROOT / "conf/make_reference.py", tmp_path], check=True)
+    made = {page.name: page.read_text() for page in tmp_path.iterdir()}
+    kept = {name: (ROOT / "docs/reference" / name).read_text() for name in made}
+    assert len(made) == 3
+    assert kept == made, "Run: conf/with-env.sh dev python conf/make_reference.py"
+
+
+@pytest.mark.slow
 def test_plain_spark_submit_runs_as_the_manual_gives_it(tmp_path):
-    [line] = re.findall(r"(?s)```\n(spark-submit .*?)```", (ROOT / "docs/clusters.md").read_text())
+    guide = (ROOT / "docs/guides/clusters.md").read_text()
+    [line] = re.findall(r"(?s)```shell\n(spark-submit .*?)```", guide)
     for name in ("app", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     done = subprocess.run(["bash", "-c", line], cwd=tmp_path, capture_output=True, timeout=400)

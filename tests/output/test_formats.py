@@ -69,7 +69,7 @@ def test_an_empty_result_opens_and_a_changed_file_does_not(kind, command, here, 
 
 
 def test_the_manuals_queries_serve_a_page_a_cart_and_a_new_visitor(command, here, tmp_path):
-    [block] = re.findall(r"(?s)```sql\n(.*?)```", (ROOT / "docs/publishing.md").read_text())
+    [block] = re.findall(r"(?s)```sql\n(.*?)```", (ROOT / "docs/guides/serving.md").read_text())
     page, cart, visitor = block.strip().rstrip(";").split(";")
     words = "--user-column", "customer_id", "--score", "ridge", "--top", 500, "--fill"
     command("similar", ROOT / "examples/orders.csv", tmp_path, *words, "--format", "sqlite")
@@ -102,7 +102,7 @@ def answer_of(file, query, *given):
 
 @pytest.mark.parametrize("odd", [7, "85123A", 1234567890123456789])
 def test_a_cart_of_numbers_finds_ids_of_any_type(command, here, tmp_path, odd):
-    cart = re.search(r"(?s)WITH cart.*?;", (ROOT / "docs/publishing.md").read_text())[0]
+    cart = re.search(r"(?s)WITH cart.*?;", (ROOT / "docs/guides/serving.md").read_text())[0]
     edges = [(1, 10), (1, 20), (2, 10), (2, 20), (2, 30), (3, odd), (3, 30)]
     file = stored_as_sqlite(command, tmp_path, edges, "similar", "--score", "count")
     kind = int if odd == 7 else str

@@ -201,8 +201,18 @@ def test_what_read_follows_accepted_holds_for_later_calls(follows, here):
     assert rows(cofollow.pairs(read)) == rows(cofollow.pairs(read.where("user <> 'y'"))) != []
 
 
+@pytest.mark.parametrize("title", ["Sales, week 12\n", "Sales\nWeek 12\n\n"])
+def test_an_unknown_header_below_a_title_is_never_read_as_a_follow(title, tmp_path):
+    file = tmp_path / "f.csv"
+    file.write_text(f"{title}Who;What\n1;tea\n1;jam\n2;tea\n2;egg\n3;jam\n3;tea\n")
+    with pytest.raises(CofollowError, match="may be a header"):
+        read_alone(file, layout="edges", skip_bad_rows=True)
+    follows, _ = read_alone(file, header=True)
+    assert len(follows) == 6
+
+
 def test_the_manual_has_every_doubt():
-    page = (ROOT / "docs" / "input.md").read_text()
+    page = (ROOT / "docs/reference/errors.md").read_text()
     assert [name for name in DOUBTS if f"| `{name}` |" not in page] == []
 
 

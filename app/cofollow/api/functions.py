@@ -120,7 +120,7 @@ def _statistics(command: Command, result: Result, spark: SparkSession) -> Statis
 
 def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:
     def read_follows(
-        spark: SparkSession, path: Location, *args: P.args, **given: P.kwargs
+        spark: SparkSession, path: Location, *args: P.args, **options: P.kwargs
     ) -> DataFrame:
         """Read a file or a table as the command line would, for the other functions to work on.
 
@@ -137,10 +137,10 @@ def _reader(_: Callable[P, ReadingOptions]) -> _Reader[P]:
         """
         _refuse_positional(args)
         with keyword_errors():
-            options = ReadingOptions.of(given, "read_follows")
-            runtime = start_runtime(spark, work_dir=options.work_dir)
-            with explained(runtime, os.fspath(path), options):
-                return _read(runtime, os.fspath(path), options)
+            reading = ReadingOptions.of(options, "read_follows")
+            runtime = start_runtime(spark, work_dir=reading.work_dir)
+            with explained(runtime, os.fspath(path), reading):
+                return _read(runtime, os.fspath(path), reading)
 
     return Described(read_follows, ReadingOptions, "--user-column customer", "spark", "path")
 

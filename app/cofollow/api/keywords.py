@@ -53,7 +53,7 @@ class Described:
     def __init__(
         self, function: Callable[..., Any], options: type[Options], example: str, *leading: str
     ) -> None:
-        self._function, self.__name__ = function, function.__name__
+        self.function, self.__name__ = function, function.__name__
         first = [inspect.Parameter(one, inspect.Parameter.POSITIONAL_OR_KEYWORD) for one in leading]
         declared, kinds = inspect.signature(Keywords).parameters, options.kinds()
         usual = ("user_column", "account_column", *getattr(options, "common", ()))
@@ -65,15 +65,14 @@ class Described:
         ]
         self.__signature__ = inspect.Signature([*first, *own])
         summary, _, details = inspect.cleandoc(function.__doc__ or "").partition("\n\n")
-        call = ", ".join([*leading, *_example_keywords(example)])
-        parts = [summary, f"    cofollow.{self.__name__}({call})", details]
+        parts = [summary, f"    {example_call(self.__name__, example, *leading)}", details]
         for heading, names in (("Common keywords:", common), ("Other keywords:", others)):
             lines = (f"{name}: {as_keywords(options.help(name))}" for name in names)
             parts.append("\n  ".join([heading, *lines]))
         self.__doc__ = "\n\n".join(filter(None, parts))
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._function(*arguments, **keywords)
+        return self.function(*arguments, **keywords)
 
     def __reduce__(self) -> tuple[object, ...]:
         """By its name, as a function is pickled."""
@@ -87,15 +86,16 @@ def _public(name: str) -> object:
     return getattr(import_module("cofollow"), name)
 
 
-def _example_keywords(example: str) -> list[str]:
-    """From an example of the command line."""
+def example_call(function: str, example: str, *leading: str) -> str:
+    """An example of the command line, as a call of the library."""
     found: dict[str, list[object]] = {}
     for flag, value in pairwise([*shlex.split(example), "--"]):
         if flag in _BY_FLAG:
             name, kind = _BY_FLAG[flag]
             typed = int(value) if value.isdecimal() else value
             found.setdefault(name, []).append(True if isinstance(kind, Switch) else typed)
-    return [f"{name}={own if own[1:] else own[0]!r}" for name, own in found.items()]
+    keywords = [f"{name}={own if own[1:] else own[0]!r}" for name, own in found.items()]
+    return f"cofollow.{function}({', '.join([*leading, *keywords])})"
 
 
 def as_keywords(message: str) -> str:

@@ -121,7 +121,7 @@ def raised_in_task(error: Exception) -> CofollowError | None:
     """Our own error, from the stack trace in which Spark hands it to the driver."""
     if re.search(r"No module named '(numba|numpy|pandas|pyarrow)", str(error)):
         needs = "The executors' Python needs numba, numpy, pandas and pyarrow."
-        return CofollowError(f"{needs} See docs/clusters.md.", "usage")
+        return CofollowError(f"{needs} See docs/guides/clusters.md.", "usage")
     found = re.search(r"cofollow\.common\.errors\.(\w+): (.+)", str(error))
     return globals()[found[1]](found[2]) if found else None
 

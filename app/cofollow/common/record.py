@@ -1,4 +1,4 @@
-"""run.json as types. docs/output.md says what the keys mean."""
+"""run.json as types. docs/reference/output.md says what the keys mean."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 

@@ -60,7 +60,7 @@ def _job_parser(command: type[Command]) -> Parser:
     optional: dict[str, Any] = {} if command.needs_output else {"nargs": "?"}
     parser.add_argument("output", metavar="OUTPUT", help="a new folder for the result", **optional)
     sections = {one: parser.add_argument_group(one) for one in (_COMMON, *HEADINGS)}
-    owners = {name: one for one in (command, OutputOptions) for name in one.kinds()}
+    owners = option_owners(command)
     common = ("user_column", "account_column", *command.common)
     for name in dict.fromkeys([*common, *owners]):
         heading = _COMMON if name in common else owners[name].owner(name).heading
@@ -74,6 +74,16 @@ def _job_parser(command: type[Command]) -> Parser:
     return parser
 
 
+def option_owners(command: type[Command]) -> dict[str, type[Options]]:
+    """Each option of a whole job, with the class that takes it."""
+    return {name: one for one in (command, OutputOptions) for name in one.kinds()}
+
+
+def help_text(command: type[Command], name: str) -> str:
+    text = option_owners(command)[name].help(name)
+    return f"{text}; takes a comma list" if name in command.comma_lists else text
+
+
 def _add_flag(section: Any, command: type[Command], owner: type[Options], name: str) -> None:
     kind = owner.kinds()[name]
     settings: dict[str, Any] = {"metavar": kind.metavar}
@@ -83,9 +93,7 @@ def _add_flag(section: Any, command: type[Command], owner: type[Options], name: 
         settings["metavar"] = "|".join(command.offered(name, kind.choices))
     elif isinstance(kind, ListOf) and kind.repeated:
         settings["action"] = "append"
-    text = owner.help(name).replace("%", "%%")
-    if name in command.comma_lists:
-        text += "; takes a comma list"
+    text = help_text(command, name).replace("%", "%%")
     if name in command.refused:  # it is still parsed, so that the error can give the reason
         text = argparse.SUPPRESS
     section.add_argument(owner.flag(name), dest=name, help=text, default=None, **settings)

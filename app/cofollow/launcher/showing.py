@@ -3,7 +3,7 @@
 import json
 
 from cofollow.common.errors import CofollowError
-from cofollow.launcher.parser import SHOW_PURPOSE, command_parser
+from cofollow.launcher.parser import SHOW_PURPOSE, Parser, command_parser
 from cofollow.models.stored_run import StoredRun
 from cofollow.options.counting import LONGEST_LIST
 from cofollow.options.kinds import Int
@@ -18,7 +18,7 @@ _EXAMPLES = (
 )
 
 
-def answer_show(arguments: list[str]) -> str:
+def show_parser() -> Parser:
     parser = command_parser("show", "OUTPUT [ACCOUNT [ACCOUNT]]", SHOW_PURPOSE, _EXAMPLES)
     parser.add_argument("output", metavar="OUTPUT", help="a finished local run")
     parser.add_argument("accounts", metavar="ACCOUNT", nargs="*", help="an ID or a name")
@@ -28,6 +28,11 @@ def answer_show(arguments: list[str]) -> str:
     options.add_argument("--segment", metavar="VALUE", help="of a run with --by: which to look in")
     options.add_argument("--top", metavar="N", default=10, help="rows to print (default 10)")
     parser.add_printing_flags(options)
+    return parser
+
+
+def answer_show(arguments: list[str]) -> str:
+    parser = show_parser()
     given = parser.parse_intermixed_args(arguments)
     if len(given.accounts) > 2 or (given.accounts and given.like):
         parser.error("show takes one account, two accounts, or --like")

@@ -1,4 +1,7 @@
-"""Rank what a user already knows among the related accounts. docs/shops.md gives the formula."""
+"""Rank what a user already knows among the related accounts.
+
+docs/reference/recommending.md gives the formula.
+"""
 
 import math
 from dataclasses import dataclass

@@ -54,7 +54,7 @@ _NEEDS = {
     "hudi": f"--packages org.apache.hudi:hudi-spark{_SPARK}-bundle_{_SCALA}:VERSION",
     "iceberg": (
         "--packages org.apache.iceberg:iceberg-spark-runtime-SPARK_SCALA:VERSION, in a Spark that "
-        "Iceberg has a build for, such as 4.1. docs/clusters.md says how to use another Spark"
+        "Iceberg has a build for, such as 4.1. See docs/guides/clusters.md for that"
     ),
     "avro": f"--packages org.apache.spark:spark-avro_{_SCALA}:{pyspark.__version__}",
 }
