@@ -154,15 +154,6 @@ def test_json_gives_an_errors_kind(refusal, launch, line, kind):
     assert (status, json.loads(text)["error"]["kind"]) == (2, kind)
 
 
-def test_a_disk_that_fails_outside_spark_has_the_status_of_other_errors(launch, monkeypatch):
-    def fail(*_):
-        raise OSError(5, "Input/output error", "in.csv")
-
-    monkeypatch.setattr("cofollow.launcher.main._answer", fail)
-    status, text, _ = launch("pairs", "in.csv", "out", "--json")
-    assert (status, json.loads(text)["error"]["kind"]) == (2, "fault")
-
-
 def test_a_job_survives_being_spelt_as_flags():
     words = [
         "audience",

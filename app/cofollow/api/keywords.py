@@ -65,11 +65,14 @@ class Described:
         ]
         self.__signature__ = inspect.Signature([*first, *own])
         summary, _, details = inspect.cleandoc(function.__doc__ or "").partition("\n\n")
-        parts = [summary, f"    {example_call(self.__name__, example, *leading)}", details]
-        for heading, names in (("Common keywords:", common), ("Other keywords:", others)):
+
+        def listed(heading: str, names: list[str]) -> str:
             lines = (f"{name}: {as_keywords(options.help(name))}" for name in names)
-            parts.append("\n  ".join([heading, *lines]))
-        self.__doc__ = "\n\n".join(filter(None, parts))
+            return "\n    ".join([heading, *lines])
+
+        call = f"    {example_call(self.__name__, example, *leading)}"
+        keywords = listed("Common keywords:", common), listed("Other keywords:", others)
+        self.__doc__ = "\n\n".join([summary, call, keywords[0], details, keywords[1]])
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)

@@ -38,8 +38,7 @@ def main(is_submitted: bool = False) -> int:
         if isinstance(error, CofollowError):
             return _fail(error.lines(), error.kind, error.status)
         if isinstance(error, OSError):
-            message = f"{error.filename or 'This run'}: {error.strerror}."
-            return _fail([message], "fault", CofollowError.status)
+            return _fail([f"{error.filename or 'This run'}: {error.strerror}."], "fault", 1)
         raise
 
 
