@@ -158,4 +158,6 @@ def rule_sheet(rules: pa.RecordBatch) -> pa.RecordBatch:
         return pa.RecordBatch.from_pydict(first | columns | figures)
     then = pc.coalesce(rules["consequent_name"], rules["consequent"].cast(pa.string()))
     names = {"antecedent_name": rules["antecedent_name"], "consequent_name": then}
-    return pa.RecordBatch.from_pydict(first | names | figures | columns)
+    # Only some runs have these. They come last, so that the other columns have fixed places.
+    last = {name: figures.pop(name) for name in ("users", "sample_size") if name in figures}
+    return pa.RecordBatch.from_pydict(first | names | figures | columns | last)
