@@ -30,6 +30,8 @@ Record = tuple[int, list[Piece]]  # a stripe's number, and some of its pieces
 _KEY_BYTES = 4 << 20  # the shuffle would leave several copies of larger values in the JVM
 _KEYS_IN_A_RECORD = 8  # not fewer, as a task is sent its own block again with each record
 _PADDING_BYTES = 40 << 20  # Linux lets the socket between the JVM and a worker grow to 36 MB
+# A worker that has finished empties its socket, and Spark fills that again at each read of output.
+_PADDINGS = 4
 
 
 class Striping(NamedTuple):
@@ -218,7 +220,9 @@ def _led_by_padding(keyed: Dataset[tuple[int, Piece]], keys: int) -> Dataset[Rec
 
     def as_records(task: int, own: Iterable[list[Any]]) -> list[Record[Piece]]:
         pieces = list(chain.from_iterable(own))
-        return [(0, pieces)] if task else [(0, []), (0, _Padding(bytes(_PADDING_BYTES)))]
+        if task:
+            return [(0, pieces)]
+        return [(0, []), *[(0, _Padding(bytes(_PADDING_BYTES)))] * _PADDINGS]
 
     shuffled = keyed.map_tasks(shifted).group_by_key(keys + 1).values()
     shuffled.map(len).collect([0])  # which runs the map tasks now, in their own phase
