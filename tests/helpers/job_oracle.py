@@ -16,7 +16,7 @@ import numpy as np
 from scipy import special, stats
 
 from oracle import ridge_weights, score_of
-from small_sizes import SMALL
+from small_sizes import in_force
 
 # A row that `counts` for no pair may still be in a history.
 Event = namedtuple(
@@ -306,7 +306,7 @@ class Model:
         allowed = sorted(filter(self.is_candidate, catalog), key=lambda y: (-self.sales(y), y))
         shared = Counter()
         for word in filter(weights.get, words[x]):
-            for y in [y for y in allowed if word in words[y]][: SMALL["MOST_OF_A_WORD"]]:
+            for y in [y for y in allowed if word in words[y]][: in_force("MOST_OF_A_WORD")]:
                 length = math.sqrt(sum(map(weights.get, words[y])))
                 shared[y] += weights[word] / length * (1 + self.sales(y)) ** 0.2
         return sorted(shared.keys() - {x}, key=lambda y: (-round(shared[y], 7), y))
@@ -396,11 +396,11 @@ class Model:
         users = {x: self.followers[self.target, x] for x in self.accounts(self.target)}
         follows = {one: own for (done, one), own in self.follows.items() if done == self.target}
         allowed = {x: self.cells(self.target, x) for x in users}
-        return ridge_weights(users, follows, allowed, length, SMALL["MOST_SOLVED"])
+        return ridge_weights(users, follows, allowed, length, in_force("MOST_SOLVED"))
 
     def neighbors(self, action, x, name, top):
         if name == "ridge":
-            scores = self.ridge(SMALL["MOST_COUNTED"])[x]
+            scores = self.ridge(in_force("MOST_COUNTED"))[x]
         else:
             scores = {y: self.score(name, action, x, y) for y in self.cells(action, x)}
         found = [(y, score, self.count(action, x, y)) for y, score in scores.items()]
@@ -525,7 +525,7 @@ def rule_floor(models):
         sets = (one for model in models for one in model.sets.items())
         return sum(len(whole) for whole, users in sets if whole[1:] and users.total() >= least)
 
-    return next(least for least in THRESHOLDS[1:] if rules_from(least) <= SMALL["RULES_BUDGET"])
+    return next(least for least in THRESHOLDS[1:] if rules_from(least) <= in_force("RULES_BUDGET"))
 
 
 def wilson_bound(confidence, size):

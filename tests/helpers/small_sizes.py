@@ -5,6 +5,7 @@ As Spark's worker daemon, this module shrinks them in the workers whose environm
 
 import os
 import sys
+from functools import cache
 from importlib import import_module
 
 SWITCH = "COFOLLOW_SMALL_SIZES"
@@ -82,6 +83,16 @@ def places():
     import_module("cofollow.job")
     modules = [module for name, module in sys.modules.items() if name.startswith("cofollow.")]
     return [(module, name) for module in modules for name in SMALL if name in vars(module)]
+
+
+def in_force(name):
+    """A size as the code has it now. Over Connect, none is shrunk."""
+    return getattr(_home(name), name)
+
+
+@cache
+def _home(name):
+    return next(module for module, own in places() if own == name)
 
 
 if __name__ == "__main__":
