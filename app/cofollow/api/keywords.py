@@ -98,7 +98,8 @@ def example_call(function: str, example: str, *leading: str) -> str:
             typed = int(value) if value.isdecimal() else value
             found.setdefault(name, []).append(True if isinstance(kind, Switch) else typed)
     keywords = [f"{name}={own if own[1:] else own[0]!r}" for name, own in found.items()]
-    return f"cofollow.{function}({', '.join([*leading, *keywords])})"
+    call = f"cofollow.{function}({', '.join([*leading, *keywords])})"
+    return call.replace("'", '"')  # as the formatter spells it, which also checks the manual
 
 
 def as_keywords(message: str) -> str:
