@@ -13,7 +13,7 @@ JOBS = {
     "shop:5": "10 recommendations for each of 5 million customers",
 }
 SPARK_RIVALS = {"self-join": "Spark SQL", "self-join-top": "Spark SQL", "mllib": "MLlib"}
-LOCAL_RIVALS = ("similaripy", "implicit")
+LOCAL_RIVALS = ("similaripy", "sp_matmul_rs")
 OURS, THEIRS = "#1d5fd1", "#9aa5b4"
 
 
