@@ -151,7 +151,7 @@ def run_job(spark: SparkSession, job: Job, say: Callable[[str], None]) -> RunRec
                 record |= earlier.compared(draft.folder, record, writing.max_change)
             files = RunFiles(draft.folder, record, runtime.driver_scratch())
             if writing.xlsx:
-                rows, order = result.leading_rows(files, SHEET_ROWS)
+                rows, order, _ = result.leading_rows(files, SHEET_ROWS)
                 (draft.folder / WORKBOOK).write_bytes(workbook(rows, record, order))
             _write_report(job, result, files)
             stored = json.dumps(for_storing(record), indent=2, default=str)

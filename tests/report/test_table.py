@@ -60,6 +60,19 @@ def test_a_result_past_the_pages_bytes_is_cut_between_lists(report, tmp_path, mo
     assert "neighbor" in run_printed(page.inner_text("#cut code"), tmp_path / "out")
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("pairs", ()), ("similar", ("--top", 200)), ("rules", ("--min-count", 1, "--max-length", 2))],
+)
+def test_the_driver_spells_out_only_so_many_long_ids(report, tmp_path, monkeypatch, name, words):
+    """All the rows would fit the page, which has each ID once, but not the driver's memory."""
+    monkeypatch.setattr("cofollow.output.writer._HEAD_ROW_BYTES", 1)
+    lines = [f"u{user},{item:x>4096}" for user in range(2) for item in range(160)]
+    source = write_rows(tmp_path / "log.csv", " / ".join(["user,item", *lines]))
+    page, record = report(name, *words, source=source)
+    assert f"of the {record['rows']:,} rows" in page.inner_text("#cut")
+
+
 def test_the_commands_of_an_evaluation_and_of_coincidences_run(report, tmp_path):
     page, _ = report("evaluate")
     assert "Wrote" in run_printed(page.text_content("pre").replace("OUTPUT", "lists"), tmp_path)

@@ -69,10 +69,11 @@ class Recommend(Suggesting):
 
         def with_neighbors() -> Figures:
             """The page has no user, so it shows what their lists are summed from."""
-            heads = recommender.decoder.table(
-                "", LIST_FIELDS, counted.made(Strongest).blocks(), columns
-            )
-            return replace(plain(), shown=Shown(heads.whole(), "the strongest"))
+            blocks = counted.made(Strongest).blocks()
+            heads = recommender.decoder.table("", LIST_FIELDS, blocks, columns)
+            total = sum(len(one.rank) for one in blocks)
+            shown = Shown(heads.head(counted.inputs.shown_rows), "the strongest", total)
+            return replace(plain(), shown=shown)
 
         result.figures = with_neighbors
         return self._with_lists(recommender, result)

@@ -135,8 +135,9 @@ class Rules(Command):
             replace(table(blocks), sheet=sheet),
             decoder.accounts_table(side.vocabulary),
         ]
-        result.strongest = strongest = cache(lambda: table(best.blocks()).whole())
+        strongest = cache(lambda: table(best.blocks()))
+        result.strongest = lambda most: strongest().head(most)
         result.after_writing = lambda _: RunRecord(
-            leading_rows=strongest()[:LEADING_SETS].to_pylist()
+            leading_rows=strongest().head(LEADING_SETS).to_pylist()
         )
         return result

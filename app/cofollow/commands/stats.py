@@ -57,6 +57,7 @@ class Stats(Command):
             head = most_followed(counted.followers, target, inputs.shown_rows, None)
             return decoder.accounts_table(head).whole().take(head.most_followed())
 
-        result.strongest = result.accounts = cache(most_followed_first)
+        result.accounts = accounts = cache(most_followed_first)
+        result.strongest = lambda most: accounts()[:most]
         result.record["rows"], result.writing_phase = result.record["accounts"], "write"
         return result

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,7 @@ from cofollow.storage.paths import AnyPath, files_under, literal, remove, spark_
 FIRST_ROWS = 50
 ONE_FILE_BYTES = 64 << 20  # text up to here becomes one file
 MOST_ROWS, _MOST_LINES = 2_000_000, 100_000  # in a file that Spark writes, for its checksum
+_HEAD_ROW_BYTES = 500  # on average
 _CSV: dict[str, str | bool] = {"header": True, "escape": '"', "multiLine": True}
 
 
@@ -49,6 +51,15 @@ class ResultTable:
 
     def whole(self) -> pa.Table:
         return pa.Table.from_batches(self.batches, self.schema)
+
+    def head(self, rows: int) -> pa.Table:
+        """Up to so many rows, and fewer if they are wide, as each has its own copy of its IDs."""
+        kept, room = [], rows * _HEAD_ROW_BYTES
+        for batch in cast(Iterable[pa.RecordBatch], self.batches):
+            kept.append(batch)
+            if (room := room - batch.nbytes) <= 0:
+                break
+        return pa.Table.from_batches(kept, self.schema)[:rows]
 
     def integer_ids(self) -> list[str]:
         kinds = {one.name: getattr(one.type, "value_type", one.type) for one in self.schema}

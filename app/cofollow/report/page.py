@@ -26,6 +26,7 @@ class Shown(NamedTuple):
 
     rows: pa.Table
     order: str  # which they are if not all fit, as in "the strongest"
+    total: int = 0  # that they are the first of, where that is not the result
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,9 @@ def _searchable(record: RunRecord, figures: Figures, tables: dict[str, Any]) -> 
     columns = reader_columns(rows.column_names, record)
     accounts = _most_followed(figures.accounts)
     held = packed(whole_lists(rows, PAGE_ROWS), columns, accounts, index.pop("known"))
-    total = len(rows) if names_users(record) else record["rows"]
+    total = record["rows"]
+    if names_users(record):
+        total = figures.shown.total if figures.shown else 0
     knows_all = held.accounts == len(figures.accounts)
     return {
         "held": held,
