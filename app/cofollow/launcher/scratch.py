@@ -39,6 +39,12 @@ def own_scratch(configured: str | None) -> Iterator[str]:
 def _sweep(root: Path) -> None:
     for folder in root.glob(f"{_PREFIX}*"):
         with suppress(OSError):  # a lock that is held times out as one
-            if time.time() - folder.stat().st_mtime > 2:  # a new one may be about to take its lock
+            if not _may_be_starting(folder):
                 with FileLock(folder / "lock", timeout=0):
                     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _may_be_starting(folder: Path) -> bool:
+    """Whether the folder's run may be about to take its lock. Spark writes only after that."""
+    unused = all(one.name == "lock" for one in folder.iterdir())
+    return unused and time.time() - folder.stat().st_mtime < 2
