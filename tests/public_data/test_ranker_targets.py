@@ -82,6 +82,7 @@ def test_the_next_basket_at_a_grocer(command):
 def test_the_next_basket_of_simulated_households(command):
     source = public("complete-journey/transactions.parquet")
     words = ["--user-column", "household_id", "--item-column", "product_id"]
+    words += ["--accept", "returns"]  # every row counts, also the 0.6% with a quantity of 0
     learned, plain, frequent = next_basket(
         command, source, *words, "--time-column", "transaction_timestamp"
     )
