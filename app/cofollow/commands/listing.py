@@ -84,9 +84,7 @@ class Listing(Command):
         best = Strongest.of(Neighbors, by_popularity(product), inputs.shown_rows, runtime)
         table = decoder.table(self.name, fields, best.among(lists), columns, "neighbor")
         kept = cache(best.blocks)
-        result.strongest = lambda most: decoder.table("", fields, kept(), columns, "neighbor").head(
-            most
-        )
+        result.strongest = lambda: decoder.table("", fields, kept(), columns, "neighbor")
         owners, wanted = left.ids, inputs.lookups.accounts
         asked = counted.followers.histograms[product.query.left].accounts_from(1)
         if wanted is not None:

@@ -96,7 +96,7 @@ class Overlap(Command):
         )
         warnings = [*inputs.model.warnings, *check_lookups(inputs.lookups, liked.ids, followers)]
         table = first(None)
-        return Result([table, accounts], record, warnings, strongest=table.head)
+        return Result([table, accounts], record, warnings, strongest=lambda: table)
 
     def _liked(self, inputs: Inputs, followers: FollowerCounts) -> Vocabulary:
         liked = most_followed(followers, inputs.target, MOST_LIKED, inputs.lookups.accounts)

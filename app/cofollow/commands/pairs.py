@@ -153,9 +153,7 @@ class Pairs(Command):
         pairs = decoder.table(
             "pairs", self._fields(), best.among(sample.of_cells(cells)), columns, "pair"
         )
-        result.strongest = lambda most: decoder.table(
-            "", self._fields(), best.blocks(), columns
-        ).head(most)
+        result.strongest = lambda: decoder.table("", self._fields(), best.blocks(), columns)
         result.tables = [pairs, decoder.accounts_table(product.right.vocabulary)]
         result.after_writing = lambda _: RunRecord(leading_rows=sample.leading_pairs(figures))
         return result

@@ -42,7 +42,7 @@ class Result:
     warnings: list[str]
     figures: Callable[[], Figures] = Figures  # for the report, once the result is written
     sample: ReportSample | None = None
-    strongest: Callable[[int], pa.Table] | None = None  # up to so many of its best rows, likewise
+    strongest: Callable[[], ResultTable] | None = None  # its `shown_rows` best rows, likewise
     accounts: Callable[[], pa.Table] | None = None  # for the page, if not those of its table
     after_writing: Callable[[Written], RunRecord] = lambda _: RunRecord()
     files: dict[str, Callable[[], Iterable[bytes]]] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Result:
     def leading_rows(self, written: RunFiles, most: int) -> Shown:
         """At most so many: the strongest if those were kept, or else the first."""
         if self.strongest:
-            return Shown(self.strongest(most), "the strongest")
+            return Shown(self.strongest().head(most), "the strongest")
         parts: list[pa.Table] = []
         for part in written.tables(self.tables[0].name):
             parts.append(part)

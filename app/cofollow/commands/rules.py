@@ -135,8 +135,7 @@ class Rules(Command):
             replace(table(blocks), sheet=sheet),
             decoder.accounts_table(side.vocabulary),
         ]
-        strongest = cache(lambda: table(best.blocks()))
-        result.strongest = lambda most: strongest().head(most)
+        result.strongest = strongest = cache(lambda: table(best.blocks()))
         result.after_writing = lambda _: RunRecord(
             leading_rows=strongest().head(LEADING_SETS).to_pylist()
         )

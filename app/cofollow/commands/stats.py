@@ -12,6 +12,7 @@ from cofollow.counting.threshold.choice import PAIRS_BUDGET
 from cofollow.counting.threshold.followers import AccountCounts
 from cofollow.counting.threshold.qualifying import most_followed
 from cofollow.output.decoding import ACCOUNT, Columns, IdDecoder, Indexed
+from cofollow.output.writer import ResultTable
 from cofollow.pipeline import Counted
 from cofollow.reading.inputs import Inputs
 
@@ -58,6 +59,6 @@ class Stats(Command):
             return decoder.accounts_table(head).whole().take(head.most_followed())
 
         result.accounts = accounts = cache(most_followed_first)
-        result.strongest = lambda most: accounts()[:most]
+        result.strongest = lambda: ResultTable("", accounts().schema, accounts().to_batches())
         result.record["rows"], result.writing_phase = result.record["accounts"], "write"
         return result
