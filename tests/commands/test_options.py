@@ -65,7 +65,8 @@ def test_every_size_constant_is_shrunk_or_listed():
     assigned = re.findall(r"(?m)^([A-Z_, ]+) = [\d_.e<, ]+(?:#.*)?$", source)
     names = {name for line in assigned for name in line.split(", ")}
     assert {one for one in names if re.search(SIZE_WORDS, one)} - NOT_PATHS == set(SMALL) - {
-        "STRETCH"
+        "STRETCH",
+        "SUMMARY_BITS",
     }
 
 

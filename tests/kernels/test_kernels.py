@@ -114,6 +114,7 @@ def hold_to_brute_force(name, monkeypatch):
         shape = [(6, 60, 90), (40, 90, 300), (30, 12, 250), (1200, 9, 4000)][seed % 4]
         min_count, length = chance.choice([1, 1, 1, 2, 3]), chance.choice([1, 2, 5, 99])
         monkeypatch.setattr(top, "STRETCH", chance.choice([2, 4, 128]))
+        monkeypatch.setattr(top, "SUMMARY_BITS", [1, 2, 3, 4, 12][seed % 5])
         exponents = chance.choice([(0.7, 0.25), (0, 0), (1, 0.005), (0.5, 2)])
         oracle = Oracle(random_edges(seed, *shape), chance.choice([1, 1, 3]), min_count, *exponents)
         cuts = {"min_score": chance.choice([-math.inf, 0.2001]), "exclude_followed": seed % 3 == 0}

@@ -51,14 +51,25 @@ class CellRanker(NamedTuple):
     damping: Array
     id_index: Array
     excluded: Array  # by ID index
+    # Two summaries stay in the cache, and answer most questions about those long arrays.
+    summary_bits: int
+    step_followers: Array  # of every 2 ** summary_bits columns the first, and then the last column
+    may_be_excluded: Array  # by the last bits of the ID index
     failed: Array  # for each count, the last column that failed with it
 
 
 @helper
 def cell_score(row: int, column: int, count: int, weight: int, ranker: CellRanker) -> float:
     damping = ranker.row_damping[row] * ranker.damping[column] if len(ranker.damping) else 1.0
-    a, b = signed(ranker.row_followers[row]), signed(ranker.followers[column])
+    a, b = signed(ranker.row_followers[row]), _followers_of(column, ranker)
     return score(scorer_of(ranker.scorer, ranker.among, row), count, a, b, weight, damping)
+
+
+@helper
+def _followers_of(column: int, ranker: CellRanker) -> int:
+    step = column >> ranker.summary_bits
+    most, least = ranker.step_followers[np.uint64(step)], ranker.step_followers[np.uint64(step + 1)]
+    return signed(most if most == least else ranker.followers[column])
 
 
 @helper
@@ -179,7 +190,7 @@ def offer_cell(
     """Returns the new floor."""
     value = cell_score(row, column, count, weight, ranker)
     if value >= floor:
-        if ranker.excluded[ranker.id_index[column]]:
+        if _is_excluded(column, ranker):
             return floor
         if offer(best, row, value, count << 32 | LAST_INDEX - ranker.id_index[column]):
             return floor_of(best, row, floor)
@@ -226,7 +237,7 @@ def offer_single(
                 break
             if len(counts) and counts[column] > count_base + 1:
                 continue
-            if ranker.excluded[ranker.id_index[column]]:
+            if _is_excluded(column, ranker):
                 continue
             if offer(best, row, value, 1 << 32 | LAST_INDEX - ranker.id_index[column]):
                 floor = floor_of(best, row, floor)
@@ -240,8 +251,22 @@ def set_excluded(
     row: int, rows: RowSide, lists: UserLists, ranker: CellRanker, excluded: bool
 ) -> None:
     if rows.own_column[row] >= 0:
-        ranker.excluded[ranker.id_index[rows.own_column[row]]] = excluded
+        mark_excluded(ranker.id_index[rows.own_column[row]], ranker, excluded)
     user = rows.own_user[row]
     if user >= 0:
         for column in accounts_of(lists, user):
-            ranker.excluded[ranker.id_index[column]] = excluded
+            mark_excluded(ranker.id_index[column], ranker, excluded)
+
+
+@helper
+def mark_excluded(account: int, ranker: CellRanker, excluded: bool) -> None:
+    """Accounts share the summary's marks, so all of a row's must be cleared together."""
+    ranker.excluded[account] = excluded
+    ranker.may_be_excluded[account & len(ranker.may_be_excluded) - 1] = excluded
+
+
+@helper
+def _is_excluded(column: int, ranker: CellRanker) -> bool:
+    account = ranker.id_index[column]
+    is_likely = ranker.may_be_excluded[account & len(ranker.may_be_excluded) - 1]
+    return bool(is_likely and ranker.excluded[account])

@@ -22,7 +22,8 @@ from cofollow.kernels.user_lists import (
 
 SHORT_LIST = 32
 GATHERED_CELLS = 1024  # they stay in the first cache
-_WORDS_AHEAD = 512
+_WORDS_AHEAD, _COUNTERS_AHEAD = 512, 2 * BLOCK
+_CACHED_COUNTERS = 1 << 18  # more than these are asked for before their turn
 
 
 class RowUsers(NamedTuple):
@@ -40,7 +41,7 @@ class RowCounter(NamedTuple):
 
 
 def new_counter(lists: UserLists, columns: int, dtype: Any, most_gathered: int = 0) -> RowCounter:
-    room = max(most_gathered, GATHERED_CELLS) + lists.longest + BLOCK
+    room = max(most_gathered, GATHERED_CELLS) + lists.longest + 2 * BLOCK
     counted = min(columns, lists.counted_columns)
     return RowCounter(
         lists,
@@ -107,6 +108,8 @@ def add_and_list(
     """Count what was gathered, and list the counters that reach `least`, after `found` others."""
     counts, sums, listed = counter.counts, counter.sums, counter.listed
     for at in range(size):
+        if len(counts) > _CACHED_COUNTERS:
+            prefetch(counts, signed(counter.gathered[at + _COUNTERS_AHEAD]) - first_column)
         cell = np.uint32(counter.gathered[at] - np.uint32(first_column))
         before = max(signed(counts[cell]), count_base)
         counts[cell] = before + 1

@@ -39,6 +39,7 @@ COUNTERS = ((np.uint8, 192), (np.uint16, 65_535), (np.uint32, 2**31))
 DENSE_SHARE = 0.05
 MOST_DIRECT_COLUMNS = 1 << 22  # that get a counter each. `wide_rows` takes more
 STRETCH = 128  # columns that one test can skip together
+SUMMARY_BITS = 12  # see `CellRanker`
 
 
 class ColumnSide(NamedTuple):
@@ -87,6 +88,9 @@ def offer_neighbors(
         columns.damping,
         columns.id_index,
         np.zeros(int(columns.id_index.max(initial=0)) + 1, np.bool_),
+        SUMMARY_BITS,
+        np.append(columns.followers[:: 1 << SUMMARY_BITS], columns.followers[-1:]),
+        np.zeros(1 << SUMMARY_BITS, np.bool_),
         np.empty(TRACKED_COUNTS, np.int64),
     )
     lengths, fewest = rows.users.lengths(), floors.min_count

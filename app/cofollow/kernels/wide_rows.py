@@ -21,6 +21,7 @@ from cofollow.kernels.offering import (
     first_in_reach,
     forget_failures,
     has_failed,
+    mark_excluded,
     offer_cell,
     offer_listed,
     offer_single,
@@ -51,6 +52,7 @@ MOST_CHAINED = 1 << 15  # entries of a short row
 WINDOW_CELLS = 1 << 20
 _SLOTS_FOR_AN_ENTRY = 4  # at least
 _FIRST_WINDOW_SHARE, _WINDOW_GROWTH = 256, 8
+_BLOCKS_AHEAD, _FAR_BLOCKS_AHEAD = 4, 16  # the processor finds a list's stream too late
 _SCATTER = np.uint32(0x9E3779B1)
 _CEILING = 2**32 - 1  # of a counter
 
@@ -108,7 +110,7 @@ def _offer_rows(
             size = _exclude_listed(row, tables.in_list, ranker, best)
             offer_single(row, users, lists, counter.counts[:0], ranker, first, 0, floor, best)
             for account in tables.in_list[:size]:
-                ranker.excluded[account] = False
+                mark_excluded(account, ranker, False)
         set_excluded(row, rows, lists, ranker, False)
 
 
@@ -117,7 +119,7 @@ def _exclude_listed(row: int, in_list: Array, ranker: CellRanker, best: Heaps) -
     """So that none is offered again with a count of 1. Any other that was counted would fail."""
     for slot in range(best.sizes[row]):
         in_list[slot] = LAST_INDEX - (best.keys[row, slot] & LAST_INDEX)
-        ranker.excluded[in_list[slot]] = True
+        mark_excluded(in_list[slot], ranker, True)
     return signed(best.sizes[row])
 
 
@@ -247,11 +249,13 @@ def _gather_window(
     words, size = counter.lists.words, 0
     while turn < len(users) and size < GATHERED_CELLS:
         ahead = signed(cursors[np.uint64(2 * min(turn + AHEAD, len(users) - 1))])
-        prefetch(words, ahead)
-        prefetch(words, ahead + BLOCK)
+        for block in range(_BLOCKS_AHEAD):
+            prefetch(words, ahead + block * BLOCK)
         at, end = signed(cursors[np.uint64(2 * turn)]), signed(cursors[np.uint64(2 * turn + 1)])
         begin, taken = size, BLOCK
         while taken == BLOCK:
+            prefetch(words, at + _BLOCKS_AHEAD * BLOCK)
+            prefetch(words, at + _FAR_BLOCKS_AHEAD * BLOCK)
             taken = copy_below(words, at, end - at, stop, counter.gathered, size)
             at, size = at + taken, size + taken
         gather_weight(users[turn], begin, size - begin, counter)
