@@ -98,7 +98,9 @@ def test_every_path_of_the_top_kernel_equals_brute_force(name, narrowest, dense_
 
 @pytest.mark.parametrize("name", SCORES)
 @pytest.mark.parametrize(
-    ("chained", "window"), [(1 << 15, 1), (1, 5), (30, 600)], ids=["chains", "windows", "both"]
+    ("chained", "window"),
+    [(1 << 15, 1), (1, 5), (30, 600), (1, wide_rows.WINDOW_CELLS)],
+    ids=["chains", "windows", "both", "prefetched counters"],
 )
 def test_wide_rows_equal_brute_force(name, chained, window, monkeypatch):
     monkeypatch.setattr(top, "MOST_DIRECT_COLUMNS", -1)

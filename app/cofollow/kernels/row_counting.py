@@ -41,7 +41,7 @@ class RowCounter(NamedTuple):
 
 
 def new_counter(lists: UserLists, columns: int, dtype: Any, most_gathered: int = 0) -> RowCounter:
-    room = max(most_gathered, GATHERED_CELLS) + lists.longest + 2 * BLOCK
+    room = max(most_gathered, GATHERED_CELLS) + lists.longest + max(BLOCK, _COUNTERS_AHEAD)
     counted = min(columns, lists.counted_columns)
     return RowCounter(
         lists,
